@@ -1,0 +1,60 @@
+"""Files that are either whole or absent, the keys that name them, and where they live."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from unprobe.errors import UnprobeError
+
+
+def cache_root() -> Path:
+    """`$UNPROBE_CACHE`, or `unprobe` in the user's cache folder."""
+    if chosen := os.environ.get("UNPROBE_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "unprobe"
+
+
+def digest(value: Any) -> str:
+    """A stable key for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block finishes.
+
+    Locks cannot be trusted on NFS, so concurrent writers each get their own scratch file.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_text(path, json.dumps(value, indent=indent) + "\n")
+
+
+def check_version(found: Any, supported: int, source: object) -> None:
+    """Refuse a stored format that this release cannot know."""
+    if not (str(found).isascii() and str(found).isdigit()):
+        raise UnprobeError(f"{source} has no format version, so it was not written by unprobe.")
+    if int(found) > supported:
+        raise UnprobeError(
+            f"{source} has format version {found}, and this unprobe reads up to {supported}. Upgrade unprobe."
+        )
