@@ -1,0 +1,8 @@
+"""Corpora: reading them from files or Python data, downloading them, and adding CCG tags."""
+
+from unprobe.corpus.checks import corpus_warnings
+from unprobe.corpus.corpus import Corpus
+from unprobe.corpus.reading import read_corpus
+from unprobe.corpus.source import read_lines
+
+__all__ = ["Corpus", "corpus_warnings", "read_corpus", "read_lines"]

@@ -1,0 +1,142 @@
+"""The corpus that every reader produces and every study consumes."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unprobe.corpus import limits, names
+from unprobe.corpus.part import Part, Sentence, describe_together
+from unprobe.corpus.splits import SPLITS, complete_splits
+from unprobe.corpus.wording import few
+from unprobe.errors import UnprobeError
+
+
+class Corpus:
+    """Sentences in three splits, with one label a word for each task. Made by `read_corpus`.
+
+    Attributes:
+        name: The base name of what was read.
+        level: "word", or "sentence" where each text is a single "word" with one label a task.
+        tasks: The names of the label columns.
+        splits: ("train", "dev", "test"). A tiny corpus may leave dev and test empty.
+        notes: What a reader of the results must know about how the files were read.
+        synthetic: Whether the sentences were generated.
+    """
+
+    def __init__(self, name: str, about: Part, splits: Mapping[str, list[Sentence]], synthetic: bool = False) -> None:
+        self.name = name
+        self.level = about.level
+        self.tasks = about.tasks
+        self.splits: tuple[str, ...] = SPLITS
+        self.notes = tuple(about.notes)
+        self.synthetic = synthetic
+        self._about = about
+        self._sentences = splits
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{split}={len(self._split(split))}" for split in self.splits)
+        return f"Corpus({self.name!r}, level={self.level!r}, tasks={self.tasks}, {sizes})"
+
+    def sentences(self, split: str) -> list[tuple[str, ...]]:
+        """The words as written."""
+        return [sentence.words for sentence in self._split(split)]
+
+    def model_words(self, split: str) -> list[tuple[str, ...]]:
+        """The words as a model should see them: the PMB's `ice~cream` is `ice cream`, and a lone `~` stays."""
+        if not self._about.tilde_is_space:
+            return self.sentences(split)
+        return [tuple(w.replace("~", " ") if w.strip("~") else w for w in words) for words in self.sentences(split)]
+
+    def labels(self, task: str, split: str) -> NDArray[np.object_]:
+        """One string a word, shape (words,)."""
+        if task not in self.tasks:
+            known = f"Its tasks are {few(self.tasks, 60)}." if self.tasks else "It has no labels."
+            raise UnprobeError(f"{self.name} has no task {task!r}. {known} {self._about.task_hint}".strip())
+        if self._classes[task] > limits.CLASSES:
+            raise UnprobeError(
+                f"{task} in {self.name} has {self._classes[task]:,} classes, over the limit of {limits.CLASSES:,}."
+            )
+        return np.array(self._tags(task, split), dtype=object)
+
+    def sentence_ids(self, split: str) -> NDArray[np.int64]:
+        """For each word, the position of its sentence in the split, shape (words,)."""
+        lengths = np.array([len(sentence.words) for sentence in self._split(split)], dtype=np.int64)
+        return np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the level, words, tags and splits, whatever file they came from."""
+        state = hashlib.sha256(self.level.encode())
+        for split in self.splits:
+            state.update(json.dumps([split, self.sentences(split), self.model_words(split)]).encode())
+            for task in sorted(self.tasks):
+                state.update(json.dumps([task, self._tags(task, split)]).encode())
+        return state.hexdigest()
+
+    @cached_property
+    def default_tasks(self) -> tuple[str, ...]:
+        """The tasks that a study probes when none is named."""
+        if {"ccg", "sem"} <= set(self.tasks):
+            return ("ccg", "sem")
+        if preferred := tuple(task for task in self._about.preferred_tasks if task in self.tasks):
+            return preferred
+        words = sum(len(sentence.words) for split in self.splits for sentence in self._split(split))
+        # A column whose values mostly occur once identifies its rows. A handful of rows cannot show that.
+        most = min(max(words // 2, 20), limits.CLASSES)
+        return tuple(task for task in self.tasks if 1 < self._classes[task] <= most and not names.is_bookkeeping(task))
+
+    def summary(self) -> dict[str, Any]:
+        """What `unprobe inspect --json` prints. Counts are over all splits unless they are under "splits"."""
+        splits = {
+            split: {"sentences": len(self._split(split)), "words": sum(map(len, self.sentences(split)))}
+            for split in self.splits
+        }
+        return {
+            "name": self.name,
+            "level": self.level,
+            "sentences": sum(size["sentences"] for size in splits.values()),
+            "words": sum(size["words"] for size in splits.values()),
+            "documents": self._about.documents or None,
+            "tags": dict(self._classes),
+            "default_tasks": list(self.default_tasks),
+            "splits": splits,
+            "synthetic": self.synthetic,
+            "fingerprint": self.fingerprint,
+            "notes": list(self.notes),
+        }
+
+    @cached_property
+    def _classes(self) -> dict[str, int]:
+        return {task: len({tag for split in self.splits for tag in self._tags(task, split)}) for task in self.tasks}
+
+    def _split(self, split: str) -> list[Sentence]:
+        if split not in self.splits:
+            raise UnprobeError(f"There is no split {split!r}. The splits are {few(self.splits)}.")
+        return self._sentences[split]
+
+    def _tags(self, task: str, split: str) -> list[str]:
+        unset = self._about.unset or ""
+        return [tag for s in self._split(split) for tag in s.tags.get(task) or [unset] * len(s.words)]
+
+
+def assemble(
+    name: str, parts: Sequence[tuple[str | None, Part]], seed: int, notes: Sequence[str] = (), synthetic: bool = False
+) -> Corpus:
+    """Join parts, each with the split that its file name claims, and cut whatever splits are missing."""
+    about = describe_together([part for _, part in parts])
+    given: dict[str, list[Sentence]] = {}
+    for claimed, part in parts:
+        if bool(part.splits) != bool(parts[0][1].splits):
+            raise UnprobeError(f"Only one of {parts[0][1].name} and {part.name} has a split column.")
+        if claimed and len(parts) > 1 and (others := set(part.splits) - {claimed}):
+            raise UnprobeError(f"{part.name} is named as {claimed}, but its split column says {few(sorted(others))}.")
+        for index, sentence in enumerate(part.sentences):
+            given.setdefault(part.splits[index] if part.splits else claimed or "train", []).append(sentence)
+    splits, cuts = complete_splits(given, seed)
+    about.notes += [*notes, *cuts]
+    return Corpus(name, about, splits, synthetic)

@@ -1,0 +1,162 @@
+"""The files of a folder or zip, and which split each of them claims."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from unprobe.corpus import limits
+from unprobe.corpus.source import Source, plain_suffix
+from unprobe.corpus.splits import SPLIT_NAMES
+from unprobe.corpus.wording import count, few
+from unprobe.errors import UnprobeError
+
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e|copying|notice|changelog|citation|contributing)\b.*|.*[_-]licen[cs]e(\.txt)?"
+    r"|thumbs\.db|desktop\.ini|.*\.(md|rst|pdf|bib|cff|log|py|sh|toml|ya?ml)",
+    re.IGNORECASE,
+)
+_SHARD = re.compile(r"-(\d+)-of-(\d+)")
+_CCGBANK_FILE = re.compile(r"wsj_(\d\d)\d\d\.auto(\.gz)?")
+_CCGBANK_SECTIONS = {0: "dev", **dict.fromkeys(range(2, 22), "train"), 23: "test"}
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    files: list[Source]  # sorted, and named by their path inside the folder
+    location: PurePosixPath  # for releases, whose upper folders say what the files are
+    declared_sizes: dict[str, int]
+
+    def check_size(self, files: Iterable[Source]) -> None:
+        """Refuse on a zip's own word, before unpacking anything. `zipfile` holds each member to its declared size."""
+        names = [(file.name, file) for file in files]
+        total = sum(self.declared_sizes.get(name, 0) for name, _ in names)
+        for name, file in names:
+            if total <= limits.UNPACKED_BYTES and name.endswith(".gz"):
+                total += file.unpacked_size()
+        check_unpacked(self.name, total)
+
+
+def check_unpacked(name: str, size: int) -> None:
+    if size > limits.UNPACKED_BYTES:
+        raise UnprobeError(f"{name} is larger, unpacked, than the limit of {limits.UNPACKED_BYTES:,} bytes.")
+
+
+def is_zip(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+@contextmanager
+def open_folder(path: Path, encoding: str | None) -> Iterator[Folder]:
+    """List a folder or a zip. Nothing is extracted to disk."""
+    if path.is_dir():
+        files = [Source(name, partial(_open_file, path / name), encoding) for name in sorted(_walk(path))]
+        yield Folder(path.name, files, PurePosixPath(path.as_posix()), {})
+        return
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        raise UnprobeError(f"{path.name} is a damaged zip: {error}.") from None
+    with archive:
+        members = [m for m in archive.infolist() if not m.filename.endswith("/") and not _is_hidden(m.filename)]
+        sizes = {member.filename: member.file_size for member in members}
+        if len(sizes) < len(members):
+            raise UnprobeError(f"{path.name} holds two files of the same name.")
+        files = [Source(name, partial(_open_member, archive, name), encoding) for name in sorted(sizes)]
+        yield Folder(path.name, files, PurePosixPath(path.stem), sizes)
+
+
+def _open_file(path: Path) -> IO[bytes]:
+    if not path.is_file():
+        raise OSError("it is a broken link, or not a regular file")
+    return path.open("rb")
+
+
+def _open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    try:
+        return archive.open(name)
+    except (RuntimeError, ValueError) as error:  # encrypted, or compressed by an unknown method
+        raise OSError(error) from None
+
+
+def _walk(root: Path) -> Iterator[str]:
+    def fail(error: OSError) -> None:
+        raise UnprobeError(f"{error.filename} cannot be read: {error.strerror}.")
+
+    visited = set()
+    for folder, subfolders, files in os.walk(root, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not _is_hidden(name))
+        inside = Path(folder).relative_to(root)
+        yield from ((inside / name).as_posix() for name in files if not _is_hidden(name))
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "~$", "__MACOSX")) and part not in (".", "..") for part in name.split("/"))
+
+
+def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[str]]:
+    """The files to read, each with its split if its name gives one, and notes on the rest."""
+    files = [file for file in folder.files if not _NOT_DATA.fullmatch(PurePosixPath(file.name).name)]
+    if not files:
+        raise UnprobeError(f"{folder.name} holds no data files.")
+    if len(files) == 1:
+        return [(None, files[0])], []
+    shared = len(PurePosixPath(os.path.commonpath([file.name.lstrip("/") for file in files])).parts)
+    # A UD treebank ships the raw text of each split beside its annotation.
+    raw = {file.name.removesuffix(".conllu") + ".txt" for file in files if file.name.endswith(".conllu")}
+    claims = {file.name: None if file.name in raw else _claim(file.name, shared) for file in files}
+    chosen = [(claim[0], file) for file in files if (claim := claims[file.name])]
+    if not chosen:
+        if len({plain_suffix(file.name) for file in files}) > 1:
+            raise UnprobeError(
+                f"{folder.name} holds files of several kinds, and none is named train, dev or test "
+                f"({few(claims)}). Give the path of one."
+            )
+        note = f"No file is named train, dev or test, so all {len(files):,} were read as one corpus: {few(claims)}."
+        return [(None, file) for file in files], [note]
+    for split in dict.fromkeys(split for split, _ in chosen):
+        claimants = [file.name for claimed, file in chosen if claimed == split]
+        if len({claims[name] for name in claimants}) > 1 or len(set(map(plain_suffix, claimants))) > 1:
+            raise UnprobeError(
+                f"{folder.name}: more than one file is named as the {split} split ({few(claimants)}). "
+                "Keep one in the folder, or give the path of a subfolder."
+            )
+        _check_shards(folder.name, claimants)
+    notes = []
+    if any(_CCGBANK_FILE.fullmatch(PurePosixPath(file.name).name) for _, file in chosen):
+        notes.append("CCGbank's usual splits were used: sections 02 to 21 train, 00 dev and 23 test.")
+    if unused := [name for name, claim in claims.items() if claim is None]:
+        notes.append(f"{count(len(unused), 'file')} in the folder belonged to no split and went unread: {few(unused)}.")
+    return list(chosen), notes
+
+
+def _claim(name: str, shared: int) -> tuple[str, str] | None:
+    """The file's split, and the group of files that may share that split with it."""
+    *parents, base = PurePosixPath(name.lstrip("/")).parts[shared:]
+    if section := _CCGBANK_FILE.fullmatch(base):
+        split = _CCGBANK_SECTIONS.get(int(section[1]))
+        return (split, "/".join(parents[:-1])) if split else None
+    for depth, parent in enumerate(parents):
+        if parent.lower() in SPLIT_NAMES:
+            return SPLIT_NAMES[parent.lower()], "/".join(parents[: depth + 1])
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", re.sub(r"(?<=[Tt]est)[AB]\b", lambda m: m[0].lower(), base))
+    found = sorted({SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES})
+    if len(found) > 1:
+        raise UnprobeError(f"{name} is named as more than one split ({few(found)}). Rename it.")
+    return (found[0], _SHARD.sub("", name)) if found else None
+
+
+def _check_shards(folder: str, names: Sequence[str]) -> None:
+    if (shard := _SHARD.search(names[0])) and int(shard[2]) != len(names):
+        raise UnprobeError(f"{folder}: {names[0]} is one of {int(shard[2])} pieces, but {len(names)} are there.")

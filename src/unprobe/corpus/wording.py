@@ -1,0 +1,17 @@
+"""Counts and lists as they appear in messages."""
+
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def few(items: Iterable[object], most: int = 5) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(clip(name) for name in names[:most]) + rest
+
+
+def clip(text: str, width: int = 70) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
