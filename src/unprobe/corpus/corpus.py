@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,12 @@ class Corpus:
     def _tags(self, task: str, split: str) -> list[str]:
         unset = self._about.unset or ""
         return [tag for s in self._split(split) for tag in s.tags.get(task) or [unset] * len(s.words)]
+
+
+def tags_by_sentence(corpus: Corpus, split: str) -> list[dict[str, list[str]]]:
+    """Every task, for copying a corpus. The limit on classes does not apply, since lemmas may well exceed it."""
+    tags = {task: iter(corpus._tags(task, split)) for task in corpus.tasks}
+    return [{task: list(islice(tags[task], len(words))) for task in tags} for words in corpus.sentences(split)]
 
 
 def assemble(

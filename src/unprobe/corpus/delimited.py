@@ -14,6 +14,12 @@ from unprobe.errors import UnprobeError
 Row = tuple[int, list[str]]
 DELIMITERS = "\t,;|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
+QUOTED_NOTE = "is quoted like CSV and was read so."
+
+
+def split_tabs(text: str) -> list[str]:
+    """Cells as written, but for the blanks round them and the empty ones at the end."""
+    return _trim(text.split("\t"))
 
 
 def split_line(text: str, delimiter: str) -> list[str]:
@@ -89,7 +95,7 @@ def read_table(
     if quoting is None:
         quoting = delimiter != "\t" or tabs_are_quoted(source, skip)
         if quoting and delimiter == "\t":
-            notes.append(f"{source.name} is quoted like CSV and was read so. --format tsv keeps the quotes.")
+            notes.append(f"{source.name} {QUOTED_NOTE} --format tsv keeps the quotes.")
     rows = read_rows(source, delimiter, quoting, skip)
     line, header = next((row for row in rows if row[1]), (0, []))
     if not header:

@@ -21,6 +21,7 @@ _NOT_DATA = re.compile(
     r"|thumbs\.db|desktop\.ini|.*\.(md|rst|pdf|bib|cff|log|py|sh|toml|ya?ml)",
     re.IGNORECASE,
 )
+_PAPERWORK = re.compile(r"(^|/)(licenses|doc|src)/")
 _SHARD = re.compile(r"-(\d+)-of-(\d+)")
 _CCGBANK_FILE = re.compile(r"wsj_(\d\d)\d\d\.auto(\.gz)?")
 _CCGBANK_SECTIONS = {0: "dev", **dict.fromkeys(range(2, 22), "train"), 23: "test"}
@@ -35,12 +36,21 @@ class Folder:
 
     def check_size(self, files: Iterable[Source]) -> None:
         """Refuse on a zip's own word, before unpacking anything. `zipfile` holds each member to its declared size."""
-        names = [(file.name, file) for file in files]
-        total = sum(self.declared_sizes.get(name, 0) for name, _ in names)
-        for name, file in names:
-            if total <= limits.UNPACKED_BYTES and name.endswith(".gz"):
+        files = list(files)
+        total = sum(self.declared_sizes.get(file.name, 0) for file in files)
+        for file in files:
+            if total <= limits.UNPACKED_BYTES and file.name.endswith(".gz"):
                 total += file.unpacked_size()
         check_unpacked(self.name, total)
+
+    def note_strays(self, unread: Iterable[Source]) -> list[str]:
+        """A note on files that could hold data but have no place in a release."""
+        names = [file.name for file in unread if _may_be_data(file) and not _PAPERWORK.search(file.name)]
+        return [f"{count(len(names), 'file')} outside the release's layout went unread: {few(names)}."] if names else []
+
+
+def _may_be_data(file: Source) -> bool:
+    return not _NOT_DATA.fullmatch(file.name.rpartition("/")[2])
 
 
 def check_unpacked(name: str, size: int) -> None:
@@ -107,7 +117,7 @@ def _is_hidden(name: str) -> bool:
 
 def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[str]]:
     """The files to read, each with its split if its name gives one, and notes on the rest."""
-    files = [file for file in folder.files if not _NOT_DATA.fullmatch(PurePosixPath(file.name).name)]
+    files = [file for file in folder.files if _may_be_data(file)]
     if not files:
         raise UnprobeError(f"{folder.name} holds no data files.")
     if len(files) == 1:

@@ -83,7 +83,8 @@ def _unpack_lists(table: Table, column: str, spaced: bool) -> None:
             if isinstance(cells[0], str) and _LIST.fullmatch(cells[0]):
                 table.columns[name] = [_parse_list(table, row, name, cell) for row, cell in enumerate(cells)]
     elif spaced:
-        for name in (parallel := _parallel_columns(table, column)) and [column, *parallel]:
+        parallel = _parallel_columns(table, column)
+        for name in [column, *parallel] if parallel else []:
             table.columns[name] = [cell.split() if isinstance(cell, str) else cell for cell in table.columns[name]]
 
 

@@ -28,6 +28,8 @@ class Options:
             isinstance(names, list | tuple) and names and all(isinstance(name, str) and name for name in names)
         ):
             raise UnprobeError(f"--columns must be a list of names, not {names!r}.")
+        if self.quality not in (None, "gold", "silver", "bronze"):
+            raise UnprobeError(f"--quality must be gold, silver or bronze, not {self.quality!r}.")
         if self.text_column and (self.word_column or self.sentence_column):
             raise UnprobeError(
                 "--text-column is for one text a row; --word-column and --sentence-column are for tagged words. "

@@ -7,7 +7,8 @@ from typing import Any
 
 from unprobe.corpus.corpus import Corpus, assemble
 from unprobe.corpus.folders import check_unpacked, claim_splits, is_zip, open_folder
-from unprobe.corpus.formats import FILE_FORMATS
+from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS
+from unprobe.corpus.memory import read_objects
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, refuse_by_name
@@ -53,6 +54,10 @@ def read_corpus(
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     if format is not None and format not in FILE_FORMATS:
         raise UnprobeError(f"Unknown format {format!r}. The formats are {few(FILE_FORMATS, 20)}.")
+    if not isinstance(path, str | os.PathLike):
+        return assemble("data", read_objects(path, options), seed)
+    if not os.fspath(path):
+        raise UnprobeError("The path of the corpus is empty.")
     location = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)
     if not location.is_dir():
         source = Source.from_path(path, encoding)
@@ -60,6 +65,10 @@ def read_corpus(
         if not is_zip(location):
             return assemble(source.name, [(None, _read_file(source, options))], seed)
     with open_folder(location, encoding) as folder:
+        for name, release in RELEASE_FORMATS.items():
+            if name == format or (format is None and release.recognise(folder)):
+                options.allow_only(("format", "encoding", *release.options), f"{folder.name}, read as {name}")
+                return assemble(folder.name, [(None, release.read(folder, options))], seed)
         files, notes = claim_splits(folder)
         folder.check_size(source for _, source in files)
         return assemble(folder.name, [(split, _read_file(source, options)) for split, source in files], seed, notes)
@@ -69,8 +78,6 @@ def _read_file(source: Source, options: Options) -> Part:
     check_unpacked(source.name, source.unpacked_size())
     if not source.head:
         raise UnprobeError(f"{source.name} is empty.")
-    name = options.format or next((n for n, format in FILE_FORMATS.items() if format.recognise(source, options)), None)
-    if name is None:
-        raise UnprobeError(f"{source.name} is in no format that unprobe recognises. Name one with --format.")
+    name = options.format or next(name for name, format in FILE_FORMATS.items() if format.recognise(source, options))
     options.allow_only(("format", "encoding", *FILE_FORMATS[name].options), f"{source.name}, read as {name}")
     return FILE_FORMATS[name].read(source, options)

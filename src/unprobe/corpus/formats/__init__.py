@@ -1,9 +1,10 @@
-"""The name table of formats. Recognition tries them in this order."""
+"""The name tables of formats. Recognition tries them in this order."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from unprobe.corpus.formats import csv_tsv, pmb_conll
+from unprobe.corpus.folders import Folder
+from unprobe.corpus.formats import auto, columns, conll_u, csv_tsv, jsonl, pmb_conll, pmb_release, sem
 from unprobe.corpus.options import TABLE_OPTIONS, Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source
@@ -15,8 +16,27 @@ class FileFormat(NamedTuple):
     options: tuple[str, ...] = ()
 
 
+class ReleaseFormat(NamedTuple):
+    """A folder with a layout of its own, in place of files named after splits."""
+
+    recognise: Callable[[Folder], bool]
+    read: Callable[[Folder, Options], Part]
+    options: tuple[str, ...]
+
+
 FILE_FORMATS = {
+    "sem": FileFormat(sem.recognise, sem.read),
+    "pmb-release": FileFormat(pmb_release.recognise, pmb_release.read),
+    "auto": FileFormat(auto.recognise, auto.read),
+    "jsonl": FileFormat(jsonl.recognise, jsonl.read, TABLE_OPTIONS),
+    "conllu": FileFormat(conll_u.recognise, conll_u.read),
     "pmb-conll": FileFormat(pmb_conll.recognise, pmb_conll.read),
     "tsv": FileFormat(csv_tsv.recognise_tsv, csv_tsv.read_tsv, TABLE_OPTIONS),
     "csv": FileFormat(csv_tsv.recognise_csv, csv_tsv.read_csv, TABLE_OPTIONS),
+    "columns": FileFormat(columns.recognise, columns.read, TABLE_OPTIONS),
+}
+
+RELEASE_FORMATS = {
+    "sem": ReleaseFormat(sem.recognise_release, sem.read_release, ("quality",)),
+    "pmb-release": ReleaseFormat(pmb_release.recognise_release, pmb_release.read_release, ("quality", "language")),
 }

@@ -2,6 +2,7 @@
 
 import re
 
+from unprobe.corpus.delimited import split_tabs
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part, check_length
 from unprobe.corpus.source import Source, fault
@@ -12,7 +13,7 @@ _STATUS = re.compile(r"(\w+):(?:gold|silver|bronze)")
 
 
 def recognise(source: Source, options: Options) -> bool:
-    rows = [_cells(line) for line in source.head if not _is_comment(line)]
+    rows = [split_tabs(line) for line in source.head if not _is_comment(line)]
     fitting = sum(len(cells) in _LAYERS and cells[-1].startswith("[") and cells[-1].endswith("]") for cells in rows)
     marked = any(re.match(r"# (layer:statuses|newdoc id = p\d\d/d\d{4})", line) for line in source.head)
     return marked or (fitting > len(rows) / 2 and source.head[0].split("\t")[-1].strip().endswith("]"))
@@ -44,7 +45,7 @@ def read(source: Source, options: Options) -> Part:
                     raise fault(source.name, number, f"the layers change from ({few(layers, 9)}) to ({few(named, 9)}).")
                 layers = named
         else:
-            cells = _cells(text)
+            cells = split_tabs(text)
             if not (layers := layers or _LAYERS.get(len(cells), ())):
                 raise fault(source.name, number, f"{count(len(cells), 'column')} where PMB layers have 6 or 7.")
             if len(cells) != len(layers):
@@ -60,10 +61,6 @@ def read(source: Source, options: Options) -> Part:
     return part
 
 
-def _cells(text: str) -> list[str]:
-    return [cell.strip(" ") for cell in text.rstrip(" \t").split("\t")]
-
-
 def _is_comment(text: str) -> bool:
     """A word that begins with # is followed by a tab before any space. In a comment the space comes first."""
-    return text.startswith("#") and (" " in (cells := _cells(text))[0] or len(cells) == 1)
+    return text.startswith("#") and (" " in (cells := split_tabs(text))[0] or len(cells) == 1)

@@ -1,0 +1,103 @@
+"""CoNLL-2003 and other files of columns: a word a line, a blank line between sentences, usually no header."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from unprobe.corpus import names
+from unprobe.corpus.delimited import QUOTED_NOTE, Row, read_rows, split_line, table_of_rows, tabs_are_quoted
+from unprobe.corpus.headers import check_first_row_is_data, is_header
+from unprobe.corpus.layouts import interpret
+from unprobe.corpus.options import Options
+from unprobe.corpus.part import Part
+from unprobe.corpus.source import Source
+from unprobe.corpus.table import Table
+from unprobe.corpus.wording import count, few
+
+_DOCUMENT_START = "-DOCSTART-"
+_METADATA = re.compile(r"# ?\w[\w.]*( \w+)? ?= ?\S|# ?(newdoc|newpar|begin document|end document)\b")
+_CHUNK = re.compile(r"O|[BIESLU]-\S+")
+
+
+def recognise(source: Source, options: Options) -> bool:
+    """The last resort. `read` refuses what does not look like tagged words."""
+    return True
+
+
+def read(source: Source, options: Options) -> Part:
+    delimiter = "\t" if sum("\t" in line.strip() for line in source.head) >= len(source.head) / 3 else " "
+    sample = [split_line(line, delimiter) for line in source.head if not line.startswith(("#", _DOCUMENT_START))]
+    width = Counter(map(len, sample)).most_common(1)[0][0] if sample else 1
+    has_header = bool(sample) and is_header(sample[0], options)
+    quoting = delimiter == "\t" and not options.format and tabs_are_quoted(source)
+    comments: list[int] = []
+    documents = 0
+
+    def rows() -> Iterator[Row]:
+        nonlocal documents
+        at_top = between_sentences = True
+        for number, cells in read_rows(source, delimiter, quoting):
+            if cells and cells[0].partition(" ")[0] == _DOCUMENT_START:
+                documents, cells = documents + 1, []
+            elif cells and between_sentences and _is_comment(cells, delimiter, at_top and len(cells) != width):
+                comments.append(number)
+                cells = []
+            elif has_header and cells == sample[0]:
+                cells = []
+            at_top, between_sentences = at_top and not cells, not cells
+            yield number, cells
+
+    guessed = not (options.columns or has_header)
+    header = options.columns or (sample[0] if has_header else _guess_names(sample, width))
+    origin = "--columns names" if options.columns else "the header has" if has_header else "most lines have"
+    table = table_of_rows(source, rows(), header, origin, delimiter)
+    if not has_header:
+        check_first_row_is_data(table, options)
+    if guessed and table.lines:
+        if not (options.format or options.word_column or options.text_column):
+            _check_first_column_holds_words(table)
+        table.notes.append(f"With no header, the columns were named {few(header, 20)}. --columns names them otherwise.")
+    if comments:
+        table.notes.append(f"{source.name}: skipped {count(len(comments), 'comment')} (line {few(comments)}).")
+    if quoting:
+        table.notes.append(f"{source.name} {QUOTED_NOTE} --format columns keeps the quotes.")
+    part = interpret(table, options)
+    part.documents = documents
+    return part
+
+
+def _is_comment(cells: list[str], delimiter: str, misfit_at_top: bool) -> bool:
+    """`#` and `#rivers` are words too, so a comment must show that it is not a row."""
+    if not cells[0].startswith("#"):
+        return False
+    if delimiter == "\t":
+        return " " in cells[0] and (len(cells) == 1 or cells[0].startswith("# "))
+    return misfit_at_top or bool(_METADATA.match(" ".join(cells)))
+
+
+def _guess_names(sample: list[list[str]], width: int) -> list[str]:
+    rows = [cells for cells in sample if len(cells) == width]
+    chunked = [all(_CHUNK.fullmatch(cells[position]) for cells in rows) for position in range(width)]
+    if chunked == [False, False, True, True]:
+        return ["word", "pos", "chunk", "ner"]
+    return ["word", "tag"] if width == 2 else ["word", *(f"column{position}" for position in range(2, width + 1))]
+
+
+def _check_first_column_holds_words(table: Table) -> None:
+    words, *others = table.columns.values()
+    variety = max((len(set(cells)) for cells in others), default=0)
+    reason, example = None, f"{names.SKIP},word,tag"
+    if not others:
+        reason, example = "it has one column, and so no tags", "word"
+    elif sum(word.count(" ") for word in words) >= len(words):
+        reason, example = "its first column holds whole texts", "text,label"
+    elif sum(word.isdigit() for word in words) > 0.9 * len(words):
+        reason = "its first column holds numbers"
+    elif (variety >= 20 and variety > 1.5 * len(set(words))) or (
+        len(words) > 2 and all(re.fullmatch("[A-Z]{3}", word) for word in words)
+    ):
+        reason, example = "its first column looks like tags", "tag,word"
+    elif any(sum(tag.count(" ") for tag in cells) >= len(cells) for cells in others):
+        reason, example = "a later column holds whole texts", "label,text"
+    if reason:
+        raise table.fault(0, f"the file has no header, and {reason}. Name its columns, as in --columns {example}.")

@@ -1,0 +1,49 @@
+"""Whether the first row of a table is its header. A wrong guess would add or lose a word, so doubt is an error."""
+
+from unprobe.corpus import names
+from unprobe.corpus.options import Options
+from unprobe.corpus.table import Table
+from unprobe.corpus.wording import clip
+from unprobe.errors import UnprobeError
+
+
+def wanted_names(options: Options) -> set[str]:
+    """Names of the column of words or texts, by which a header is found."""
+    chosen = (options.word_column, options.text_column)
+    return {*names.WORD, *names.TEXT, *(names.canonical(name) for name in chosen if name)}
+
+
+def is_header(cells: list[str], options: Options) -> bool:
+    """Beyond doubt: the row names the words, and something else that columns are called."""
+    found = {names.canonical(cell) for cell in cells}
+    wanted = wanted_names(options)
+    known = {*wanted, *names.LABEL, *names.SENTENCE_ID, *map(names.canonical, options.columns or ())} - {names.SKIP}
+    return bool(found & wanted) and len(found & known) >= min(2, len(cells))
+
+
+def check_first_row_is_data(table: Table, options: Options) -> None:
+    """A header of unknown names would be read as a word whose every tag is found nowhere else."""
+    if options.format or not table.lines:
+        return
+    columns = list(table.columns.values())
+    closed = [cells for cells in columns if len(set(cells)) <= len(cells) / 5]
+    lonely = [cells[0] for cells in columns if cells.count(cells[0]) == 1]
+    unlike = closed and all(cells.count(cells[0]) == 1 for cells in closed)
+    known = {*names.LABEL, *wanted_names(options)}
+    if unlike or (len(lonely) == len(columns) and any(names.canonical(cell) in known for cell in lonely)):
+        raise table.fault(
+            0,
+            f"this row ({clip(', '.join(cells[0] for cells in columns))}) could be a header or data. If it is a header, "
+            "name its column of words with --word-column, or of texts with --text-column. If it is data, pass "
+            "--format columns (or, for CSV, --format csv with --columns).",
+        )
+
+
+def check_header_is_not_data(table: Table, header: list[str], options: Options) -> None:
+    """`Word NN` can be the first line of a file with no header. Then `NN` turns up again below."""
+    others = [name for name in header if name and names.canonical(name) not in wanted_names(options)]
+    if not options.format and others and all(name in table.columns.get(name, ()) for name in others):
+        raise UnprobeError(
+            f"{table.name}: the first row ({clip(', '.join(header))}) could be a header or data. "
+            "Pass --format tsv or csv if it is a header, or --format columns if not."
+        )
