@@ -43,7 +43,8 @@ def inspect(
 ) -> None:
     """Show what is read from a corpus: sizes, tasks, a first sentence, and anything that needs care."""
     found = _read(corpus, format, encoding, columns, word_column, sentence_column, text_column, quality, language)
-    summary = found.summary() | {"warnings": corpus_warnings(found, found.default_tasks)}
+    summary = found.summary()
+    summary["warnings"] = corpus_warnings(found, found.default_tasks)
     if as_json:
         typer.echo(json.dumps(summary, indent=2))
         return

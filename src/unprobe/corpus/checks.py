@@ -1,5 +1,6 @@
 """What in a corpus would make a probe's score misleading."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -22,7 +23,7 @@ def corpus_warnings(corpus: Corpus, tasks: Iterable[str]) -> list[str]:
             found.append(f"{task}: {count(len(single), 'tag')} with only 1 training example ({few(single)}).")
         spellings = defaultdict(list)
         for tag in sorted({*train, *test}):
-            spellings[tag.casefold().removesuffix(".0")].append(tag)
+            spellings[unicodedata.normalize("NFKC", tag).casefold().removesuffix(".0").removesuffix(".")].append(tag)
         if alike := [" / ".join(tags) for tags in spellings.values() if len(tags) > 1]:
             found.append(f"{task}: tags that differ only in spelling count as different classes ({few(alike)}).")
     seen = set(corpus.sentences("train"))

@@ -54,7 +54,9 @@ class Corpus:
         return [tuple(w.replace("~", " ") if w.strip("~") else w for w in words) for words in self.sentences(split)]
 
     def labels(self, task: str, split: str) -> NDArray[np.object_]:
-        """One string a word, shape (words,)."""
+        """One string a word, shape (words,). The case of `task` does not matter."""
+        if task not in self.tasks:
+            task = next((name for name in self.tasks if names.canonical(name) == names.canonical(task)), task)
         if task not in self.tasks:
             known = f"Its tasks are {few(self.tasks, 60)}." if self.tasks else "It has no labels."
             raise UnprobeError(f"{self.name} has no task {task!r}. {known} {self._about.task_hint}".strip())

@@ -42,10 +42,11 @@ def find_header(head: Sequence[str], delimiters: str, wanted: Collection[str]) -
             if not any(names.canonical(cell) in wanted for cell in cells):
                 continue
             widths = [sum(map(bool, split_line(line, delimiter))) for line in head[:above] if not _is_comment(line)]
-            below = [len(split_line(line, delimiter)) for line in head[above + 1 :]]
+            below = head[above + 1 :]
             if len(cells) == 1 and (widths or any("\t" in line for line in head)):
                 continue
-            if all(width < len(cells) for width in widths) and (not below or max(below) >= min(len(cells), 2)):
+            continues = len(cells) == 1 or not below or any(delimiter in line for line in below)
+            if continues and all(width < len(cells) for width in widths):
                 return delimiter, above
     return None
 
@@ -77,6 +78,8 @@ def tabs_are_quoted(source: Source, skip: int = 0) -> bool:
     """TSV has no quoting, but spreadsheets, pandas and R add it. Then every quote is part of a well-formed cell."""
     evidence = False
     for index, (_, cells) in enumerate(row for row in read_rows(source, "\t", False, skip) if row[1]):
+        if index == 0 and len(cells) > 1 and all(_QUOTED.fullmatch(cell) for cell in cells if cell):
+            return True
         for cell in cells:
             if '"' in cell:
                 if not _QUOTED.fullmatch(cell):

@@ -38,7 +38,7 @@ DOWNLOADS = {
             "gold_dev.pkl": "5a9c4f75db2d6fd666b5f87d12a1b4cc0f9eaa76d41111580bae87450de33819",
             "gold_test.pkl": "7c807200a98733ca1a3107b1cb69d4bea9a10f3fcbad444ef29d6437d6a709f6",
         },
-        f"{_PMB_CREDIT} The splits are the paper's. Its authors made the CCG tags with depccg (Yoshikawa et al., 2017).",
+        f"{_PMB_CREDIT} The paper's authors made the splits, and the CCG tags with depccg (Yoshikawa et al., 2017).",
     ),
     "pmb-4.0.0-en": Download(
         f"{_PMB}/en/gold",

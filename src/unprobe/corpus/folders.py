@@ -46,6 +46,8 @@ class Folder:
     def note_strays(self, unread: Iterable[Source]) -> list[str]:
         """A note on files that could hold data but have no place in a release."""
         names = [file.name for file in unread if _may_be_data(file) and not _PAPERWORK.search(file.name)]
+        if rivals := [name for name in names if _claim(name.rpartition("/")[2], 0)]:
+            raise UnprobeError(f"{self.name} holds both a release and splits ({few(rivals)}). Give the path of one.")
         return [f"{count(len(names), 'file')} outside the release's layout went unread: {few(names)}."] if names else []
 
 

@@ -33,9 +33,9 @@ def check_first_row_is_data(table: Table, options: Options) -> None:
     if unlike or (len(lonely) == len(columns) and any(names.canonical(cell) in known for cell in lonely)):
         raise table.fault(
             0,
-            f"this row ({clip(', '.join(cells[0] for cells in columns))}) could be a header or data. If it is a header, "
-            "name its column of words with --word-column, or of texts with --text-column. If it is data, pass "
-            "--format columns (or, for CSV, --format csv with --columns).",
+            f"this row ({clip(', '.join(cells[0] for cells in columns))}) could be a header or data. "
+            "If it is a header, name its column of words with --word-column, or of texts with --text-column. "
+            "If it is data, pass --format columns (or, for CSV, --format csv with --columns).",
         )
 
 

@@ -59,8 +59,13 @@ def _read_list(source: Source) -> Table:
 
 def _read_delimited(source: Source) -> Table:
     usual = "\t" if plain_suffix(source.name) == ".tsv" else ","
-    delimiter = max(usual + DELIMITERS, key=lambda delimiter: len(split_line(source.head[0], delimiter)))
-    table = read_table(source, delimiter, 0, None)
+    widths = {delimiter: [len(split_line(line, delimiter)) for line in source.head] for delimiter in usual + DELIMITERS}
+    delimiter = max(widths, key=lambda delimiter: sum(width > 1 for width in widths[delimiter]))
+    title = next((above for above, width in enumerate(widths[delimiter]) if width > 1), 0)
+    if title and (min(widths[delimiter][title:]) == 1 or title >= len(source.head) / 2):
+        # No title, but one column in which some labels hold that character.
+        delimiter, title = usual, 0
+    table = read_table(source, delimiter, title, None)
     for name, cells in table.columns.items():
         if name in cells and names.canonical(name) not in (*names.WORD, *names.TEXT):
             raise table.fault(

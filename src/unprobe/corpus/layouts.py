@@ -30,7 +30,8 @@ def interpret(table: Table, options: Options) -> Part:
     if (column := word or text) is None:
         raise UnprobeError(
             f"{table.name}: cannot tell which column holds the text ({few(table.columns, 30)}). "
-            "Name it with --word-column for tagged words, or --text-column for one labelled text a row."
+            "Name it with --word-column for tagged words, or --text-column for one labelled text a row. "
+            "If there is no header, name all columns with --columns."
         )
     _unpack_lists(table, column, spaced=bool(word))
     if isinstance(table.columns[column][0], list) and not options.text_column:
@@ -120,11 +121,13 @@ def _parallel_columns(table: Table, column: str) -> list[str]:
 
 def _label_columns(table: Table, taken: Sequence[str | None], lists: bool) -> tuple[str, ...]:
     """The columns that are tasks. A gap in one is an error later; one that is mostly empty is not a task at all."""
-    tasks, unused = [], []
+    tasks: list[str] = []
+    unused: list[str] = []
     for name, cells in table.columns.items():
         if name not in taken:
             fitting = sum(_fits(cell, lists) for cell in cells)
-            is_task = fitting >= len(cells) / 2 or (fitting > 0 and (lists or name in names.LABEL))
+            expected = name in names.LABEL and (fitting > 0 or all(map(is_missing, cells)))
+            is_task = fitting >= len(cells) / 2 or (fitting > 0 and lists) or expected
             (tasks if is_task else unused).append(name)
     if unused:
         kind = "list of tags" if lists else "single label"
@@ -153,8 +156,16 @@ def _sentence_rows(table: Table, word: str) -> Part:
     return part
 
 
+def _filled(table: Table, column: str) -> list[str]:
+    values = [table.text(row, column, cell) for row, cell in enumerate(table.columns[column])]
+    for row, value in enumerate(values):
+        if not value.strip(" \t"):
+            raise table.fault(row, f"no value for {column}.")
+    return values
+
+
 def _text_rows(table: Table, text: str, options: Options) -> Part:
-    texts = table.labels(text)
+    texts = [value.strip() for value in _filled(table, text)]
     if not options.text_column:
         reason = None
         if parallel := _parallel_columns(table, text):
@@ -176,18 +187,21 @@ def _text_rows(table: Table, text: str, options: Options) -> Part:
 
 
 def _word_rows(table: Table, word: str, splits: list[str], options: Options) -> tuple[Part, list[int]]:
-    words = [table.text(row, word, cell) for row, cell in enumerate(table.columns[word])]
-    for row, value in enumerate(words):
-        if not value:
-            raise table.fault(row, f"no value for {word}.")
-        if "\n" in value:
-            raise table.fault(row, 'a word runs over several lines. Is a quote left open? A lone " is written """".')
+    words = _filled(table, word)
+    for name, cells in table.columns.items():
+        for row, cell in enumerate(cells):
+            if isinstance(cell, str) and "\n" in cell and name not in set(names.TEXT) - {word}:
+                raise table.fault(row, f'{name} runs over several lines. Is a quote left open? A lone " is """".')
     ids = [name for name in names.SENTENCE_ID if name in table.columns and name != word]
     sentence = _choose(table, options.sentence_column, ids[:1], "--sentence-column")
     if sentence == word:
         raise UnprobeError(f"{table.name}: {word} cannot hold both the words and the sentence ids.")
     starts = _starts_by_id(table, sentence, splits) if sentence else _starts_by_blank_line(table, splits)
     spans = list(pairwise([*starts, len(words)]))
+    if len(spans) == 1 < len(words) and sum(" " in value for value in words) > len(words) / 2:
+        raise table.fault(
+            0, f"{word} holds whole texts, with no tag for each word. For labels on texts, pass --text-column."
+        )
     texts = [name for name in names.TEXT if name in table.columns and name != word]
     if not (options.word_column or options.sentence_column):
         for name in texts:
@@ -221,8 +235,10 @@ def _letters(text: str) -> str:
 
 def _starts_by_blank_line(table: Table, splits: list[str]) -> list[int]:
     changes = (row for row in range(1, len(splits)) if splits[row] != splits[row - 1])
-    if not table.breaks.keys() - {0} and splits and len(set(splits)) > 1:
-        raise table.fault(0, "nothing marks where sentences end. Add blank lines, or pass --sentence-column.")
+    if not table.breaks.keys() - {0}:
+        ids = [list(map(str, cells)) for name, cells in table.columns.items() if names.is_identifier(name)]
+        if len(set(splits)) > 1 or any(1 < len(set(cells)) < len(cells) for cells in ids):
+            raise table.fault(0, "nothing marks where sentences end. Add blank lines, or pass --sentence-column.")
     for row in changes:
         if row not in table.breaks:
             raise table.fault(row, "the split changes inside a sentence.")
@@ -240,7 +256,8 @@ def _starts_by_id(table: Table, sentence: str, splits: list[str]) -> list[int]:
             if row - 1 != starts[-1] and not is_missing(table.columns[sentence][row - 1]):
                 raise table.fault(row, f"no value for {sentence}.")
             continue
-        key = (table.label(row, sentence, cell), *(str(cells[row]) for cells in scopes), *splits[row : row + 1])
+        identifier = table.label(row, sentence, cell).removesuffix(".0")  # as spreadsheets write some whole numbers
+        key = (identifier, *(str(cells[row]) for cells in scopes), *splits[row : row + 1])
         if key == current:
             continue
         if key in seen:

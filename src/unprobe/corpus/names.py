@@ -27,6 +27,10 @@ def canonical(name: str) -> str:
     return _ALIASES.get(plain, plain)
 
 
+def is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name)) or name in DOCUMENT_ID
+
+
 def is_bookkeeping(name: str) -> bool:
     """Whether a column of this name identifies its word or row, and so is no concept."""
-    return bool(_LEXICAL.fullmatch(name) or _IDENTIFIER.fullmatch(name)) or name in DOCUMENT_ID
+    return bool(_LEXICAL.fullmatch(name)) or is_identifier(name)

@@ -19,7 +19,7 @@ from unprobe.errors import UnprobeError
 
 # Decoding runs ahead of the line being read, so a bad byte is marked there and reported when its line comes up.
 _UNDECODED = "\udc80"
-codecs.register_error("unprobe-mark", lambda error: (_UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("unprobe-mark", lambda error: (_UNDECODED, error.end))
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -94,7 +94,7 @@ class Source:
                 text = io.TextIOWrapper(stream, encoding, errors="unprobe-mark", newline="")
             except LookupError:
                 raise UnprobeError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16, latin-1 or cp1252.") from None
-            number, total, after_return = 0, 0, False
+            number, last_filled, total, after_return = 0, 0, 0, False
             while raw := text.readline(limits.LINE_CHARACTERS + 2):
                 # CR CR LF is one line end, translated twice. As two it would make each word a sentence.
                 doubled, after_return = after_return and raw == "\r\n", raw[-1] == "\r"
@@ -105,6 +105,10 @@ class Source:
                     raise fault(self.name, number, f"longer than the limit of {limits.LINE_CHARACTERS:,} characters.")
                 if total > limits.STREAMED_CHARACTERS:
                     raise fault(self.name, number, f"past the limit of {limits.STREAMED_CHARACTERS:,} characters.")
+                if line and not line.isspace():
+                    last_filled = number
+                elif number - last_filled > limits.BLANK_LINES:
+                    raise fault(self.name, number, f"past the limit of {limits.BLANK_LINES:,} blank lines in a row.")
                 if "\0" in line:
                     raise fault(self.name, number, "a NUL byte. The file is not text, or needs another --encoding.")
                 if _UNDECODED in line:

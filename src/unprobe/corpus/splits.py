@@ -43,5 +43,9 @@ def complete_splits(given: Mapping[str, list[Sentence]], seed: int) -> tuple[dic
         train, dev = cut(train, 0.1) if len(train) >= _FEWEST_FOR_DEV else (train, [])
     notes = [f"{how}, by sentence with seed {seed}: train {len(train):,}, dev {len(dev):,}, test {len(test):,}."]
     if not dev:
-        notes.append(f"Dev is empty: train has {count(len(train), 'sentence')}, and a cut needs {_FEWEST_FOR_DEV}.")
+        empty = f"Dev is empty: train has {count(len(train), 'sentence')}, and a cut needs {_FEWEST_FOR_DEV}."
+        if len(given) == 1:
+            notes.append(empty)
+        else:
+            notes = [empty if "train" in given else f"There is no train split, so dev serves as train. {empty}"]
     return {"train": train, "dev": dev, "test": test}, notes

@@ -39,8 +39,8 @@ def supertag_corpus(
     """
     if corpus.level != "word":
         raise UnprobeError(f"{corpus.name} holds whole texts. Supertagging needs sentences that are split into words.")
-    if {"ccg", "ccg_original"} <= set(corpus.tasks):
-        raise UnprobeError(f"{corpus.name} has both ccg and ccg_original. Leave one out with --columns.")
+    for name in {"tokens", "ccg_original" if "ccg" in corpus.tasks else "ccg"} & set(corpus.tasks):
+        raise UnprobeError(f"{corpus.name} has a column {name}, a name that the output needs. Skip it with --columns.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UnprobeError(f"{folder} is not an empty folder. Choose another with --out.")
     records = {split: _records(corpus, split) for split in corpus.splits}
@@ -125,7 +125,9 @@ class _Parser:
         known = set(self.categories)
         listed = {word for words in sentences for word in words} & self.dictionary.keys()
         allowed = {word: [category for category in self.dictionary[word] if category in known] for word in listed}
-        tokens, scores = parsing.apply_category_filters(tokens, scores, self.categories, allowed)
+        tokens, scores = parsing.apply_category_filters(
+            tokens, scores, self.categories, {word: found for word, found in allowed.items() if found}
+        )
         with redirect_stderr(io.StringIO()):  # it draws a progress bar for every call
             parses = parsing.run(
                 tokens, scores, self.categories, self.roots, self.binary, self.unary, max_chunk_size=len(tokens)

@@ -1,6 +1,7 @@
 """Named columns of cells: the common ground of CSV, TSV, JSON Lines and Python records."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,7 +42,8 @@ class Table:
     def label(self, row: int, column: str, value: Any) -> str:
         if not (label := self.text(row, column, value).strip()):
             raise self.fault(row, f"no value for {column}.")
-        return label
+        # An accent typed as one character or as two is the same label.
+        return label if label.isascii() else unicodedata.normalize("NFC", label)
 
     def labels(self, column: str) -> list[str]:
         return [self.label(row, column, value) for row, value in enumerate(self.columns[column])]

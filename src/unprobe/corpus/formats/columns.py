@@ -13,6 +13,7 @@ from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source
 from unprobe.corpus.table import Table
 from unprobe.corpus.wording import count, few
+from unprobe.errors import UnprobeError
 
 _DOCUMENT_START = "-DOCSTART-"
 _METADATA = re.compile(r"# ?\w[\w.]*( \w+)? ?= ?\S|# ?(newdoc|newpar|begin document|end document)\b")
@@ -28,7 +29,15 @@ def read(source: Source, options: Options) -> Part:
     delimiter = "\t" if sum("\t" in line.strip() for line in source.head) >= len(source.head) / 3 else " "
     sample = [split_line(line, delimiter) for line in source.head if not line.startswith(("#", _DOCUMENT_START))]
     width = Counter(map(len, sample)).most_common(1)[0][0] if sample else 1
-    has_header = bool(sample) and is_header(sample[0], options)
+    title = next(
+        (above for above, cells in enumerate(sample[:5]) if len(cells) == width and is_header(cells, options)), -1
+    )
+    has_header = title >= 0
+    if any(len(cells) == width for cells in sample[: max(title, 0)]):
+        raise UnprobeError(
+            f"{source.name}: the rows above the header ({few(sample[title], 12)}) could be a title or data. "
+            "Delete them, or begin them with #."
+        )
     quoting = delimiter == "\t" and not options.format and tabs_are_quoted(source)
     comments: list[int] = []
     documents = 0
@@ -42,13 +51,16 @@ def read(source: Source, options: Options) -> Part:
             elif cells and between_sentences and _is_comment(cells, delimiter, at_top and len(cells) != width):
                 comments.append(number)
                 cells = []
-            elif has_header and cells == sample[0]:
+            elif cells and has_header and (at_top or cells == sample[title]):
+                at_top = cells != sample[title] and at_top
+                if at_top:
+                    comments.append(number)
                 cells = []
             at_top, between_sentences = at_top and not cells, not cells
             yield number, cells
 
     guessed = not (options.columns or has_header)
-    header = options.columns or (sample[0] if has_header else _guess_names(sample, width))
+    header = options.columns or (sample[title] if has_header else _guess_names(sample, width))
     origin = "--columns names" if options.columns else "the header has" if has_header else "most lines have"
     table = table_of_rows(source, rows(), header, origin, delimiter)
     if not has_header:
@@ -58,7 +70,9 @@ def read(source: Source, options: Options) -> Part:
             _check_first_column_holds_words(table)
         table.notes.append(f"With no header, the columns were named {few(header, 20)}. --columns names them otherwise.")
     if comments:
-        table.notes.append(f"{source.name}: skipped {count(len(comments), 'comment')} (line {few(comments)}).")
+        table.notes.append(
+            f"{source.name}: skipped {count(len(comments), 'line')} of title or comment (line {few(comments)})."
+        )
     if quoting:
         table.notes.append(f"{source.name} {QUOTED_NOTE} --format columns keeps the quotes.")
     part = interpret(table, options)
@@ -88,13 +102,13 @@ def _check_first_column_holds_words(table: Table) -> None:
     variety = max((len(set(cells)) for cells in others), default=0)
     reason, example = None, f"{names.SKIP},word,tag"
     if not others:
-        reason, example = "it has one column, and so no tags", "word"
+        reason, example = "its lines have no tags", "word"
     elif sum(word.count(" ") for word in words) >= len(words):
         reason, example = "its first column holds whole texts", "text,label"
     elif sum(word.isdigit() for word in words) > 0.9 * len(words):
         reason = "its first column holds numbers"
     elif (variety >= 20 and variety > 1.5 * len(set(words))) or (
-        len(words) > 2 and all(re.fullmatch("[A-Z]{3}", word) for word in words)
+        len(words) > 2 and sum(word.isupper() for word in words) > 0.7 * len(words)
     ):
         reason, example = "its first column looks like tags", "tag,word"
     elif any(sum(tag.count(" ") for tag in cells) >= len(cells) for cells in others):

@@ -16,7 +16,7 @@ def recognise(source: Source, options: Options) -> bool:
     rows = [split_tabs(line) for line in source.head if not _is_comment(line)]
     fitting = sum(len(cells) in _LAYERS and cells[-1].startswith("[") and cells[-1].endswith("]") for cells in rows)
     marked = any(re.match(r"# (layer:statuses|newdoc id = p\d\d/d\d{4})", line) for line in source.head)
-    return marked or (fitting > len(rows) / 2 and source.head[0].split("\t")[-1].strip().endswith("]"))
+    return marked or (fitting > len(rows) / 2 and rows[0][-1].endswith("]"))
 
 
 def read(source: Source, options: Options) -> Part:

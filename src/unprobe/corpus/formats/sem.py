@@ -10,7 +10,7 @@ from unprobe.corpus.source import Source, fault
 from unprobe.corpus.wording import count
 from unprobe.errors import UnprobeError
 
-_DOCUMENT = re.compile(r"(?:.*/)?p\d\d_d\d{4}\.\w+\.([gs])(?:\.gz)?")
+_DOCUMENT = re.compile(r"(?:.*/)?p\d\d_d\d{4}\.\w+\.([gs])(?:\.gz)?", re.IGNORECASE)
 _QUALITIES = {"g": "gold", "s": "silver"}
 
 
@@ -28,7 +28,7 @@ def read(source: Source, options: Options) -> Part:
 
 def read_release(folder: Folder, options: Options) -> Part:
     quality = options.quality or "gold"
-    found = [(_QUALITIES[match[1]], file) for file in folder.files if (match := _DOCUMENT.fullmatch(file.name))]
+    found = [(_QUALITIES[match[1].lower()], file) for file in folder.files if (match := _DOCUMENT.fullmatch(file.name))]
     chosen = [file for kind, file in found if kind == quality]
     if not chosen:
         advice = f" Pass --quality {found[0][0]}." if found else ""
