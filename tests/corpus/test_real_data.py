@@ -1,0 +1,71 @@
+"""The real corpora read with their published counts."""
+
+import conllu
+import pytest
+from corpus.contents import sizes, tags, total
+from locations import DATA, needs_data
+
+from unprobe.corpus import read_corpus
+
+pytestmark = needs_data
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("paper-gold", [(3915, 24986), (435, 2781), (1088, 6939)]),
+        ("pmb-4.0.0/en", [(7745, 50408), (1174, 7368), (1053, 6821)]),
+        ("pmb-4.0.0/de", [(1741, 10126), (559, 3211), (547, 3234)]),
+    ],
+)
+def test_corpora_with_three_splits(name, expected):
+    corpus = read_corpus(DATA / name)
+    assert sizes(corpus) == expected
+    assert (corpus.default_tasks, corpus.notes) == (("ccg", "sem"), ())
+
+
+def test_paper_gold_tag_sets_and_majorities():
+    corpus = read_corpus(DATA / "paper-gold")
+    assert corpus.summary()["tags"] == {"sem": 72, "ccg": 159}
+    assert (corpus.labels("ccg", "test") == "N").mean() == pytest.approx(0.2293, abs=5e-5)
+    assert (corpus.labels("sem", "test") == "NIL").mean() == pytest.approx(0.1657, abs=5e-5)
+
+
+def test_paper_silver_gets_a_dev_split():
+    train, dev, test = sizes(read_corpus(DATA / "paper-silver"))
+    assert (train[0] + dev[0], train[1] + dev[1], dev[0], test) == (11828, 106440, 1183, (4732, 42422))
+
+
+def test_ewt_agrees_with_the_conllu_library():
+    corpus = read_corpus(DATA / "ud-english-ewt")
+    train, dev, test = sizes(corpus)
+    assert (train[0] + dev[0], train[1] + dev[1], test) == (2001, 25147, (2077, 25094))
+    assert corpus.default_tasks == ("upos", "deprel")
+    parsed = conllu.parse((DATA / "ud-english-ewt" / "en_ewt-ud-test.conllu").read_text(encoding="utf-8"))
+    tokens = [token for sentence in parsed for token in sentence if isinstance(token["id"], int)]
+    assert [word for words in corpus.sentences("test") for word in words] == [token["form"] for token in tokens]
+    assert list(corpus.labels("deprel", "test")) == [token["deprel"] for token in tokens]
+    assert list(corpus.labels("Tense", "test")) == [(token["feats"] or {}).get("Tense", "_") for token in tokens]
+
+
+def test_pmb_release_agrees_with_its_token_offsets():
+    corpus = read_corpus(DATA / "pmb-4.0.0-release")
+    assert total(corpus) == (40, 259)
+    expected = [
+        tuple(line.split(" ", 3)[3] for line in file.read_text(encoding="utf-8").splitlines())
+        for file in (DATA / "pmb-4.0.0-release").rglob("en.tok.off")
+    ]
+    assert sorted(words for split in corpus.splits for words in corpus.model_words(split)) == sorted(expected)
+
+
+def test_sem_gold_is_cut_like_the_paper():
+    corpus = read_corpus(DATA / "sem-0.1.0.zip")
+    assert total(corpus) == (5438, 34706)
+    assert [sentences for sentences, _ in sizes(corpus)] == [3915, 435, 1088]
+    assert len(set(tags(corpus, "sem"))) == 72
+
+
+def test_sem_silver():
+    corpus = read_corpus(DATA / "sem-0.1.0.zip", quality="silver")
+    ids = [corpus.sentence_ids(split) for split in corpus.splits]
+    assert (sum(each[-1] + 1 for each in ids), sum(map(len, ids))) == (62739, 1650377)
