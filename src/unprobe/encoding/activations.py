@@ -1,0 +1,37 @@
+"""Encoded vectors on disk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unprobe.encoding.cache import Entry, open_whole
+from unprobe.errors import UnprobeError
+
+
+@dataclass(frozen=True)
+class Activations:
+    """`activations[layer, split]` is a read-only memmap with one row a word. `notes` lists what needs care."""
+
+    _entry: Entry
+    _sizes: dict[str, int]
+    _width: int
+    layers: tuple[int, ...]
+    notes: tuple[str, ...] = ()
+
+    def __getitem__(self, key: tuple[int, str]) -> np.ndarray:
+        layer, split = key
+        if layer not in self.layers:
+            raise UnprobeError(f"Layer {layer!r} was not encoded. These were: {', '.join(map(str, self.layers))}.")
+        if split not in self._sizes:
+            raise UnprobeError(f"There is no split {split!r}. The splits are {', '.join(self._sizes)}.")
+        path = self._entry.layer_path(layer)
+        vectors = open_whole(path, (sum(self._sizes.values()), self._width))
+        if vectors is None:
+            raise UnprobeError(f"{path} is missing or cut short. Run again to encode it anew.")
+        start = sum(list(self._sizes.values())[: list(self._sizes).index(split)])
+        return vectors[start : start + self._sizes[split]]
+
+
+def activations_key(activations: Activations) -> str:
+    """A hash of everything that the vectors depend on."""
+    return activations._entry.folder.name

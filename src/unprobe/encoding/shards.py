@@ -1,0 +1,97 @@
+"""Encoding in shards: the unit that is resumed after a kill and handed to a worker."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unprobe.encoding.batches import batch_tokens, by_length, model_inputs, stacked
+from unprobe.encoding.cache import open_whole, write_blocks
+from unprobe.encoding.models import ModelSource
+from unprobe.encoding.sites import Sites
+from unprobe.encoding.windows import Window
+from unprobe.errors import UnprobeError
+from unprobe.linalg.devices import pick_device
+from unprobe.linalg.rows import spans
+
+SHARD_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some distinct sentences, and the file of shape (layers, words, width) that holds their vectors."""
+
+    path: Path
+    windows: list[Window]
+    first_rows: list[int]
+    """For each window, the row of its sentence's first word."""
+    layers: list[int]
+    shape: tuple[int, int, int]
+    storage: str
+    padding: int
+
+    def stored(self) -> np.ndarray | None:
+        return open_whole(self.path, self.shape)
+
+    @torch.no_grad()
+    def encode(self, sites: Sites) -> None:
+        device = next(sites.stack.parameters()).device
+        sums = torch.zeros(self.shape, device=device)
+        counts = torch.zeros(self.shape[1], 1, device=device)
+        for batch in by_length([len(window.ids) for window in self.windows], batch_tokens(device)):
+            with sites.reading(self.layers, stop=True) as states:
+                sites.stack(**model_inputs(sites.stack, [self.windows[at].ids for at in batch], self.padding, device))
+            words = stacked([self.windows[at].pooled for at in batch], -1, device)
+            counted = words >= 0
+            rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]
+            counts.index_add_(0, rows, counts.new_ones(len(rows), 1))
+            for total, layer in zip(sums, self.layers, strict=True):
+                total.index_add_(0, rows, states[layer][counted].float())
+        vectors = sums.div_(counts).to(getattr(torch, self.storage)).cpu()
+        for block, layer in zip(vectors, self.layers, strict=True):
+            if not block.sum(dtype=torch.float32).isfinite():
+                raise UnprobeError(
+                    f"Layer {layer} has values that are not finite. If --dtype or --storage is float16, use float32."
+                )
+        write_blocks(self.path, self.shape, self.storage, vectors.numpy())
+
+
+@lru_cache(maxsize=1)
+def _worker_sites(source: ModelSource, revision: str, device: str | None) -> Sites:
+    if (found := source.exact_revision()) != revision:
+        raise UnprobeError(f"A worker has revision {found} of {source.name}, and this run is of {revision}.")
+    return Sites(source.model(pick_device(device)))
+
+
+def encode_on_worker(shard: Shard, source: ModelSource, revision: str, device: str | None) -> None:
+    shard.encode(_worker_sites(source, revision, device))
+
+
+def divide(sentences: list[list[Window]]) -> Iterator[list[int]]:
+    """Group sentences of like length, so that each shard makes full batches."""
+    lengths = [sum(len(window.ids) for window in windows) for windows in sentences]
+    group: list[int] = []
+    tokens = 0
+    for position in sorted(range(len(sentences)), key=lambda at: -lengths[at]):
+        if group and tokens + lengths[position] > SHARD_TOKENS:
+            yield group
+            group, tokens = [], 0
+        group.append(position)
+        tokens += lengths[position]
+    if group:
+        yield group
+
+
+def in_corpus_order(parts: list[np.ndarray], rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield blocks of `np.concatenate(parts)[rows]` without joining the parts."""
+    starts = np.cumsum([0, *map(len, parts)])
+    for span in spans(len(rows)):
+        wanted = rows[span]
+        homes = np.searchsorted(starts, wanted, side="right") - 1
+        block = np.empty((len(wanted), parts[0].shape[1]), parts[0].dtype)
+        for home in np.unique(homes):
+            block[homes == home] = parts[home][wanted[homes == home] - starts[home]]
+        yield block

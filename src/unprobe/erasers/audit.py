@@ -1,0 +1,142 @@
+"""What a fitted eraser changed and what it left, on held-out data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import rankdata
+
+from unprobe.errors import UnprobeError
+from unprobe.linalg.projection import Projection, coordinates
+from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.probes.features import Features
+from unprobe.probes.fitting import Fit, check_settings, fit_converged
+from unprobe.probes.inputs import VectorEstimator, encode_classes, positions_in, require_classes, single_column
+
+NEIGHBOURS = 5
+MOST_REFERENCE_ROWS, MOST_QUERY_ROWS, MOST_RANKED_ROWS = 25_000, 2_000, 20_000
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Linear erasure is not total erasure: compare the last two accuracies with `majority`.
+
+    Attributes:
+        rank: Directions removed.
+        variance_changed: Mean squared change of a vector, as a share of the total variance.
+        majority: Accuracy of always guessing the most frequent training class.
+        linear_accuracy: Accuracy of a linear probe fitted on the erased training vectors.
+        class_auc: That probe's one-against-the-rest AUC for each class; 0.5 is chance.
+        refit_accuracy: Accuracy of a linear probe fitted on one half of the erased held-out vectors, on the other.
+        nonlinear_accuracy: Accuracy of a vote among the five nearest erased training vectors.
+    """
+
+    rank: int
+    variance_changed: float
+    majority: float
+    linear_accuracy: float
+    class_auc: dict[Any, float]
+    refit_accuracy: float | None
+    nonlinear_accuracy: float
+
+
+def audit(eraser: Any, X_train: Any, y_train: Any, X_test: Any, y_test: Any, *, C: float = 0.1, seed: int = 0) -> Audit:
+    """Attack a fitted eraser, or a `Projection`. The test rows must be ones that it was not fitted on."""
+    check_settings("lbfgs", C)
+    projection = eraser if isinstance(eraser, Projection) else getattr(eraser, "projection_", None)
+    if projection is None:
+        raise UnprobeError(f"audit needs a fitted eraser or a Projection, and this {type(eraser).__name__} is neither.")
+    checker = VectorEstimator()
+    X_train, X_test = checker._vectors(X_train, reset=True), checker._vectors(X_test, reset=True)
+    if {X_train.shape[1], X_test.shape[1]} != {projection.dim}:
+        raise UnprobeError(
+            f"The eraser is for {projection.dim} dimensions, and the vectors have {X_train.shape[1]} (train) "
+            f"and {X_test.shape[1]} (test)."
+        )
+    classes, codes = encode_classes(single_column(y_train, len(X_train), "y_train"), "y_train")
+    require_classes(classes, "y_train")
+    gold = positions_in(classes, single_column(y_test, len(X_test), "y_test"))
+    if (gold < 0).all():
+        raise UnprobeError("No label in y_test is a class of y_train.")
+    probe = fit_converged(Features(X_train, coordinates(projection)), codes, C)
+    return attack(projection, probe, (X_train, codes), (X_test, gold), classes.tolist(), C, seed)
+
+
+def attack(
+    projection: Projection,
+    probe: Fit,
+    train: tuple[Matrix, np.ndarray],
+    test: tuple[Matrix, np.ndarray],
+    classes: list[Any],
+    C: float,
+    seed: int,
+) -> Audit:
+    """The audit, given a probe already fitted on the erased training vectors."""
+    generator = np.random.default_rng(seed)
+    basis = coordinates(projection)
+
+    def sample(X: Matrix, y: np.ndarray, most: int) -> tuple[Matrix, np.ndarray]:
+        if len(y) <= most:
+            return X, y
+        rows = np.sort(generator.choice(len(y), most, replace=False))
+        return X[rows], y[rows]
+
+    ranked = sample(*test, MOST_RANKED_ROWS)
+    return Audit(
+        rank=projection.rank,
+        variance_changed=_variance_changed(projection, test[0]),
+        majority=float(np.mean(test[1] == np.bincount(train[1]).argmax())),
+        linear_accuracy=float(np.mean(probe.predict(test[0]) == test[1])),
+        class_auc={classes[code]: auc for code, auc in _class_auc(probe, *ranked).items()},
+        refit_accuracy=_refit_accuracy(basis, *ranked, C),
+        nonlinear_accuracy=_neighbour_accuracy(
+            basis, sample(*train, MOST_REFERENCE_ROWS), sample(*test, MOST_QUERY_ROWS)
+        ),
+    )
+
+
+def _variance_changed(projection: Projection, X: Matrix) -> float:
+    mean = torch.stack([read(X, rows, torch.float64).sum(dim=0) for rows in spans(len(X))]).sum(dim=0) / len(X)
+    change = variance = 0.0
+    for rows in spans(len(X)):
+        block = read(X, rows, torch.float64)
+        change += projection.removed(block).square().sum().item()
+        variance += (block - mean).square().sum().item()
+    return change / variance if variance else 0.0
+
+
+def _class_auc(probe: Fit, X: Matrix, y: np.ndarray) -> dict[int, float]:
+    scores = torch.cat([block.cpu().double().log_softmax(dim=1) for block in probe.scores(X)]).numpy()
+    found = {}
+    for code, count in zip(*np.unique(y, return_counts=True), strict=True):
+        if 0 <= code < scores.shape[1] and count < len(y):
+            rank_sum = rankdata(scores[:, code])[y == code].sum()
+            found[int(code)] = float((rank_sum - count * (count + 1) / 2) / (count * (len(y) - count)))
+    return found
+
+
+def _refit_accuracy(basis: torch.Tensor, X: Matrix, y: np.ndarray, C: float) -> float | None:
+    # Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them.
+    first = np.arange(len(y)) // max(1, min(50, len(y) // 40)) % 2 == 0
+    fitted, scored = np.flatnonzero(first & (y >= 0)), np.flatnonzero(~first)
+    classes, codes = np.unique(y[fitted], return_inverse=True)
+    if len(classes) < 2:
+        return None
+    probe = fit_converged(Features(X[fitted], basis), codes, C)
+    return float(np.mean(classes[probe.predict(X[scored])] == y[scored]))
+
+
+def _neighbour_accuracy(basis: torch.Tensor, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]) -> float:
+    if basis.shape[1] == 0:
+        return float(np.mean(test[1] == np.bincount(train[1]).argmax()))
+    reference, queries = (read(X, slice(None), torch.float32) for X, _ in (train, test))
+    centre = reference.mean(dim=0)
+    reference, queries = (reference - centre) @ basis.float(), (queries - centre) @ basis.float()
+    halved_norms = reference.square().sum(dim=1) / 2
+    count = min(NEIGHBOURS, len(reference))
+    nearest = torch.cat([(block @ reference.T - halved_norms).topk(count).indices for block in queries.split(256)])
+    votes = train[1][nearest.numpy()]
+    # argmax takes the first of equals, so a tie goes to the nearer neighbour.
+    winners = (votes[:, :, None] == votes[:, None, :]).sum(axis=2).argmax(axis=1)
+    return float(np.mean(votes[np.arange(len(votes)), winners] == test[1]))

@@ -1,0 +1,85 @@
+"""What erasers share. An eraser itself only builds its `Projection`."""
+
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from unprobe.erasers.concepts import ConceptCoder
+from unprobe.errors import UnprobeError
+from unprobe.linalg.moments import Moments
+from unprobe.linalg.projection import Projection
+from unprobe.probes.inputs import VectorEstimator
+
+
+class Eraser(OneToOneFeatureMixin, TransformerMixin, VectorEstimator):
+    """A scikit-learn transformer whose fitted state is `projection_`."""
+
+    def transform(self, X: Any) -> Any:
+        """Erase. An array or a data frame gives an array; a tensor keeps its device, dtype and gradient."""
+        X = self._vectors(X, reset=False)
+        return self.projection_(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32", "float16"]
+        return tags
+
+
+class ClosedFormEraser(Eraser):
+    """An eraser that is built from streamed moments, so that it never holds the rows."""
+
+    _needs_covariance = True
+
+    def __init__(self, *, continuous: bool = False) -> None:
+        self.continuous = continuous
+
+    def _build(self, moments: Moments) -> Projection:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to X of shape (rows, dimensions) and y of shape (rows,) or (rows, concepts)."""
+        return self._fit(X, {"y": y})
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Add a batch. Classes may first appear in any batch."""
+        return self._add(X, {"y": y})
+
+    @property
+    def projection_(self) -> Projection:
+        """Built when first needed after a batch, so that adding batches stays cheap."""
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError(f"This {type(self).__name__} has no projection_ until it is fitted.")
+        if not self._built:
+            self._coders["y"].require_variation()
+            projection = self._build(self._moments)
+            projection.labels = tuple(self._coders["y"].labels())
+            self._built.append(projection)
+        return self._built[0]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_moments")
+
+    def _fit(self, X: Any, concepts: dict[str, Any], other_continuous: bool = False) -> Self:
+        vars(self).pop("_moments", None)
+        self._add(X, concepts, other_continuous)
+        _ = self.projection_
+        return self
+
+    def _add(self, X: Any, concepts: dict[str, Any], other_continuous: bool = False) -> Self:
+        first = not self.__sklearn_is_fitted__()
+        X = self._vectors(X, reset=first)
+        if first:
+            self._coders = {
+                name: ConceptCoder(name, self.continuous if name == "y" else other_continuous, joint=name == "given")
+                for name in concepts
+            }
+        elif set(concepts) != set(self._coders):
+            raise UnprobeError(f"Every batch must give the same labels, and the first gave {', '.join(self._coders)}.")
+        checked = {name: self._coders[name].checked(labels, len(X)) for name, labels in concepts.items()}
+        designs = {name: self._coders[name].design(columns) for name, columns in checked.items()}
+        if first:
+            self._moments = Moments()
+        self._moments.update(X, designs, self._needs_covariance, "given" if "given" in designs else None)
+        self._built: list[Projection] = []
+        return self

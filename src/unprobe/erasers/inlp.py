@@ -1,0 +1,118 @@
+"""Iterative Nullspace Projection."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from unprobe.erasers.base import Eraser
+from unprobe.errors import UnprobeError
+from unprobe.linalg.moments import Moments
+from unprobe.linalg.projection import orthogonal_removal
+from unprobe.linalg.rows import Matrix
+from unprobe.linalg.subspaces import column_space, complement
+from unprobe.probes.features import Features
+from unprobe.probes.fitting import Fit, check_settings, fit_adam, fit_converged
+from unprobe.probes.inputs import encode_classes, require_classes, single_column
+from unprobe.probes.linear import train_and_dev
+
+Labelled = tuple[Matrix, np.ndarray]
+
+
+class INLP(Eraser):
+    """Fit a probe, remove its row space, and repeat until dev accuracy is at majority (Ravfogel et al., 2020).
+
+    Args:
+        C, solver: Those of the probes, as in `LinearProbe`.
+        margin: Stop when dev accuracy is within this of always guessing the most frequent training class.
+        guard: Stop before a round that would use up the space. Without it, such a round maps every vector to zero.
+        max_rounds: The most rounds of removal, or None for no limit.
+        outputs: How many outputs the Adam probe has, if more than there are training classes, as in the paper.
+        seed: For Adam, and for the dev rows that are set aside when none are given.
+
+    Attributes:
+        stop_reason_: "majority", "guard", "collapsed", "max_rounds", or "stalled" if a probe had no direction.
+        history_: For each probe, a dict of its `round`, the `rank` removed before it, its `dev_accuracy` and whether
+            it `converged`. The last entry describes `projection_`.
+    """
+
+    def __init__(
+        self,
+        C: float = 0.1,
+        *,
+        solver: str = "lbfgs",
+        margin: float = 0.01,
+        guard: bool = True,
+        max_rounds: int | None = None,
+        outputs: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.C = C
+        self.solver = solver
+        self.margin = margin
+        self.guard = guard
+        self.max_rounds = max_rounds
+        self.outputs = outputs
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
+        """Fit to X of shape (rows, dimensions). Without `dev=(X_dev, y_dev)`, a tenth of the rows is set aside."""
+        check_settings(self.solver, self.C)
+        X = self._vectors(X, reset=True)
+        classes, codes = encode_classes(single_column(y, len(X)))
+        require_classes(classes)
+        if self.outputs is not None and self.outputs < len(classes):
+            raise UnprobeError(f"outputs is {self.outputs}, and y has {len(classes)} classes.")
+        train, held_out = train_and_dev(self, X, codes, dev, classes, self.seed)
+        majority = float(np.mean(held_out[1] == np.bincount(train[1]).argmax()))
+
+        remaining = self._starting_space(train[0])
+        removed = remaining[:, :0]
+        self.history_: list[dict[str, Any]] = []
+        while True:
+            probe = self._probe(train, held_out, remaining, self.outputs or len(classes))
+            accuracy = float(np.mean(probe.predict(held_out[0]) == held_out[1]))
+            self.history_.append(
+                {
+                    "round": len(self.history_),
+                    "rank": removed.shape[1],
+                    "dev_accuracy": accuracy,
+                    "converged": probe.solution.converged,
+                }
+            )
+            slopes = probe.slopes.cpu().double() @ remaining
+            found = column_space((slopes - slopes.mean(dim=0) if self.solver == "lbfgs" else slopes).T)
+            if reason := self._stop_reason(accuracy - majority, removed, found, remaining.shape[1]):
+                break
+            removed, remaining = torch.cat([removed, remaining @ found], dim=1), remaining @ complement(found)
+            if remaining.shape[1] == 0:
+                # Directions in which training rows never varied go too, so that any input maps to a constant.
+                removed = torch.eye(len(removed), dtype=torch.float64)
+        self.stop_reason_ = reason
+        self.projection_ = orthogonal_removal(removed, removed.new_zeros(len(removed)), "inlp")
+        self.projection_.labels = tuple(map(str, classes))
+        return self
+
+    def _starting_space(self, X: Matrix) -> torch.Tensor:
+        """A converged probe stays in the span of the data. Adam's random start does not."""
+        if self.solver == "adam":
+            return torch.eye(X.shape[1], dtype=torch.float64)
+        moments = Moments()
+        moments.update(X, {})
+        return moments.span()
+
+    def _probe(self, train: Labelled, dev: Labelled, remaining: torch.Tensor, outputs: int) -> Fit:
+        if self.solver == "adam":
+            return fit_adam(train, dev, outputs, self.seed * 1000 + len(self.history_), remaining @ remaining.T)
+        return fit_converged(Features(train[0], remaining if self.history_ else None), train[1], self.C)
+
+    def _stop_reason(self, lead: float, removed: torch.Tensor, found: torch.Tensor, left: int) -> str | None:
+        if removed.shape[1] == len(removed):
+            return "collapsed"
+        if lead <= self.margin + 1e-12:
+            return "majority"
+        if self.max_rounds is not None and len(self.history_) > self.max_rounds:
+            return "max_rounds"
+        if found.shape[1] == 0:
+            return "stalled"
+        return "guard" if self.guard and found.shape[1] == left else None

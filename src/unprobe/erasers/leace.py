@@ -1,0 +1,39 @@
+"""LEACE, plain and conditional."""
+
+from typing import Any, Self
+
+from unprobe.erasers.base import ClosedFormEraser
+from unprobe.linalg.moments import Moments, after_whitening, whitened
+from unprobe.linalg.projection import Projection
+
+
+class LEACE(ClosedFormEraser):
+    """Make all class means equal, with the least squared change (Belrose et al., 2023).
+
+    Args:
+        continuous: Treat y as numbers, and remove its covariance with X.
+        given_continuous: Treat `given` as numbers, which explain y by linear regression.
+    """
+
+    def __init__(self, *, continuous: bool = False, given_continuous: bool = False) -> None:
+        self.continuous = continuous
+        self.given_continuous = given_continuous
+
+    def fit(self, X: Any, y: Any, *, given: Any = None) -> Self:
+        """Erase y, of shape (rows,) or (rows, concepts). With `given`, erase only what y adds beyond those labels."""
+        return self._fit(X, _concepts(y, given), self.given_continuous)
+
+    def partial_fit(self, X: Any, y: Any, *, given: Any = None) -> Self:
+        """Add a batch. Classes may first appear in any batch."""
+        return self._add(X, _concepts(y, given), self.given_continuous)
+
+    def _build(self, moments: Moments) -> Projection:
+        given = "given" if "given" in moments.concepts else None
+        colouring = moments.colouring()
+        basis = whitened(colouring, moments.directions("y", given))
+        method = "conditional" if given else "leace"
+        return Projection(colouring @ basis, after_whitening(basis.T, colouring), moments.mean, method)
+
+
+def _concepts(y: Any, given: Any) -> dict[str, Any]:
+    return {"y": y} if given is None else {"y": y, "given": given}

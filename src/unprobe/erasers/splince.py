@@ -1,0 +1,60 @@
+"""SPLINCE."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import torch
+
+from unprobe.erasers.base import ClosedFormEraser
+from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.linalg.moments import Moments, after_whitening, whitened
+from unprobe.linalg.projection import Projection
+
+MEETING_SINE = 1e-4
+ILL_CONDITIONED_DEGREES = 10
+
+
+class NoSolution(UnprobeError):
+    """What is to be erased and what is to be preserved share a direction."""
+
+
+class SPLINCE(ClosedFormEraser):
+    """Erase y while keeping the covariance of X with `preserve` (Holstege et al., 2025).
+
+    Args:
+        continuous: Treat y as numbers.
+        preserve_continuous: Treat `preserve` as numbers.
+    """
+
+    def __init__(self, *, continuous: bool = False, preserve_continuous: bool = False) -> None:
+        self.continuous = continuous
+        self.preserve_continuous = preserve_continuous
+
+    def fit(self, X: Any, y: Any, *, preserve: Any = None) -> Self:
+        """y and `preserve` have shape (rows,) or (rows, concepts)."""
+        return self._fit(X, {"y": y, "preserve": preserve}, self.preserve_continuous)
+
+    def partial_fit(self, X: Any, y: Any, *, preserve: Any = None) -> Self:
+        """Add a batch. Classes may first appear in any batch."""
+        return self._add(X, {"y": y, "preserve": preserve}, self.preserve_continuous)
+
+    def _build(self, moments: Moments) -> Projection:
+        colouring = moments.colouring()
+        erased, kept = (whitened(colouring, moments.directions(name)) for name in ("y", "preserve"))
+        apart = erased - kept @ (kept.T @ erased)
+        sine = min(torch.linalg.svdvals(apart).tolist(), default=1.0)
+        if sine < MEETING_SINE:
+            raise NoSolution(
+                "SPLINCE has no solution: the concept to erase and the one to preserve share a direction. "
+                "LEACE with given= erases only what one adds beyond the other."
+            )
+        if (degrees := math.degrees(math.asin(min(sine, 1.0)))) < ILL_CONDITIONED_DEGREES:
+            warnings.warn(
+                f"SPLINCE is ill-conditioned: the two concepts' subspaces are {degrees:.2g} degrees apart, "
+                f"so it stretches some directions {1 / sine:.0f} times.",
+                UnprobeWarning,
+                stacklevel=2,
+            )
+        right = after_whitening(torch.linalg.pinv(apart), colouring)
+        return Projection(colouring @ erased, right, moments.mean, "splince")

@@ -1,0 +1,33 @@
+"""Running independent calls, in this process or on any `concurrent.futures.Executor`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+
+Progress = Callable[[str, int, int], None]
+"""Called with a stage's name, the work done and the work in all."""
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The default progress callback."""
+
+
+def run_calls(
+    calls: Sequence[Callable[[], object]], executor: Executor | None
+) -> Iterator[tuple[int, BaseException | None]]:
+    """Yield each call's position and its error, if any, as it ends. One failure does not stop the rest."""
+    if executor is None:
+        for position, call in enumerate(calls):
+            try:
+                call()
+            except Exception as error:
+                yield position, error
+            else:
+                yield position, None
+        return
+    futures = {executor.submit(call): position for position, call in enumerate(calls)}
+    try:
+        for future in as_completed(futures):
+            yield futures[future], future.exception()
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,1 @@
+"""Streaming moments, subspaces and the `Projection` that every eraser produces."""

@@ -1,0 +1,148 @@
+"""Streaming float64 moments of vectors and of the concepts that label them."""
+
+from dataclasses import dataclass
+
+import torch
+
+from unprobe.linalg.rows import Matrix, device_of, read, rounding, spans
+from unprobe.linalg.subspaces import RANK_TOLERANCE, gram, orthonormalise
+
+RIDGE = 1e-10
+
+
+@dataclass(frozen=True)
+class Design:
+    """A concept as a matrix Z with `width` columns, which is never built whole.
+
+    `entries` is Z itself when continuous. For classes it holds the column of each 1, with shape (rows, concepts).
+    """
+
+    entries: torch.Tensor
+    width: int
+
+    @property
+    def continuous(self) -> bool:
+        return self.entries.is_floating_point()
+
+    def transposed_times(self, rows: slice, block: torch.Tensor) -> torch.Tensor:
+        entries = self.entries[rows].to(block.device)
+        if self.continuous:
+            return entries.T @ block
+        product = block.new_zeros(self.width, block.shape[1])
+        for column in entries.T:
+            product.index_add_(0, column, block)
+        return product
+
+    def dense(self, rows: slice) -> torch.Tensor:
+        entries = self.entries[rows]
+        if self.continuous:
+            return entries
+        return torch.zeros(len(entries), self.width, dtype=torch.float64).scatter_(1, entries, 1.0)
+
+
+class Moments:
+    """Sums over rows, from which the closed-form erasers are built. Classes may keep appearing as rows are added."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._sums: dict[tuple[str, str], torch.Tensor] = {}
+        self._continuous: dict[str, bool] = {}
+        self._rounding = 0.0
+
+    def update(self, X: Matrix, designs: dict[str, Design], covariance: bool = True, given: str | None = None) -> None:
+        """Add rows. With `given`, also keep what is needed to condition the other concepts on that one."""
+        device = device_of(X) if device_of(X).type == "cuda" else "cpu"
+        if not self.count:
+            # Sums about a rough centre do not cancel catastrophically.
+            self._origin = read(X, slice(1024), torch.float64).mean(dim=0)
+        self._rounding = max(self._rounding, rounding(X))
+        self._continuous |= {name: design.continuous for name, design in designs.items()}
+        for rows in spans(len(X), 1024):
+            block = read(X, rows, torch.float64, device) - self._origin.to(device)
+            ones = torch.ones(len(block), 1, dtype=torch.float64)
+            self._add("x", "1", block.sum(dim=0)[:, None])
+            if covariance:
+                self._add("x", "x", gram(block))
+            else:
+                self._add("x", "squares", block.square().sum(dim=0)[:, None])
+            for name, design in designs.items():
+                self._add(name, "x", design.transposed_times(rows, block))
+                self._add(name, "1", design.transposed_times(rows, ones))
+                if design.continuous:
+                    self._add(name, "squares", design.dense(rows).square().sum(dim=0)[:, None])
+                if given:
+                    self._add(name, given, design.transposed_times(rows, designs[given].dense(rows)))
+        self.count += len(X)
+
+    def _add(self, first: str, second: str, term: torch.Tensor) -> None:
+        term = term.cpu()
+        if (earlier := self._sums.get((first, second))) is not None:
+            term[: earlier.shape[0], : earlier.shape[1]] += earlier
+        self._sums[first, second] = term
+
+    def _centred(self, first: str, second: str) -> torch.Tensor:
+        return self._sums[first, second] - self._sums[first, "1"] @ self._sums[second, "1"].T / self.count
+
+    def _spread(self, name: str) -> torch.Tensor:
+        """Each column's sum of squares about its mean."""
+        squares = self._sums[name, name].diagonal() if (name, name) in self._sums else self._sums[name, "squares"][:, 0]
+        return (squares - self._sums[name, "1"][:, 0].square() / self.count).clamp(min=0)
+
+    @property
+    def concepts(self) -> list[str]:
+        return list(self._continuous)
+
+    @property
+    def mean(self) -> torch.Tensor:
+        return self._origin + self._sums["x", "1"][:, 0] / self.count
+
+    @property
+    def _magnitude(self) -> torch.Tensor:
+        """Each column's root mean square, to which its rounding error is proportional."""
+        size = (self._spread("x") / self.count + self.mean.square()).sqrt()
+        return size.where(size > 0, 1.0)
+
+    def directions(self, name: str, given: str | None = None) -> torch.Tensor:
+        """An orthonormal basis of the span of Cov(X, Z), or of Cov(X, Z - E[Z | given])."""
+        cross = self._centred(name, "x")
+        if given:
+            inner = self._centred(given, given)
+            scale = inner.diagonal().clamp(min=torch.finfo(inner.dtype).tiny).sqrt()
+            inverse = torch.linalg.pinv(inner / scale / scale[:, None], rtol=1e-10, hermitian=True)
+            cross = cross - self._centred(name, given) / scale @ inverse @ (self._centred(given, "x") / scale[:, None])
+        # As offsets of class means in units of each column's size, so that no rare class or small column is lost.
+        if self._continuous[name]:
+            weights = (self.count * self._spread(name)).sqrt()[:, None]
+        else:
+            weights = self._sums[name, "1"]
+        offsets = (cross / weights.where(weights > 0, 1.0) / self._magnitude).T
+        basis, sizes, _ = torch.linalg.svd(offsets, full_matrices=False)
+        residue = 2 * self._rounding * len(offsets) ** 0.5
+        kept = (sizes > min(residue, RANK_TOLERANCE * sizes[0].item())) & (sizes[0] > residue)
+        return orthonormalise(basis[:, kept] * self._magnitude[:, None])
+
+    def colouring(self) -> torch.Tensor:
+        """A lower-triangular L with `L @ L.T` the covariance, so that its inverse whitens.
+
+        A tiny ridge on each column stands in for a pseudo-inverse. It affects how small a change is, never exactness.
+        """
+        covariance = self._centred("x", "x") / self.count
+        ridge = RIDGE * covariance.diagonal() + (1e-12 * self._magnitude).square()
+        return torch.linalg.cholesky(covariance + ridge.diag())
+
+    def span(self) -> torch.Tensor:
+        """An orthonormal basis of the directions in which the vectors vary by more than rounding."""
+        size = self._magnitude
+        values, vectors = torch.linalg.eigh(self._centred("x", "x") / self.count / size / size[:, None])
+        floor = max((4 * self._rounding) ** 2, 1e-13 * values[-1].item())
+        return orthonormalise(vectors[:, values > floor] * size[:, None])
+
+
+def whitened(colouring: torch.Tensor, directions: torch.Tensor) -> torch.Tensor:
+    """An orthonormal basis of `directions` after whitening."""
+    return orthonormalise(torch.linalg.solve_triangular(colouring, directions, upper=False))
+
+
+def after_whitening(readout: torch.Tensor, colouring: torch.Tensor) -> torch.Tensor:
+    """The rows that do to x what `readout` does to whitened x."""
+    return torch.linalg.solve_triangular(colouring, readout, upper=False, left=False)

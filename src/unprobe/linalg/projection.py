@@ -1,0 +1,130 @@
+"""The low-rank affine map that every eraser produces."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from unprobe.errors import UnprobeError
+from unprobe.linalg.rows import read, spans
+from unprobe.linalg.subspaces import complement, orthonormalise
+from unprobe.storage import atomic_path, check_version
+
+FORMAT_VERSION = 1
+Vectors = TypeVar("Vectors", np.ndarray, torch.Tensor)
+
+
+class Projection(torch.nn.Module):
+    """The frozen map `x - left @ right @ (x - centre)`, where `right @ left` is the identity.
+
+    Call it on an array or tensor of shape (..., dim). A tensor keeps its device, dtype and gradient. The factors
+    stay in float64 outside the module's state, so casting a model that holds a projection cannot blunt it.
+
+    Args:
+        left: The directions removed, shape (dim, rank).
+        right: How much of each to remove, shape (rank, dim).
+        centre: The point that stays where it is, shape (dim,).
+        method: The eraser that made it.
+        labels: The classes that were erased.
+    """
+
+    def __init__(self, left: Any, right: Any, centre: Any, method: str = "", labels: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.left, self.right, self.centre = (
+            torch.as_tensor(part).detach().cpu().double().clone(memory_format=torch.contiguous_format)
+            for part in (left, right, centre)
+        )
+        self.method = method
+        self.labels = tuple(labels)
+        shapes = [tuple(part.shape) for part in (self.left, self.right, self.centre)]
+        if self.left.ndim != 2 or shapes[1] != shapes[0][::-1] or shapes[2] != shapes[0][:1]:
+            raise UnprobeError(f"A projection needs shapes (dim, rank), (rank, dim) and (dim,), not {shapes}.")
+        identity = torch.eye(self.rank, dtype=torch.float64)
+        if not (torch.allclose(self.right @ self.left, identity, atol=1e-4) and self.centre.isfinite().all()):
+            raise UnprobeError("This is not a projection: right @ left must be the identity, and centre finite.")
+
+    @property
+    def dim(self) -> int:
+        return self.left.shape[0]
+
+    @property
+    def rank(self) -> int:
+        """The number of directions removed."""
+        return self.left.shape[1]
+
+    def extra_repr(self) -> str:
+        return f"method={self.method!r}, dim={self.dim}, rank={self.rank}"
+
+    def forward(self, x: Vectors) -> Vectors:
+        return self._map(x, removed=False)
+
+    def removed(self, x: Vectors) -> Vectors:
+        """The component that is subtracted: `x` is `self(x) + self.removed(x)`."""
+        return self._map(x, removed=True)
+
+    def _map(self, x: Any, removed: bool) -> Any:
+        x = x if isinstance(x, torch.Tensor) else np.asarray(x)
+        if x.shape[-1:] != (self.dim,):
+            raise UnprobeError(f"This projection is for vectors of {self.dim} dimensions, not shape {tuple(x.shape)}.")
+        if isinstance(x, torch.Tensor):
+            x = x if x.is_floating_point() else x.float()
+            return self._map_tensor(x.to(torch.promote_types(x.dtype, torch.float32)), removed).to(x.dtype)
+        flat = x.reshape(-1, self.dim)
+        mapped = np.empty(flat.shape, dtype=x.dtype if x.dtype.kind == "f" else np.float64)
+        for rows in spans(len(flat)):
+            mapped[rows] = self._map_tensor(read(flat, rows, torch.float64), removed).numpy()
+        return mapped.reshape(x.shape)
+
+    def _map_tensor(self, x: torch.Tensor, removed: bool) -> torch.Tensor:
+        left, right, centre = (part.to(x.dtype).to(x.device) for part in (self.left, self.right, self.centre))
+        if self.rank == self.dim:
+            # Subtracting would leave rounding residue, from which a probe can still read labels.
+            return x - centre if removed else x * 0 + centre
+        component = (x - centre) @ right.T @ left.T
+        return component if removed else x - component
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file that `Projection.load` reads."""
+        about = {"unprobe_format": str(FORMAT_VERSION), "method": self.method, "labels": json.dumps(self.labels)}
+        with atomic_path(Path(path)) as scratch:
+            scratch.write_bytes(save({"left": self.left, "right": self.right, "centre": self.centre}, about))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Projection":
+        if not Path(path).is_file():
+            raise UnprobeError(f"There is no file {path}.")
+        try:
+            with safe_open(str(path), "pt") as stored:
+                about = stored.metadata() or {}
+                check_version(about.get("unprobe_format"), FORMAT_VERSION, path)
+                left, right, centre = (stored.get_tensor(name) for name in ("left", "right", "centre"))
+            return cls(left, right, centre, about["method"], json.loads(about["labels"]))
+        except (SafetensorError, KeyError, json.JSONDecodeError) as error:
+            raise UnprobeError(f"{path} is damaged or is not a saved eraser: {error}.") from error
+
+
+def orthogonal_removal(basis: torch.Tensor, centre: torch.Tensor, method: str = "") -> Projection:
+    return Projection(basis, basis.T, centre, method)
+
+
+def coordinates(projection: Projection, keep: str = "rest") -> torch.Tensor:
+    """B such that `x @ B` is the "rest" or the "removed" part of x in an orthonormal basis, up to a shift.
+
+    An L2 probe on these coordinates equals one on the mapped vectors, but is smaller and meets no rounding residue.
+    """
+    left, right = projection.left, projection.right
+    if keep == "removed":
+        return right.T @ (left.T @ orthonormalise(left))
+    remaining = complement(right.T)
+    return remaining - right.T @ (left.T @ remaining)
+
+
+def fingerprint(projection: Projection) -> str:
+    parts = (projection.left, projection.right, projection.centre)
+    return hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest()

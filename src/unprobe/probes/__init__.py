@@ -1,0 +1,1 @@
+"""The linear probe, its solvers and its metrics."""

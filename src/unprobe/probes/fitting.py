@@ -1,0 +1,88 @@
+"""Fitting a probe to integer classes by either solver. Shared by `LinearProbe`, INLP and studies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from unprobe.errors import UnprobeError
+from unprobe.linalg.rows import Matrix, device_of, read, spans, working_dtype
+from unprobe.probes.adam import solve_adam
+from unprobe.probes.features import Features
+from unprobe.probes.softmax import Solution, solve
+
+SOLVERS = ("lbfgs", "adam")
+TOLERANCE, MOST_ITERATIONS = 2e-3, 1000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Scores are `(x - centre) @ slopes.T + intercepts`."""
+
+    slopes: torch.Tensor
+    intercepts: torch.Tensor
+    centre: torch.Tensor
+    solution: Solution
+
+    def scores(self, X: Matrix) -> Iterator[torch.Tensor]:
+        for rows in spans(len(X)):
+            block = read(X, rows, self.slopes.dtype, self.slopes.device) - self.centre
+            yield torch.addmm(self.intercepts, block, self.slopes.T)
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        return torch.cat([block.argmax(dim=1) for block in self.scores(X)]).cpu().numpy()
+
+    def judge(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's prediction and cross-entropy. The latter is NaN for a class that the probe has no output for."""
+        predictions, losses = [], []
+        known = (y >= 0) & (y < len(self.slopes))
+        for rows, block in zip(spans(len(X)), self.scores(X), strict=True):
+            gold = torch.from_numpy(np.where(known[rows], y[rows], 0)).to(block.device)
+            predictions.append(block.argmax(dim=1))
+            losses.append(torch.nn.functional.cross_entropy(block, gold, reduction="none"))
+        return torch.cat(predictions).cpu().numpy(), np.where(known, torch.cat(losses).cpu().double().numpy(), np.nan)
+
+
+def check_settings(solver: str, C: float) -> None:
+    if solver not in SOLVERS:
+        raise UnprobeError(f"Unknown solver {solver!r}. Choose from {', '.join(SOLVERS)}.")
+    if not 0 < C < float("inf"):
+        raise UnprobeError(f"C must be a positive, finite number, not {C!r}.")
+
+
+def fit_converged(
+    features: Features,
+    y: np.ndarray,
+    C: float,
+    start: Fit | None = None,
+    tol: float = TOLERANCE,
+    max_iter: int = MOST_ITERATIONS,
+) -> Fit:
+    # scikit-learn fits two classes with one weight vector, whose penalty is twice that of a softmax's pair.
+    penalty = (2 if y.max() == 1 else 1) / C
+    labels = torch.as_tensor(y, dtype=torch.int64, device=features.device)
+    solution = solve(features, labels, penalty, tol, max_iter, None if start is None else start.solution.weights)
+    # Adding one vector to every class changes no probability, and the optimum has none of it.
+    weights = solution.weights - solution.weights.mean(dim=0)
+    return Fit(features.in_source_coordinates(weights[:, :-1]), weights[:, -1], features.mean, solution)
+
+
+def fit_adam(
+    train: tuple[Matrix, np.ndarray],
+    dev: tuple[Matrix, np.ndarray],
+    outputs: int,
+    seed: int,
+    mapping: torch.Tensor | None = None,
+    device: torch.device | None = None,
+) -> Fit:
+    """Train on `X @ mapping`. Adam depends on the coordinates, so these are the full ones, as in the paper."""
+    dtype, device = working_dtype(train[0]), device or device_of(train[0])
+    X, X_dev = (read(rows, slice(None), dtype, device) for rows, _ in (train, dev))
+    if mapping is not None:
+        mapping = mapping.to(dtype).to(device)
+        X, X_dev = X @ mapping, X_dev @ mapping
+    y, y_dev = (torch.as_tensor(labels, dtype=torch.int64, device=device) for _, labels in (train, dev))
+    solution = solve_adam(X, y, X_dev, y_dev, outputs, seed)
+    slopes = solution.weights[:, :-1] if mapping is None else solution.weights[:, :-1] @ mapping.T
+    return Fit(slopes, solution.weights[:, -1], slopes.new_zeros(slopes.shape[1]), solution)

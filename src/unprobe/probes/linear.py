@@ -1,0 +1,122 @@
+"""The linear probe, as a scikit-learn classifier."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
+
+from unprobe.errors import UnprobeError
+from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.probes.features import Features
+from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, check_settings, fit_adam, fit_converged
+from unprobe.probes.inputs import (
+    VectorEstimator,
+    encode_classes,
+    hold_out,
+    positions_in,
+    require_classes,
+    single_column,
+)
+
+
+class LinearProbe(ClassifierMixin, VectorEstimator):
+    """Softmax regression with an L2 penalty. It streams over a memmap that is too large for memory.
+
+    Args:
+        C: The inverse of the penalty, as in scikit-learn's `LogisticRegression`.
+        solver: "lbfgs" solves to convergence. "adam" is the paper's recipe, and ignores `C`, `tol` and `max_iter`.
+        tol: Stop when four iterations together improve the objective by less than this share of it.
+        max_iter: The most L-BFGS iterations.
+        seed: For Adam's start, and the dev rows that it sets aside when given none.
+
+    Attributes:
+        classes_, coef_, intercept_: As in `LogisticRegression`.
+        n_iter_: Iterations or epochs run.
+        converged_: Whether the stopping rule was met.
+    """
+
+    def __init__(
+        self,
+        C: float = 0.1,
+        *,
+        solver: str = "lbfgs",
+        tol: float = TOLERANCE,
+        max_iter: int = MOST_ITERATIONS,
+        seed: int = 0,
+    ) -> None:
+        self.C = C
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
+        """Fit to X of shape (rows, dimensions). Adam stops early on `dev=(X_dev, y_dev)`."""
+        check_settings(self.solver, self.C)
+        X = self._vectors(X, reset=True)
+        labels = single_column(y, len(X))
+        if getattr(y, "ndim", 1) == 2:
+            warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2)
+        self.classes_, codes = encode_classes(labels)
+        require_classes(self.classes_)
+        if self.solver == "lbfgs":
+            fit = fit_converged(Features(X), codes, self.C, tol=self.tol, max_iter=self.max_iter)
+        else:
+            train, held_out = train_and_dev(self, X, codes, dev, self.classes_, self.seed)
+            fit = fit_adam(train, held_out, len(self.classes_), self.seed)
+        slopes, intercepts, centre = (part.cpu().double().numpy() for part in (fit.slopes, fit.intercepts, fit.centre))
+        intercepts = intercepts - slopes @ centre
+        if len(self.classes_) == 2:
+            slopes, intercepts = slopes[1:] - slopes[:1], intercepts[1:] - intercepts[:1]
+        self.coef_, self.intercept_ = slopes, intercepts
+        self.n_iter_, self.converged_ = fit.solution.iterations, fit.solution.converged
+        if not self.converged_:
+            warnings.warn(f"The probe had not converged after {self.n_iter_} iterations.", ConvergenceWarning, 2)
+        return self
+
+    def _scores(self, block: Matrix) -> np.ndarray:
+        """One column a class, even for two."""
+        scores = (read(block, slice(None), torch.float64) @ torch.tensor(self.coef_).T).numpy() + self.intercept_
+        return np.hstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
+
+    def _in_blocks(self, X: Any, finish: Any) -> np.ndarray:
+        X = self._vectors(X, reset=False)
+        return np.concatenate([finish(self._scores(X[rows])) for rows in spans(len(X))])
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._in_blocks(X, lambda scores: scores[:, 1] if scores.shape[1] == 2 else scores)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._in_blocks(X, lambda scores: softmax(scores, axis=1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._in_blocks(X, lambda scores: self.classes_[scores.argmax(axis=1)])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. A class that training did not have is scored as wrong."""
+        predictions = self.predict(X)
+        labels = single_column(y, len(predictions))
+        _require_overlap(self.classes_, labels, "y")
+        return float(np.average(predictions == labels, weights=sample_weight))
+
+
+def _require_overlap(classes: np.ndarray, labels: np.ndarray, name: str) -> np.ndarray:
+    codes = positions_in(classes, labels)
+    if (codes < 0).all():
+        raise UnprobeError(f"No label in {name} (such as {labels[0]!r}) is a training class (such as {classes[0]!r}).")
+    return codes
+
+
+def train_and_dev(
+    estimator: VectorEstimator, X: Matrix, codes: np.ndarray, dev: tuple[Any, Any] | None, classes: Any, seed: int
+) -> tuple[tuple[Matrix, np.ndarray], tuple[Matrix, np.ndarray]]:
+    """The caller's dev data, checked and coded like the training data, or else a part of the training data."""
+    if dev is None:
+        X, codes, X_dev, dev_codes = hold_out(X, codes, seed)
+        return (X, codes), (X_dev, dev_codes)
+    X_dev = estimator._vectors(dev[0], reset=False)
+    return (X, codes), (X_dev, _require_overlap(classes, single_column(dev[1], len(X_dev), "dev"), "dev"))
