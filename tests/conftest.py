@@ -1,3 +1,6 @@
+from functools import cache
+from types import SimpleNamespace
+
 import pytest
 
 
@@ -6,3 +9,38 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("UNPROBE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny("bert")` is the folder of a tiny random model."""
+    from tiny_models import save_tiny_model
+
+    return cache(lambda name: save_tiny_model(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def corpus_file(tmp_path_factory):
+    from samples import tagged_sentences, write_jsonl
+
+    return write_jsonl(tmp_path_factory.mktemp("corpus") / "small.jsonl", tagged_sentences())
+
+
+@pytest.fixture
+def small_study(tiny, corpus_file):
+    return {"corpus": {"path": str(corpus_file)}, "model": {"name": tiny("bert")}, "layers": [0, 3], "seeds": [0, 1]}
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line in this process, and return its status and what it printed."""
+    from unprobe.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=printed.out, err=printed.err)
+
+    return run

@@ -1,6 +1,7 @@
 """Encoded vectors on disk."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -35,3 +36,8 @@ class Activations:
 def activations_key(activations: Activations) -> str:
     """A hash of everything that the vectors depend on."""
     return activations._entry.folder.name
+
+
+def layer_file(activations: Activations, layer: int) -> Path:
+    """The `.npy` file with one layer's rows for every split, in order."""
+    return activations._entry.layer_path(layer)

@@ -43,6 +43,10 @@ class ModelSource:
         with self._loading() as transformers:
             return Path(transformers.utils.cached_file(self.name, "config.json", revision=self.revision)).parent.name
 
+    def require_revision(self, revision: str) -> None:
+        if (found := self.exact_revision()) != revision:
+            raise UnprobeError(f"This machine has revision {found} of {self.name}, and the run is of {revision}.")
+
     def config(self) -> Any:
         return self._load("AutoConfig")
 

@@ -61,8 +61,7 @@ class Shard:
 
 @lru_cache(maxsize=1)
 def _worker_sites(source: ModelSource, revision: str, device: str | None) -> Sites:
-    if (found := source.exact_revision()) != revision:
-        raise UnprobeError(f"A worker has revision {found} of {source.name}, and this run is of {revision}.")
+    source.require_revision(revision)
     return Sites(source.model(pick_device(device)))
 
 

@@ -53,8 +53,7 @@ class Sites:
         if any(getattr(states_in(calls[at][1]), "shape", None) != last_states.shape for at in block_calls):
             raise self._unsupported("its layers do not all give one vector of the same size for each token")
         for position in range(block_calls[-1], len(calls)):
-            module, output = calls[position]
-            if isinstance(states := states_in(output), torch.Tensor) and torch.equal(states, last_states):
+            if isinstance(states := states_in(calls[position][1]), torch.Tensor) and torch.equal(states, last_states):
                 break
         else:
             raise self._unsupported("no module gives its last hidden state")

@@ -127,7 +127,9 @@ def _refit_accuracy(basis: torch.Tensor, X: Matrix, y: np.ndarray, C: float) -> 
     return float(np.mean(classes[probe.predict(X[scored])] == y[scored]))
 
 
-def _neighbour_accuracy(basis: torch.Tensor, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]) -> float:
+def _neighbour_accuracy(
+    basis: torch.Tensor, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]
+) -> float:
     if basis.shape[1] == 0:
         return float(np.mean(test[1] == np.bincount(train[1]).argmax()))
     reference, queries = (read(X, slice(None), torch.float32) for X, _ in (train, test))

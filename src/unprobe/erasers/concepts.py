@@ -42,7 +42,9 @@ class ConceptCoder:
         self._first_row = np.zeros(len(columns))
         if self._joint and len(columns) > 1:
             cells, codes = np.unique(np.stack([codes for _, codes in columns], axis=1), axis=0, return_inverse=True)
-            columns = [([tuple(found[i] for (found, _), i in zip(columns, cell, strict=True)) for cell in cells], codes)]
+            columns = [
+                ([tuple(found[i] for (found, _), i in zip(columns, cell, strict=True)) for cell in cells], codes)
+            ]
         entries = [
             np.array([self._columns.setdefault((concept, label), len(self._columns)) for label in classes])[codes]
             for concept, (classes, codes) in enumerate(columns)

@@ -111,10 +111,7 @@ class Moments:
             inverse = torch.linalg.pinv(inner / scale / scale[:, None], rtol=1e-10, hermitian=True)
             cross = cross - self._centred(name, given) / scale @ inverse @ (self._centred(given, "x") / scale[:, None])
         # As offsets of class means in units of each column's size, so that no rare class or small column is lost.
-        if self._continuous[name]:
-            weights = (self.count * self._spread(name)).sqrt()[:, None]
-        else:
-            weights = self._sums[name, "1"]
+        weights = (self.count * self._spread(name)).sqrt()[:, None] if self._continuous[name] else self._sums[name, "1"]
         offsets = (cross / weights.where(weights > 0, 1.0) / self._magnitude).T
         basis, sizes, _ = torch.linalg.svd(offsets, full_matrices=False)
         residue = 2 * self._rounding * len(offsets) ** 0.5

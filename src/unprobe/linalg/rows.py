@@ -11,6 +11,8 @@ from unprobe.errors import UnprobeError
 
 Matrix = np.ndarray | torch.Tensor
 BLOCK_ROWS = 4096
+RESIDENT_BYTES = 512 * 2**20
+"""A matrix larger than this is streamed rather than copied."""
 
 
 def spans(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:

@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 
-from unprobe.linalg.rows import Matrix, device_of, read, rounding, spans, working_dtype
+from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, device_of, read, rounding, spans, working_dtype
 from unprobe.linalg.subspaces import gram
 
-RESIDENT_BYTES = 512 * 2**20
 SAMPLE_ROWS = 4096
 VARIANCE_FLOOR = 1e-6
 

@@ -63,3 +63,8 @@ def measure(
         "series": accuracy.tolist(),
         "hits": hits[0].astype(int).tolist(),
     }
+
+
+def public(scores: dict[str, Any]) -> dict[str, Any]:
+    """What `measure` gave, without the working that later comparisons need."""
+    return {name: value for name, value in scores.items() if name not in ("series", "hits")}

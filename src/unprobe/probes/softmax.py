@@ -15,8 +15,9 @@ from unprobe.linalg.rows import spans
 from unprobe.probes.features import Features
 
 BATCH_ROWS = 2048
-WARM_UP_EPOCHS, WARM_UP_STEPS = 8, 200
-WARM_UP_RATE, MOMENTUM = 0.04, 0.7
+WARM_UP_EPOCHS, WARM_UP_STEPS = 5, 200
+WARM_UP_RATE, MOMENTUM = 0.06, 0.7
+REFRESH_AT = (10, 25, 50, 100)
 MEMORY = 15
 PATIENCE = 4
 """Convergence is judged by what this many iterations gained together."""
@@ -72,25 +73,36 @@ class _Problem:
     def evaluate(self, weights: torch.Tensor, refresh: bool) -> tuple[float, torch.Tensor, _Preconditioner | None]:
         """One pass: the objective, its gradient and, if asked, a new preconditioner."""
         slopes, intercepts = self.features.expand(weights[:, :-1]).contiguous(), weights[:, -1].contiguous()
-        pull, moment = torch.zeros_like(slopes), torch.zeros_like(slopes)
+        pull, moment = slopes.new_zeros(2, *slopes.shape[::-1])
         excess, mass = torch.zeros_like(intercepts), torch.zeros_like(intercepts)
         losses = []
         for rows in spans(self.features.count, BATCH_ROWS):
             block = self.features.stored(rows)
             loss, residuals = self.residuals(block, self.y[rows], slopes, intercepts)
             losses.append(loss.sum())
-            pull.addmm_(residuals.T, block)
+            pull.addmm_(block.T, residuals)
             excess += residuals.sum(0)
             if refresh:
                 # |p - y| is close to the curvature p(1 - p), but does not vanish on rows that are badly wrong.
-                moment.addmm_(residuals.abs_().T, block)
+                moment.addmm_(block.T, residuals.abs_())
                 mass += residuals.sum(0)
         objective = sum(torch.stack(losses).tolist()) + self.penalty / 2 * weights[:, :-1].square().sum().item()
         preconditioner = None
         if refresh:
             mass = mass[:, None] + 1e-3
-            preconditioner = _Preconditioner(self.features, self.penalty, mass, self.features.reduce(moment) / mass)
-        return objective, self.gradient(weights, pull, excess), preconditioner
+            preconditioner = _Preconditioner(self.features, self.penalty, mass, self.features.reduce(moment.T) / mass)
+        return objective, self.gradient(weights, pull.T, excess), preconditioner
+
+    def at_prior(self, counts: torch.Tensor) -> tuple[torch.Tensor, float, torch.Tensor]:
+        """The weights that guess by class frequency, their objective and their gradient, from class sums alone."""
+        weights = counts.new_zeros(len(counts), self.features.width + 1)
+        weights[:, -1] = counts.log()
+        sums = torch.zeros_like(self.features.expand(weights[:, :-1]))
+        for rows in spans(self.features.count, BATCH_ROWS):
+            sums += torch.zeros_like(sums).index_add_(0, self.y[rows], self.features.stored(rows))
+        shares = counts / self.features.count
+        gradient = self.gradient(weights, shares[:, None] * sums.sum(0) - sums, torch.zeros_like(counts))
+        return weights, -(counts * shares.log()).sum().item(), gradient
 
     def warm_up(self, weights: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
         count = self.features.count
@@ -101,15 +113,14 @@ class _Problem:
         for step in range(steps):
             if step % per_epoch == 0:
                 batches = torch.randperm(count, generator=generator).split(BATCH_ROWS)
-            rows = batches[step % per_epoch].sort().values
+            rows = batches[step % per_epoch]
             block = self.features.stored(rows.numpy())
             slopes = self.features.expand(weights[:, :-1])
-            residuals = self.residuals(block, self.y[rows], slopes, weights[:, -1])[1].mul_(count / BATCH_ROWS)
-            gradient = self.gradient(weights, residuals.T @ block, residuals.sum(0))
+            residuals = self.residuals(block, self.y[rows], slopes, weights[:, -1])[1].mul_(count / len(rows))
+            gradient = self.gradient(weights, (block.T @ residuals).T, residuals.sum(0))
             curvature = 0.8 * curvature + 0.2 * residuals.abs_().sum(0)
-            velocity = MOMENTUM * velocity + _Preconditioner(self.features, self.penalty, curvature[:, None] + 1)(
-                gradient
-            )
+            precondition = _Preconditioner(self.features, self.penalty, curvature[:, None] + 1)
+            velocity = MOMENTUM * velocity + precondition(gradient)
             weights = weights - WARM_UP_RATE * (1 - step / steps) * velocity
         return weights
 
@@ -141,11 +152,9 @@ def solve(
     """Minimise summed cross-entropy + penalty / 2 x |slopes|^2. Every class from 0 to y.max() must occur in y."""
     problem = _Problem(features, y, penalty)
     counts = torch.bincount(y).to(features.dtype)
-    prior = counts.new_zeros(len(counts), features.width + 1)
-    prior[:, -1] = counts.log()
+    prior, prior_objective, gradient = problem.at_prior(counts)
     if features.width == 0:
         return Solution(prior, 0, True)
-    prior_objective, gradient, _ = problem.evaluate(prior, refresh=False)
     noise = 2 * torch.finfo(features.dtype).eps * prior_objective
     if _dot(gradient, _Preconditioner(features, penalty, counts[:, None])(gradient)) <= 1e-7 * prior_objective * tol:
         # Equal class means: the class frequencies are the exact optimum.
@@ -165,7 +174,7 @@ def solve(
         # A weak signal explains little of the objective, and must still be fitted closely.
         enough = max(tol * min(objective, prior_objective - objective), noise * objective / prior_objective)
         for _ in range(30):
-            trial, new_gradient, fresh = problem.evaluate(weights + size * direction, iteration in (5, 12, 25, 50, 100))
+            trial, new_gradient, fresh = problem.evaluate(weights + size * direction, iteration in REFRESH_AT)
             if trial <= objective + 1e-4 * size * slope:
                 break
             if -size * slope <= noise * objective / prior_objective:

@@ -1,0 +1,1 @@
+"""Tables, figures and one HTML page, drawn from a run folder's result files."""

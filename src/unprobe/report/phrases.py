@@ -1,0 +1,38 @@
+"""Numbers as the report words them."""
+
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any
+
+from unprobe.amnesic.jobs import EVERY_LAYER
+
+NOTHING = "n/a"
+
+
+def number(value: float | None, digits: int = 1, scale: float = 100) -> str:
+    # Adding zero turns a negative zero into a plain one.
+    return NOTHING if value is None else f"{round(value * scale, digits) + 0.0:.{digits}f}"
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return NOTHING if value is None else f"{number(value, digits)}%"
+
+
+def interval(row: Mapping[str, Any], name: str, digits: int = 1, scale: float = 100, unit: str = "") -> str:
+    """Such as "93.4% (92.7 to 94.1)"."""
+    if row.get(name) is None:
+        return NOTHING
+    value, low, high = (number(row[name + end], digits, scale) for end in ("", "_low", "_high"))
+    return f"{value}{unit} ({low} to {high})"
+
+
+def layer_name(layer: int) -> str:
+    return "all" if layer == EVERY_LAYER else str(layer)
+
+
+def layer_list(layers: Iterable[int]) -> str:
+    """Such as "layers 0 to 4, 8"."""
+    ordered = sorted(set(layers))
+    runs = [[layer for _, layer in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
+    parts = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
+    return ("layer " if len(ordered) == 1 else "layers ") + ", ".join(parts)

@@ -1,0 +1,100 @@
+"""Fitting and auditing an eraser on vectors that users bring."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from unprobe.erasers.audit import audit
+from unprobe.erasers.methods import method_named
+from unprobe.errors import UnprobeError
+from unprobe.linalg.projection import Projection
+from unprobe.study.vectors import Vectors
+
+AUDIT_FORMAT_VERSION = 1
+WORD_COLUMN = "word"
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    projection: Projection
+    record: dict[str, Any]
+    """What goes in audit.json."""
+
+
+def _labelled_rows(vectors: Vectors, labels: dict[str, list[str]]) -> tuple[np.ndarray, dict[str, list[str]]]:
+    """The vector of each row of the labels: by word if both have words, and otherwise by position."""
+    key = next((name for name in labels if name.lower() == WORD_COLUMN), None)
+    concepts = {name: values for name, values in labels.items() if name != key}
+    if key is None or vectors.words is None:
+        if (count := len(next(iter(labels.values())))) != len(vectors.rows):
+            hint = (
+                f" To label some of the words, give the labels a column named {WORD_COLUMN}." if vectors.words else ""
+            )
+            raise UnprobeError(f"There are {len(vectors.rows):,} vectors and {count:,} rows of labels.{hint}")
+        return np.arange(count), concepts
+    places, in_vectors, in_labels = (
+        {w: at for at, w in enumerate(vectors.words)},
+        Counter(vectors.words),
+        Counter(labels[key]),
+    )
+    if absent := [word for word in labels[key] if word not in places]:
+        raise UnprobeError(f"Labelled words with no vector: {len(absent)}, such as {absent[0]!r}.")
+    if repeated := [word for word in labels[key] if in_vectors[word] > 1 or in_labels[word] > 1]:
+        raise UnprobeError(f"The word {repeated[0]!r} occurs twice, so labels cannot be matched to vectors by word.")
+    return np.array([places[word] for word in labels[key]]), concepts
+
+
+def _column(labels: dict[str, list[str]], name: str) -> np.ndarray:
+    matches = [name] if name in labels else [found for found in labels if found.lower() == name.lower()]
+    if len(matches) != 1:
+        raise UnprobeError(f"The labels have no column {name!r}. They have {', '.join(labels)}.")
+    return np.array(labels[matches[0]], dtype=object)
+
+
+def _held_out(classes: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A seeded share of each class. Every class keeps a row for training."""
+    generator, chosen = np.random.default_rng(seed), np.zeros(len(classes), dtype=bool)
+    codes = np.unique(classes, return_inverse=True)[1]
+    for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+        chosen[generator.permutation(members)[: min(round(share * len(members)), len(members) - 1)]] = True
+    if not chosen.any():
+        raise UnprobeError(f"No class has enough rows to hold out {share:g} of them. Is this column a concept?")
+    return chosen
+
+
+def fit_and_audit(
+    vectors: Vectors,
+    labels: dict[str, list[str]],
+    concepts: list[str],
+    eraser: str,
+    other: str | None,
+    test_share: float,
+    seed: int,
+) -> Cleaning:
+    method = method_named(eraser)
+    if bool(method.second) != (other is not None):
+        need = f"needs --{method.second}" if method.second else "takes neither --given nor --preserve"
+        raise UnprobeError(f"The eraser {eraser} {need}.")
+    if not 0 < test_share < 1:
+        raise UnprobeError(f"--test-share must lie between 0 and 1, not {test_share}.")
+    rows, labels = _labelled_rows(vectors, labels)
+    concepts = concepts or [name for name in labels if name != other]
+    if not concepts:
+        raise UnprobeError("The labels have no column to erase.")
+    y = np.stack([_column(labels, name) for name in concepts], axis=1)
+    test = _held_out(np.array(["\0".join(row) for row in y], dtype=object), test_share, seed)
+    X_train, X_test = vectors.rows[rows[~test]], vectors.rows[rows[test]]
+    fitted = method.fit(X_train, y[~test], _column(labels, other)[~test] if other else None, seed=seed)
+    audits = {
+        name: asdict(audit(fitted, X_train, y[~test, at], X_test, y[test, at], seed=seed))
+        for at, name in enumerate(concepts)
+    }
+    record = {"format_version": AUDIT_FORMAT_VERSION, "eraser": eraser, "other": other, "seed": seed}
+    record |= {
+        "stop_reason": getattr(fitted, "stop_reason_", None),
+        "train_rows": len(X_train),
+        "test_rows": len(X_test),
+    }
+    return Cleaning(fitted.projection_, record | {"concepts": audits, "held_out": np.sort(rows[test]).tolist()})

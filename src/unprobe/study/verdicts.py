@@ -1,0 +1,44 @@
+"""The rule that turns accuracies into a verdict on separability."""
+
+from typing import Any
+
+import numpy as np
+
+from unprobe.probes.metrics import ratio, with_interval
+
+SMALL, LARGE = 0.1, 0.9
+LEAK_MARGIN = 0.01
+
+RULE = (
+    "A verdict compares the probed task after an erasure with the same task after removing as many random directions. "
+    "The share lost is (random - erased) / (random - majority), with a paired 95% interval over test sentences. "
+    f"Separable: the whole interval is under {SMALL:.0%}. Inseparable: it is over {LARGE:.0%}. "
+    "Partly shared: it lies between the two. Inconclusive: it crosses either line. "
+    "There is no verdict if the space collapsed, if either task was not read above majority to begin with, "
+    f"or if the erased task stays over majority by more than {LEAK_MARGIN * 100:.0f} point, interval included."
+)
+
+
+def _exceeds(series: np.ndarray, margin: float) -> bool:
+    return bool(np.percentile(series[1:], 2.5) > margin)
+
+
+def leaks(after: np.ndarray, majority: np.ndarray) -> bool:
+    return _exceeds(after - majority, LEAK_MARGIN)
+
+
+def judge(
+    after: np.ndarray, random: np.ndarray, majority: np.ndarray, erased_lead: np.ndarray, obstacle: str | None
+) -> dict[str, Any]:
+    """Arguments are accuracy series. `erased_lead` is the erased task's lead over majority before erasure."""
+    share = with_interval("share_lost", ratio(random - after, random - majority))
+    low, high = share["share_lost_low"], share["share_lost_high"]
+    if obstacle or low is None or high is None or not (_exceeds(random - majority, 0) and _exceeds(erased_lead, 0)):
+        return {"verdict": obstacle or "unreadable", **dict.fromkeys(share)}
+    if high < SMALL:
+        verdict = "separable"
+    elif low > LARGE:
+        verdict = "inseparable"
+    else:
+        verdict = "partly shared" if low >= SMALL and high <= LARGE else "inconclusive"
+    return {"verdict": verdict, **share}

@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from samples import largest_offset, tagged_sentences
+
+from unprobe import Projection, RandomProjection, read_corpus
+from unprobe.amnesic.language_model import LanguageModel
+from unprobe.amnesic.scoring import MASK_STRIDE, Condition, sweep
+from unprobe.encoding.models import ModelSource
+
+SENTENCES = [record["tokens"] for record in tagged_sentences(8)]
+
+
+def plain_pass(model, ids, word, projections):
+    """One sentence, through the whole model, with no skipping and no gathering."""
+    pieces = torch.tensor(word >= 0)[None, :, None]
+    edits = {layer: lambda x, p=p: torch.where(pieces, p(x), x) for layer, p in projections.items()}
+    with model.sites.editing(edits):
+        return model.model(torch.tensor(ids)[None].long(), output_hidden_states=True)
+
+
+def piece_by_piece(model, passage, mode, projections):
+    total, places = np.zeros(4), np.flatnonzero(passage.word >= 0)
+    for turn, place in enumerate(places):
+        ids = passage.ids.copy()
+        if mode == "masked":
+            ids[places[turn % MASK_STRIDE :: MASK_STRIDE]] = model.splitter.mask
+        p, q = (plain_pass(model, ids, passage.word, edits).logits[0, place - (mode == "next")] for edits in ({}, projections))
+        divergence = torch.distributions.kl_divergence(*(torch.distributions.Categorical(logits=x) for x in (p, q)))
+        total += [1, q.argmax() == passage.ids[place], -q.log_softmax(0)[passage.ids[place]], divergence]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("bert", "masked"), ("bert", "unmasked"), ("roberta", "masked"), ("albert", "unmasked")]
+    + [(name, "next") for name in ("gpt2", "llama", "gpt_neox")],
+)
+def test_the_sweep_equals_plain_forward_passes(tiny, name, mode):
+    model = LanguageModel(ModelSource(tiny(name)), torch.device("cpu"))
+    passages, _ = model.passages(SENTENCES, range(4))
+    removal = RandomProjection(rank=12).fit(np.ones((2, 48))).projection_
+    edits = [{0: removal}, {2: removal}, {3: removal}, {1: removal, 3: removal}]
+    tags = np.arange(sum(map(len, SENTENCES))) % 3
+    by_sentence, by_tag = sweep(model, passages, tags, mode, [Condition(edit) for edit in edits])
+    expected = [[piece_by_piece(model, passage, mode, edit) for passage in passages] for edit in [{}, *edits]]
+    np.testing.assert_allclose(by_sentence, expected, atol=1e-3)
+    words = np.concatenate([passage.word[passage.word >= 0] for passage in passages])
+    assert by_tag[0, :, 0].tolist() == np.bincount(tags[words]).tolist()
+
+
+@pytest.mark.parametrize("name", ["bert", "gpt2"])
+def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
+    common = (corpus_file, "--model", tiny(name), "--out", tmp_path, "--seeds", "0,1")
+    assert command("run", *common, "--layers", "3", "--erasers", "leace").status == 0
+    assert command("amnesic", *common, "--concept", "kind", "--max-sentences", "12").status == 0
+    rows = pd.read_csv(tmp_path / "results.csv")
+    modes = {"bert": {"lm-masked", "lm-unmasked"}, "gpt2": {"lm-next"}}[name]
+    assert set(rows["task"]) == {"kind", "place", *modes}
+    rows = rows[rows["task"] == min(modes)]
+    assert rows.groupby("eraser").size().to_dict() == {"none": 5, "leace": 5, "restored": 5, "random": 10}
+    assert (rows["kl"] > 0).tolist() == (rows["eraser"] != "none").tolist()
+    divergence = rows.groupby("eraser")["kl"].mean()
+    assert divergence["restored"] < divergence["leace"]
+    page = (tmp_path / "report.html").read_text()
+    assert "Does the model use it?" in page and "Accuracy by layer" in page
+
+    recovery = pd.read_csv(tmp_path / "tables" / "recovery.csv").query("task == 'kind'")
+    where_erased = recovery[recovery["layer"] == recovery["probed_layer"]]
+    assert len(recovery) == 14 and (where_erased["accuracy"] == where_erased["majority"]).all()
+    assert (recovery[recovery["layer"].isna()].eval("accuracy - majority") > 0.1).all()
+
+    # With every scrubbing eraser in place, no layer's class means differ: each was fitted on scrubbed states.
+    results = [json.loads(path.read_text())["result"] for path in (tmp_path / "jobs").glob("[0-9a-f]*.json")]
+    model, corpus = LanguageModel(ModelSource(tiny(name)), torch.device("cpu")), read_corpus(corpus_file)
+    passages, _ = model.passages(corpus.sentences("train"), range(len(corpus.sentences("train"))))
+    y = corpus.labels("kind", "train")[np.concatenate([p.word[p.word >= 0] for p in passages])]
+    offsets = []
+    for folder in (result["folder"] for result in results if "folder" in result):
+        erasers = dict(enumerate(map(Projection.load, sorted((tmp_path / "jobs" / folder).glob("*.safetensors")))))
+        top = [plain_pass(model, p.ids, p.word, erasers).hidden_states[3][0, p.word >= 0] for p in passages]
+        offsets.append(largest_offset(torch.cat(top), y))
+    assert min(offsets) < 1e-4 and max(offsets) > 0.1
+
+
+def test_a_model_that_predicts_no_tokens_is_refused_by_name(tiny, corpus_file, tmp_path, command):
+    found = command("amnesic", corpus_file, "--concept", "kind", "--model", tiny("t5"), "--out", tmp_path / "out")
+    assert found.status == 2 and "t5 architecture" in found.err
+    assert not (tmp_path / "out").exists()

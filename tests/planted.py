@@ -1,0 +1,26 @@
+"""Studies of vectors whose structure is known, in place of a model's."""
+
+import numpy as np
+
+from unprobe import Encoder, read_corpus, run_study
+
+TAGS = np.array(["S\\NP", "PRP$", "<b>", "=A1", "$x_1$", "</td><script>document.title='run'</script>"])
+
+
+def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
+    """Two independent labels, each with class means in four directions, of which `shared` are common to both."""
+    generator = np.random.default_rng(0)
+    first, second = generator.integers(6, size=(2, 1500, 4))
+    records = [
+        {"tokens": generator.choice(["a", "dog", "cat"], 4).tolist(), "one": TAGS[a].tolist(), "two": TAGS[b].tolist()}
+        for a, b in zip(first, second, strict=True)
+    ]
+    corpus = read_corpus({"train": records[:1000], "dev": records[1000:1100], "test": records[1100:]})
+    X = generator.normal(size=(6000, 48))
+    X[:, :4] += 2 * generator.normal(size=(6, 4))[first.ravel()]
+    X[:, 4 - shared : 8 - shared] += 2 * generator.normal(size=(6, 4))[second.ravel()]
+    X = X @ np.linalg.qr(generator.normal(size=(48, 48)))[0]
+    Encoder(model, cache=folder / "cache").encode(corpus, [1])
+    np.save(next(folder.rglob("layer-1.npy")), alter(X, slice(4400, None)).astype(np.float32))
+    study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], **settings}
+    return run_study(study, folder / "run", corpus=corpus, cache=folder / "cache")

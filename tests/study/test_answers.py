@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+from locations import DATA, needs_data
+from planted import planted_study
+
+from unprobe import read_corpus, run_study
+from unprobe.study.label_statistics import baselines, label_overlap
+from unprobe.study.labels import Labels
+from unprobe.study.verdicts import judge
+
+
+@pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (2, "partly shared"), (4, "inseparable")])
+def test_planted_subspaces_get_their_verdict(tiny, tmp_path, shared, verdict):
+    results = planted_study(tiny("bert"), tmp_path, shared)
+    assert pd.read_csv(tmp_path / "run/tables/verdicts.csv")["verdict"].tolist() == [verdict] * 2
+    assert (tmp_path / "run/report.html").read_text().count(f": {verdict}.</strong>") == 2
+    angles = pd.read_csv(tmp_path / "run/tables/angles.csv")
+    assert (angles["degrees"] < 30).sum() == shared
+    controls = results[results["eraser"].isin(["random", "shuffled"])]
+    assert set(controls["directions_removed"]) == {5} and len(controls) == 16
+
+
+def test_nothing_is_fitted_or_chosen_on_test(tiny, tmp_path):
+    def scramble(X, test):
+        X[test] = X[test][::-1] * 5
+        return X
+
+    honest = planted_study(tiny("bert"), tmp_path / "a", 2, erasers=["inlp", "conditional"], seeds=[0])
+    scrambled = planted_study(tiny("bert"), tmp_path / "b", 2, scramble, erasers=["inlp", "conditional"], seeds=[0])
+    chosen = ["C", "directions_removed", "dev_accuracy"]
+    pd.testing.assert_frame_equal(honest[chosen], scrambled[chosen])
+    assert honest["accuracy"].max() > 0.7 > 0.3 > scrambled["accuracy"].max()
+
+
+@pytest.mark.parametrize(
+    ("after", "random", "lead", "verdict"),
+    [(0.83, 0.9, 0.5, "inconclusive"), (0.2, 0.2, 0.5, "unreadable"), (0.9, 0.9, 0.0, "unreadable")],
+)
+def test_doubtful_cases_get_no_verdict(after, random, lead, verdict):
+    noise = np.r_[0, np.random.default_rng(0).normal(0, 0.01, 1000)]
+    flat = np.ones(1001)
+    assert judge(after + noise, random * flat, 0.2 * flat, lead + noise, None)["verdict"] == verdict
+
+
+def test_baselines_and_overlap_of_known_labels():
+    train = [{"tokens": list("abcd"), "fine": list("wxyz"), "coarse": list("ppqq")}] * 3
+    test = [{"tokens": list("abcn"), "fine": list("wxyU"), "coarse": list("ppqq")}]
+    labels = Labels.of(read_corpus({"train": train, "dev": train, "test": test}), ["fine", "coarse"])
+    found = {(row["task"], row["baseline"]): row["accuracy"] for row in baselines(labels, ["fine", "coarse"], True)}
+    assert (found["fine", "majority"], found["fine", "word"], found["coarse", "tag"]) == (0.25, 0.75, 0.75)
+    (overlap,) = label_overlap(labels, ["fine", "coarse"])
+    assert (overlap["mutual_information"], overlap["first_entropy"]) == pytest.approx((1, 2))
+
+
+@needs_data
+def test_the_papers_majority_baselines():
+    labels = Labels.of(read_corpus(DATA / "paper-gold"), ["ccg", "sem"])
+    found = [row["accuracy"] for row in baselines(labels, ["ccg", "sem"], True) if row["baseline"] == "majority"]
+    assert found == pytest.approx([0.2293, 0.1657], abs=5e-5)
+
+
+def test_a_refused_splince_is_a_warning_and_not_a_result(tiny, tmp_path):
+    words = [["a", "dog", "ran"], ["ran", "dog", "a", "a"]]
+    records = [{"tokens": w, "one": w, "two": [str(x == "a") for x in w]} for w in words * 20]
+    study = {"model": {"name": tiny("bert")}, "layers": [1], "erasers": ["splince"]}
+    assert set(run_study(study, tmp_path, corpus=read_corpus(records))["eraser"]) <= {"none", "shuffled"}
+    assert "SPLINCE has no solution" in (tmp_path / "report.html").read_text()
