@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -20,6 +22,10 @@ LARGE += ["distilbert/distilgpt2", "google-t5/t5-small"]
 REAL = [BERT, *(pytest.param(name, marks=slow) for name in LARGE)]
 SENTENCES = [record["tokens"] for record in tagged_sentences(12)]
 SENTENCES += [["Unbelievably", ",", "a", "ice cream", "melted", "."], SENTENCES[0], ["zebras"]]
+
+
+def whole_case(name):
+    return corpus_of(*(json.loads(line)["tokens"] for line in (CASES / name).read_text().splitlines()))
 
 
 def one_at_a_time(name, sentences, pooling):
@@ -59,7 +65,7 @@ def test_real_models_match_one_sentence_at_a_time(name, pooling):
 
 @pytest.mark.parametrize("name", REAL)
 def test_awkward_words_are_text_and_keep_their_row(name):
-    corpus = read_corpus(CASES / "11_vanish.jsonl")
+    corpus = whole_case("11_vanish.jsonl")
     sentences, tokenizer = corpus.model_words("train"), ModelSource(name).tokenizer()
     splitter = Splitter(tokenizer)
     windows, notes = cut_windows(sentences, splitter, 512, "first")
@@ -75,7 +81,7 @@ def test_awkward_words_are_text_and_keep_their_row(name):
 @pytest.mark.parametrize("name", REAL)
 def test_long_sentences_give_one_vector_a_word(name):
     with pytest.warns(UnprobeWarning) as caught:
-        vectors = Encoder(name).encode(read_corpus(CASES / "12_long.jsonl"), [1])[1, "train"]
+        vectors = Encoder(name).encode(whole_case("12_long.jsonl"), [1])[1, "train"]
     assert len(vectors) == 1103 and np.abs(vectors).max(axis=1).min() > 0
     assert any("longer than a whole window" in str(w.message) and "x-x-x" in str(w.message) for w in caught)
 

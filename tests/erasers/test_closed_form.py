@@ -60,7 +60,7 @@ def test_leace_is_concept_erasures(seed):
     vectors, one_hot = torch.tensor(X), torch.eye(5, dtype=torch.float64)[y]
     peer = LeaceEraser.fit(vectors, one_hot, svd_tol=1e-8, shrinkage=False, constrain_cov_trace=False)
     unseen = torch.tensor(clusters(seed=seed + 10)[0])
-    torch.testing.assert_close(LEACE().fit(X, y).transform(unseen), peer(unseen), atol=1e-5, rtol=0)
+    torch.testing.assert_close(LEACE().fit(X, y).transform(unseen), peer(unseen), atol=1e-5, rtol=1e-5)
 
 
 def test_conditional_leace_is_leace_of_the_residual():

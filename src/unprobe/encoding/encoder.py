@@ -153,6 +153,7 @@ class Encoder:
                 for position, layer in enumerate(layers):
                     blocks = in_corpus_order([part[position] for part in parts], rows)
                     write_blocks(entry.layer_path(layer), (len(rows), self.width), self._storage, blocks)
+            if not self._missing(entry, corpus, layers):
                 shutil.rmtree(folder, ignore_errors=True)
                 return notes
         raise UnprobeError(f"The encoded shards do not appear in {entry.folder}. Every worker must share that folder.")

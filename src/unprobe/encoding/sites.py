@@ -82,10 +82,14 @@ class Sites:
     def _block_calls(self, calls: list[tuple[nn.Module, Any]]) -> list[int]:
         """The outermost list of modules whose members run once a layer holds the blocks."""
         lists = [(name.count("."), m) for name, m in self.stack.named_modules() if isinstance(m, nn.ModuleList)]
+        found: list[int] = []
         for _, members in sorted(lists, key=lambda entry: entry[0]):
             positions = [at for at, (module, _) in enumerate(calls) if any(module is member for member in members)]
-            if len(positions) == self.depth:
-                return positions
+            # ALBERT wraps its block in a group with the same output, and transformers records the inner one.
+            if len(positions) == self.depth and all(calls[a][1] is calls[b][1] for a, b in zip(positions, found, strict=False)):
+                found = positions
+        if found:
+            return found
         raise self._unsupported(f"no list of its modules runs once for each of its {self.depth} layers")
 
     @contextmanager

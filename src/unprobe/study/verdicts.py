@@ -6,7 +6,8 @@ import numpy as np
 
 from unprobe.probes.metrics import ratio, with_interval
 
-SMALL, LARGE = 0.1, 0.9
+# An eraser estimated from a sample misses a little even of an identical subspace, so LARGE is not 1 - SMALL.
+SMALL, LARGE = 0.1, 0.8
 LEAK_MARGIN = 0.01
 
 RULE = (

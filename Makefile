@@ -1,0 +1,39 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+REPEATS ?= 3
+BIN := .venv/bin
+
+.PHONY: run test test-slow bench docs check-install
+
+run: .venv/.installed
+	$(BIN)/unprobe run --out runs/demo
+
+test: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+test-slow: .venv/.tools
+	$(BIN)/pytest -m slow
+
+bench: .venv/.tools
+	$(BIN)/python benchmarks/run.py --data $(DATA)/paper-gold --repeats $(REPEATS) $(ONLY)
+
+docs: .venv/.installed
+	$(BIN)/python scripts/fill_docs.py
+
+check-install: .venv/.tools
+	PYTHON=$(BIN)/python scripts/check_install.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[test]'
+	touch $@ .venv/.installed

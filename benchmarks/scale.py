@@ -1,0 +1,86 @@
+"""Memory and time as the data grows, and what float16 storage costs. Memory is read from Linux's /proc."""
+
+import multiprocessing
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from models import MODEL
+from timing import timed
+
+from unprobe import LEACE, Encoder, LinearProbe, RandomProjection, read_corpus
+from unprobe.amnesic.language_model import LanguageModel
+from unprobe.amnesic.scoring import Condition, sweep
+from unprobe.encoding.cache import write_blocks
+from unprobe.encoding.models import ModelSource
+
+WIDTH, CLASSES, SIZES = 768, 72, (25_000, 250_000, 1_650_000)
+
+
+def _watched(work, *arguments):
+    """What `work` returns, and the process's peak anonymous memory in GB."""
+    readings = []
+
+    def watch():
+        while True:
+            readings.append(int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]))
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return work(*arguments), max(readings) * 1024 / 1e9
+
+
+def _in_fresh_process(work, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_watched, (work, *arguments))
+
+
+def _fit(folder, rows):
+    X, y = np.load(folder / "X.npy", mmap_mode="r")[:rows], np.load(folder / "y.npy")[:rows]
+    eraser, probe = timed(lambda: LEACE().fit(X, y)), timed(lambda: LinearProbe().fit(X, y))
+    if eraser.answer.projection_.rank != CLASSES - 1 or not probe.answer.converged_:
+        raise RuntimeError(f"The fit to {rows} rows is wrong.")
+    return eraser.seconds, probe.seconds
+
+
+def scale(*_):
+    generator = torch.Generator().manual_seed(0)
+    y = torch.multinomial(1 / torch.arange(1.0, CLASSES + 1), SIZES[-1], replacement=True, generator=generator)
+    means = 0.15 * torch.randn(CLASSES, WIDTH, generator=generator)
+    blocks = ((means[part] + torch.randn(len(part), WIDTH, generator=generator)).numpy() for part in y.split(8192))
+    with tempfile.TemporaryDirectory() as scratch:
+        write_blocks(Path(scratch, "X.npy"), (len(y), WIDTH), np.float32, blocks)
+        np.save(Path(scratch, "y.npy"), y.numpy())
+        for rows in SIZES:
+            (eraser, probe), memory = _in_fresh_process(_fit, Path(scratch), rows)
+            yield {"Rows": f"{rows:,}", "LEACE (s)": f"{eraser:.1f}", "Probe (s)": f"{probe:.1f}", "Memory (GB)": f"{memory:.2f}"}
+
+
+def _sweep(data, sentences):
+    corpus, model = read_corpus(data), LanguageModel(ModelSource(MODEL), torch.device("cpu"))
+    passages, _ = model.passages(corpus.model_words("test"), range(sentences))
+    removal = RandomProjection(rank=16).fit(np.zeros((2, WIDTH))).projection_
+    tags = np.unique(corpus.labels("sem", "test"), return_inverse=True)[1]
+    return int(sweep(model, passages, tags, "unmasked", [Condition({12: removal})])[0][0, :, 0].sum())
+
+
+def amnesic_memory(data):
+    for sentences in (250, 1000):
+        pieces, memory = _in_fresh_process(_sweep, data, sentences)
+        yield {"Sentences": f"{sentences:,}", "Pieces scored": f"{pieces:,}", "Memory (GB)": f"{memory:.2f}"}
+
+
+def half_storage(corpus, activations, repeats):
+    halved = Encoder(MODEL, storage="float16").encode(corpus, [12])
+    for task, erased in (("ccg", "sem"), ("sem", "ccg")):
+        row = {"Probed": task}
+        for name, found in (("float32", activations), ("float16", halved)):
+            X, X_test = (found[12, split].astype(np.float32) for split in ("train", "test"))
+            eraser = LEACE().fit(X, corpus.labels(erased, "train"))
+            for title, change in (("Original", np.asarray), ("Other erased", eraser.transform)):
+                probe = LinearProbe().fit(change(X), corpus.labels(task, "train"))
+                row[f"{title}, {name} %"] = f"{100 * probe.score(change(X_test), corpus.labels(task, 'test')):.2f}"
+        yield row

@@ -1,0 +1,61 @@
+"""Timing two sides in turn, and recording what was measured."""
+
+import json
+import os
+import platform
+import statistics
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+RECORD = Path(__file__).resolve().parents[1] / "results" / "benchmarks.json"
+
+
+@dataclass(frozen=True)
+class Side:
+    seconds: float
+    answer: Any
+
+
+def timed(work: Any) -> Side:
+    # Idle BLAS threads of the other side's library spin for a moment, and would be charged to this one.
+    time.sleep(0.3)
+    start = time.perf_counter()
+    answer = work()
+    return Side(time.perf_counter() - start, answer)
+
+
+def side_by_side(ours: Any, peer: Any, repeats: int) -> tuple[Side, Side]:
+    """Each side's median time and last answer."""
+    runs = [(timed(ours), timed(peer)) for _ in range(repeats)]
+    first, second = (Side(statistics.median(r.seconds for r in side), side[-1].answer) for side in zip(*runs, strict=True))
+    return first, second
+
+
+def comparison(work: str, against: str, ours: Side, peer: Side, target: float, check: str, agrees: bool) -> dict[str, Any]:
+    ratio = peer.seconds / ours.seconds
+    return {
+        **{"Work": work, "Against": against, "Ours (s)": f"{ours.seconds:.2f}", "Theirs (s)": f"{peer.seconds:.2f}"},
+        **{"Ratio": f"{ratio:.1f}x", "Target": f"{target:g}x, {'met' if ratio >= target else 'missed'}"},
+        "Agreement": check if agrees else f"DISAGREE: {check}",
+    }
+
+
+def hardware() -> str:
+    processor = platform.processor() or platform.machine()
+    if (info := Path("/proc/cpuinfo")).exists():
+        names = [line.partition(":")[2].strip() for line in info.read_text().splitlines() if "model name" in line]
+        processor = names[0] if names else processor
+    packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "scikit-learn"))
+    return f"{os.cpu_count()} cores ({processor}), {torch.get_num_threads()} threads, {packages}"
+
+
+def record(name: str, rows: list[dict[str, Any]]) -> None:
+    """Keep one current result for each benchmark, for the performance page."""
+    stored = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    stored[name] = {"hardware": hardware(), "rows": rows}
+    RECORD.write_text(json.dumps(stored, indent=1) + "\n")
