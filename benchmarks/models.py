@@ -94,7 +94,11 @@ def study(corpus, data, out=None):
     ratio = run.seconds / encode.seconds
     yield {
         **{"Work": f"Default study, 13 layers, {workers} workers", "Against": "encoding the corpus"},
-        **{"Ours (s)": f"{run.seconds:.0f}", "Theirs (s)": f"{encode.seconds:.0f}", "Ratio": f"{ratio:.1f} times as long"},
+        **{
+            "Ours (s)": f"{run.seconds:.0f}",
+            "Theirs (s)": f"{encode.seconds:.0f}",
+            "Ratio": f"{ratio:.1f} times as long",
+        },
         "Target": f"30 at most, {'met' if ratio <= 30 else 'missed'}",
         "Agreement": f"{run.answer['converged'].sum()} of {len(run.answer)} probes converged",
     }

@@ -56,7 +56,12 @@ def scale(*_):
         np.save(Path(scratch, "y.npy"), y.numpy())
         for rows in SIZES:
             (eraser, probe), memory = _in_fresh_process(_fit, Path(scratch), rows)
-            yield {"Rows": f"{rows:,}", "LEACE (s)": f"{eraser:.1f}", "Probe (s)": f"{probe:.1f}", "Memory (GB)": f"{memory:.2f}"}
+            yield {
+                "Rows": f"{rows:,}",
+                "LEACE (s)": f"{eraser:.1f}",
+                "Probe (s)": f"{probe:.1f}",
+                "Memory (GB)": f"{memory:.2f}",
+            }
 
 
 def _sweep(data, sentences):

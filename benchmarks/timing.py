@@ -32,11 +32,15 @@ def timed(work: Any) -> Side:
 def side_by_side(ours: Any, peer: Any, repeats: int) -> tuple[Side, Side]:
     """Each side's median time and last answer."""
     runs = [(timed(ours), timed(peer)) for _ in range(repeats)]
-    first, second = (Side(statistics.median(r.seconds for r in side), side[-1].answer) for side in zip(*runs, strict=True))
+    first, second = (
+        Side(statistics.median(r.seconds for r in side), side[-1].answer) for side in zip(*runs, strict=True)
+    )
     return first, second
 
 
-def comparison(work: str, against: str, ours: Side, peer: Side, target: float, check: str, agrees: bool) -> dict[str, Any]:
+def comparison(
+    work: str, against: str, ours: Side, peer: Side, target: float, check: str, agrees: bool
+) -> dict[str, Any]:
     ratio = peer.seconds / ours.seconds
     return {
         **{"Work": work, "Against": against, "Ours (s)": f"{ours.seconds:.2f}", "Theirs (s)": f"{peer.seconds:.2f}"},

@@ -27,7 +27,11 @@ def tagged_sentences(count=150, seed=0):
     generator = np.random.default_rng(seed)
     sentences = [generator.choice(list(KINDS), generator.integers(2, 9)).tolist() for _ in range(count)]
     return [
-        {"tokens": words, "kind": [KINDS[w] for w in words], "place": ["early" if at < 2 else "late" for at in range(len(words))]}
+        {
+            "tokens": words,
+            "kind": [KINDS[w] for w in words],
+            "place": ["early" if at < 2 else "late" for at in range(len(words))],
+        }
         for words in sentences
     ]
 

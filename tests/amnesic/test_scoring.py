@@ -28,7 +28,10 @@ def piece_by_piece(model, passage, mode, projections):
         ids = passage.ids.copy()
         if mode == "masked":
             ids[places[turn % MASK_STRIDE :: MASK_STRIDE]] = model.splitter.mask
-        p, q = (plain_pass(model, ids, passage.word, edits).logits[0, place - (mode == "next")] for edits in ({}, projections))
+        p, q = (
+            plain_pass(model, ids, passage.word, edits).logits[0, place - (mode == "next")]
+            for edits in ({}, projections)
+        )
         divergence = torch.distributions.kl_divergence(*(torch.distributions.Categorical(logits=x) for x in (p, q)))
         total += [1, q.argmax() == passage.ids[place], -q.log_softmax(0)[passage.ids[place]], divergence]
     return total

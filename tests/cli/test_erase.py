@@ -37,7 +37,10 @@ def test_it_fits_on_the_training_part_and_applies_again(command, files, name):
     train = np.setdiff1d(np.arange(200), record["held_out"])
     assert largest_offset(cleaned.rows[train], y[train]) < 1e-5 < 0.01 < largest_offset(cleaned.rows, y)
     assert record["concepts"]["group"]["rank"] == 2
-    assert command("erase", files / name, "--apply", files / "out/eraser.safetensors", "--out", files / "again").status == 0
+    assert (
+        command("erase", files / name, "--apply", files / "out/eraser.safetensors", "--out", files / "again").status
+        == 0
+    )
     assert (files / "again" / path.name).read_bytes() == path.read_bytes()
     assert "already exists" in command("erase", path, "--labels", files / "labels.csv", "--out", files / "out").err
 

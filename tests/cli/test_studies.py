@@ -10,7 +10,9 @@ from samples import tagged_sentences, write_jsonl
 
 
 def test_help_does_not_import_torch():
-    found = subprocess.run([sys.executable, "-X", "importtime", "-m", "unprobe", "--help"], capture_output=True, text=True)
+    found = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "unprobe", "--help"], capture_output=True, text=True
+    )
     assert "amnesic" in found.stdout and "typer" in found.stderr and " torch" not in found.stderr
 
 
@@ -72,7 +74,14 @@ def test_the_written_study_repeats_the_run(command, tiny, corpus_file, tmp_path)
     assert command("run", corpus_file, *options, "--out", first).status == 0
     assert command("run", first / "study.toml", "--out", second).status == 0
     assert (first / "results.csv").read_bytes() == (second / "results.csv").read_bytes()
-    assert set(pd.read_csv(first / "results.csv")["eraser"]) == {"none", "inlp", "leace", "conditional", "random", "shuffled"}
+    assert set(pd.read_csv(first / "results.csv")["eraser"]) == {
+        "none",
+        "inlp",
+        "leace",
+        "conditional",
+        "random",
+        "shuffled",
+    }
     record = json.loads((first / "run.json").read_text())
     assert {"spec", "format_version", "corpus_hash", "model_revision", "packages"} <= set(record)
     page = (first / "report.html").read_bytes()

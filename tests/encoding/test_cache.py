@@ -35,7 +35,9 @@ def test_only_missing_layers_are_encoded(tiny, tmp_path, encoded):
 
 def test_other_words_weights_or_settings_never_share_an_entry(tmp_path):
     model = save_tiny_model("bert", tmp_path / "model")
-    found = [vectors(model, tmp_path, **s) for s in ({}, {"pooling": "last"}, {"storage": "float16"}, {"dtype": "bfloat16"})]
+    found = [
+        vectors(model, tmp_path, **s) for s in ({}, {"pooling": "last"}, {"storage": "float16"}, {"dtype": "bfloat16"})
+    ]
     np.testing.assert_allclose(found[2], found[0], atol=0.005)
     changed = [record | {"tokens": record["tokens"][::-1]} for record in tagged_sentences()]
     found.append(vectors(model, tmp_path, read_corpus(changed)))

@@ -35,7 +35,9 @@ def test_an_independent_classifier_learns_nothing(kind):
 @each_eraser
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("trait", ["plain", "singletons", "wide", "constant", "one column", "tiny", "huge", "layer norm"])
+@pytest.mark.parametrize(
+    "trait", ["plain", "singletons", "wide", "constant", "one column", "tiny", "huge", "layer norm"]
+)
 def test_class_means_are_made_equal(kind, trait, dtype, seed):
     X, y = clusters(rows=30 if trait == "wide" else 400, width=60 if trait == "wide" else 16, seed=seed)
     if trait == "singletons":

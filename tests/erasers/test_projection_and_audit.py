@@ -50,7 +50,9 @@ def test_audit_sees_a_rare_class_that_accuracy_hides():
     X, y = clusters(rows=4000, classes=2)
     rare = np.arange(4000) % 200 == 0
     X[rare, 0] += 4
-    found = audit(LEACE().fit(X[:2000], y[:2000]), X[:2000], np.where(rare, 2, y)[:2000], X[2000:], np.where(rare, 2, y)[2000:])
+    found = audit(
+        LEACE().fit(X[:2000], y[:2000]), X[:2000], np.where(rare, 2, y)[:2000], X[2000:], np.where(rare, 2, y)[2000:]
+    )
     assert found.linear_accuracy < 0.55
     assert found.class_auc[2] > 0.9
 
@@ -60,4 +62,6 @@ def test_class_auc_is_scikit_learns():
     eraser = RandomProjection(rank=2).fit(X[:600])
     chances = LogisticRegression(C=0.1).fit(eraser.transform(X[:600]), y[:600]).predict_proba(eraser.transform(X[600:]))
     found = audit(eraser, X[:600], y[:600], X[600:], y[600:])
-    assert found.class_auc == pytest.approx({k: roc_auc_score(y[600:] == k, chances[:, k]) for k in range(4)}, abs=0.002)
+    assert found.class_auc == pytest.approx(
+        {k: roc_auc_score(y[600:] == k, chances[:, k]) for k in range(4)}, abs=0.002
+    )

@@ -11,6 +11,7 @@ from unprobe.linalg.projection import coordinates
 from unprobe.probes import features
 from unprobe.probes.adam import solve_adam
 from unprobe.probes.fitting import fit_converged
+from unprobe.probes.objective import Objective
 
 
 def objective(model, X, y):
@@ -103,3 +104,15 @@ def test_unseen_classes_are_wrong_and_labels_of_another_kind_are_refused():
     assert probe.score(X[:4], ["a", "b", "new", "b"]) == 0.75
     with pytest.raises(UnprobeError, match="No label in y"):
         probe.score(X[:2], [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("C", [0.1, 100.0])
+def test_steps_on_samples_reach_the_same_optimum(seed, C, monkeypatch):
+    X, y = clusters(rows=8000, width=20, classes=8, seed=seed)
+    y[:3] = 8
+    samples, sampled = [], Objective.sampled
+    monkeypatch.setattr(Objective, "sampled", lambda *given: samples.append(sampled(*given)) or samples[-1])
+    ours = LinearProbe(C).fit(X, y)
+    assert any(samples) and ours.converged_
+    assert objective(ours, X, y) == pytest.approx(objective(exact(X, y, C), X, y), rel=0.01)

@@ -149,7 +149,9 @@ def test_a_dask_cluster_survives_a_killed_worker(study_file, unbroken, tmp_path,
 
         run_study(study_file, tmp_path / "out", executor=client.get_executor(), progress=kill_one, cache=tmp_path)
         assert killed and killed[0] not in client.run(os.getpid).values()
-        joined = command("run", study_file, "--layers", "1", "--out", tmp_path / "joined", "--scheduler", cluster.scheduler_address)
+        joined = command(
+            "run", study_file, "--layers", "1", "--out", tmp_path / "joined", "--scheduler", cluster.scheduler_address
+        )
     assert joined.status == 0
     # Another number of threads sums in another order.
     assert_same(tmp_path / "out", unbroken, tolerance=1e-3)
@@ -162,4 +164,8 @@ def test_workers_start_a_local_cluster(study_file, unbroken, tmp_path, command):
 
 def test_threads_are_divided_and_gpus_dealt_out():
     found = worker_environments(3, 16, ["4", "5"])
-    assert [(env["OMP_NUM_THREADS"], env["CUDA_VISIBLE_DEVICES"]) for env in found] == [("5", "4"), ("5", "5"), ("5", "4")]
+    assert [(env["OMP_NUM_THREADS"], env["CUDA_VISIBLE_DEVICES"]) for env in found] == [
+        ("5", "4"),
+        ("5", "5"),
+        ("5", "4"),
+    ]

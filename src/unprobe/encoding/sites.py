@@ -86,7 +86,9 @@ class Sites:
         for _, members in sorted(lists, key=lambda entry: entry[0]):
             positions = [at for at, (module, _) in enumerate(calls) if any(module is member for member in members)]
             # ALBERT wraps its block in a group with the same output, and transformers records the inner one.
-            if len(positions) == self.depth and all(calls[a][1] is calls[b][1] for a, b in zip(positions, found, strict=False)):
+            if len(positions) == self.depth and all(
+                calls[a][1] is calls[b][1] for a, b in zip(positions, found, strict=False)
+            ):
                 found = positions
         if found:
             return found
@@ -161,7 +163,7 @@ class Sites:
                     undo.callback(setattr, block, "forward", block.forward)
                 else:
                     undo.callback(delattr, block, "forward")
-                block.forward = skipping(block.forward)  # type: ignore[method-assign]
+                block.forward = skipping(block.forward)
             with self.editing({layer: lambda _: states}):
                 yield
 

@@ -61,7 +61,7 @@ class ClosedFormEraser(Eraser):
         return hasattr(self, "_moments")
 
     def _fit(self, X: Any, concepts: dict[str, Any], other_continuous: bool = False) -> Self:
-        vars(self).pop("_moments", None)
+        self.__dict__.pop("_moments", None)
         self._add(X, concepts, other_continuous)
         _ = self.projection_
         return self

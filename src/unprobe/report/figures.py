@@ -69,14 +69,16 @@ def _directions(run: Run) -> Iterator[Chart]:
         for layer, path in run.rows("inlp_path", erased=task).groupby("layer"):
             ranks, accuracy = path["rank"].to_numpy(float), 100 * path["dev_accuracy"].to_numpy(float)
             if layer == run.focus:
-                axes.plot(ranks, accuracy, label=f"INLP, layer {layer}", **STYLES["inlp"])
+                axes.plot(ranks, accuracy, label=f"INLP, layer {run.focus}", **STYLES["inlp"])
             else:
                 axes.plot(ranks, accuracy, label="INLP, other layers", color=STYLES["inlp"]["color"], alpha=0.15)
         for eraser, label in (("leace", "LEACE"), ("random", "Random directions")):
             rows = run.rows("results", layer=run.focus, eraser=eraser, erased=task, task=task, keep="rest")
             if len(rows):
                 points = rows["directions_removed"].to_numpy(float), 100 * rows["dev_accuracy"].to_numpy(float)
-                axes.plot(*points, label=label, **STYLES[eraser] | {"linestyle": "", "markersize": 8})
+                axes.plot(
+                    *points, label=label, color=STYLES[eraser]["color"], marker=STYLES[eraser]["marker"], ls="", ms=8
+                )
         axes.set(title=f"Erasing and probing {task}", xlabel="Directions removed", ylabel="Dev accuracy (%)")
         axes.set(ylim=(0, 102), xlim=(0, 1.02 * run.record["width"]))
     shared_legend(figure)

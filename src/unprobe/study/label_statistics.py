@@ -18,7 +18,9 @@ def _most_frequent_given(keys: np.ndarray, y: np.ndarray, labels: Labels) -> np.
     frequency = np.bincount(y[train])
     counts = pd.DataFrame({"key": keys[train], "tag": y[train]}).value_counts().reset_index()
     counts["frequency"] = frequency[counts["tag"]]
-    best = counts.sort_values(["count", "frequency", "tag"], ascending=[True, True, False]).drop_duplicates("key", keep="last")
+    best = counts.sort_values(["count", "frequency", "tag"], ascending=[True, True, False]).drop_duplicates(
+        "key", keep="last"
+    )
     table = np.full(keys.max() + 1, frequency.argmax())
     table[best["key"]] = best["tag"]
     return table[keys[labels.rows("test")]]

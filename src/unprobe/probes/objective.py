@@ -1,0 +1,144 @@
+"""The objective of L2-penalised softmax regression, over all rows or over those that still matter.
+
+Weights have shape (classes, width + 1), with the unpenalised intercept last.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from unprobe.linalg.rows import RESIDENT_BYTES, spans
+from unprobe.probes.features import Features
+
+BATCH_ROWS = 2048
+UNSETTLED_LOSS = 0.06
+"""A row with this much loss is always in a sample. One with less is drawn in proportion."""
+LARGEST_SAMPLE = 0.5
+
+
+def dot(first: torch.Tensor, second: torch.Tensor) -> float:
+    return torch.dot(first.reshape(-1), second.reshape(-1)).item()
+
+
+@dataclass(frozen=True)
+class Preconditioner:
+    """The Hessian, taken as (curvature of each class) x (covariance) + penalty, about a centre for each class.
+
+    A class's curvature sits around its own mean. The intercept is free, so it can absorb that shift exactly.
+    """
+
+    features: Features
+    penalty: float
+    curvature: torch.Tensor
+    centres: torch.Tensor | None = None
+
+    def __call__(self, gradient: torch.Tensor) -> torch.Tensor:
+        values, vectors = self.features.spectrum
+        slopes, intercepts = gradient[:, :-1], gradient[:, -1:]
+        if self.centres is not None:
+            slopes = slopes - intercepts * self.centres
+        slopes = (slopes @ vectors).div_(self.curvature * values + self.penalty) @ vectors.T
+        intercepts = intercepts / self.curvature
+        if self.centres is not None:
+            intercepts = intercepts - (slopes * self.centres).sum(1, keepdim=True)
+        return torch.cat([slopes, intercepts], dim=1)
+
+
+@dataclass(frozen=True)
+class Point:
+    weights: torch.Tensor
+    value: float
+    gradient: torch.Tensor
+    losses: torch.Tensor | None = None
+    preconditioner: Preconditioner | None = None
+
+
+def residuals_of(
+    block: torch.Tensor, y: torch.Tensor, slopes: torch.Tensor, intercepts: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each row's loss, and its probabilities less its one-hot label."""
+    scores = torch.addmm(intercepts, block, slopes.T).log_softmax(dim=1)
+    losses = -scores.gather(1, y[:, None])
+    # The clamp avoids subnormal numbers, which make the next product many times slower.
+    return losses, scores.clamp_(min=-40).exp_().scatter_(1, y[:, None], torch.expm1(-losses))
+
+
+class Objective:
+    """Summed cross-entropy + penalty / 2 x |slopes|^2."""
+
+    def __init__(self, features: Features, y: torch.Tensor, penalty: float) -> None:
+        self.features, self.y, self.penalty = features, y, penalty
+
+    def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
+        """Rows, their labels and, if they are a sample, how many rows each stands for."""
+        return ((self.features.stored(rows), self.y[rows], None) for rows in spans(len(self.y), BATCH_ROWS))
+
+    def gradient(self, weights: torch.Tensor, slopes: torch.Tensor, intercepts: torch.Tensor) -> torch.Tensor:
+        return torch.cat([self.features.reduce(slopes) + self.penalty * weights[:, :-1], intercepts[:, None]], dim=1)
+
+    def at(self, weights: torch.Tensor, refresh: bool = False) -> Point:
+        """One pass. With `refresh`, it also makes a new preconditioner."""
+        slopes, intercepts = self.features.expand(weights[:, :-1]).contiguous(), weights[:, -1].contiguous()
+        pull, moment = slopes.new_zeros(2, *slopes.shape[::-1])
+        excess, mass = intercepts.new_zeros(2, len(intercepts))
+        losses = []
+        for block, y, multiples in self.blocks():
+            loss, residuals = residuals_of(block, y, slopes, intercepts)
+            if multiples is not None:
+                loss, residuals = loss.mul_(multiples), residuals.mul_(multiples)
+            losses.append(loss[:, 0])
+            pull.addmm_(block.T, residuals)
+            excess += residuals.sum(0)
+            if refresh:
+                # |p - y| is close to the curvature p(1 - p), but does not vanish on rows that are badly wrong.
+                moment.addmm_(block.T, residuals.abs_())
+                mass += residuals.sum(0)
+        by_row = torch.cat(losses).cpu()
+        value = by_row.sum(dtype=torch.float64).item() + self.penalty / 2 * weights[:, :-1].square().sum().item()
+        preconditioner = None
+        if refresh:
+            mass = mass[:, None] + 1e-3
+            preconditioner = Preconditioner(self.features, self.penalty, mass, self.features.reduce(moment.T) / mass)
+        return Point(weights, value, self.gradient(weights, pull.T, excess), by_row, preconditioner)
+
+    def at_prior(self, counts: torch.Tensor) -> Point:
+        """The weights that guess by class frequency. Their gradient needs only the class sums."""
+        weights = counts.new_zeros(len(counts), self.features.width + 1)
+        weights[:, -1] = counts.log()
+        sums = torch.zeros_like(self.features.expand(weights[:, :-1]))
+        for block, y, _ in self.blocks():
+            sums += torch.zeros_like(sums).index_add_(0, y, block)
+        shares = counts / len(self.y)
+        gradient = self.gradient(weights, shares[:, None] * sums.sum(0) - sums, torch.zeros_like(counts))
+        return Point(weights, -(counts * shares.log()).sum().item(), gradient)
+
+    def sampled(self, anchor: Point, generator: torch.Generator) -> "Sample | None":
+        """A cheap stand-in near `anchor`, if enough rows are settled for it to be much cheaper."""
+        assert anchor.losses is not None
+        chances = (anchor.losses / UNSETTLED_LOSS).clamp(max=1)
+        rows = (torch.rand(len(chances), generator=generator) < chances).nonzero()[:, 0]
+        fits = len(rows) * self.features.mean.nbytes <= RESIDENT_BYTES
+        if len(chances) < 2 * BATCH_ROWS or not 0 < len(rows) <= LARGEST_SAMPLE * len(chances) or not fits:
+            return None
+        return Sample(self, anchor, rows, 1 / chances[rows, None])
+
+
+class Sample(Objective):
+    """The objective over an importance sample, tilted to have the true value and gradient at its anchor."""
+
+    def __init__(self, whole: Objective, anchor: Point, rows: torch.Tensor, multiples: torch.Tensor) -> None:
+        super().__init__(whole.features, whole.y[rows], whole.penalty)
+        self._rows, self._multiples = whole.features.stored(rows.numpy()), multiples.to(anchor.weights)
+        untilted = super().at(anchor.weights, refresh=True)
+        self._anchor, self._offset = anchor.weights, anchor.value - untilted.value
+        self._tilt = anchor.gradient - untilted.gradient
+        self.preconditioner = untilted.preconditioner
+
+    def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
+        return ((self._rows[rows], self.y[rows], self._multiples[rows]) for rows in spans(len(self.y), BATCH_ROWS))
+
+    def at(self, weights: torch.Tensor, refresh: bool = False) -> Point:
+        found = super().at(weights)
+        value = found.value + self._offset + dot(self._tilt, weights - self._anchor)
+        return Point(weights, value, found.gradient + self._tilt)
