@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,8 @@ import tomlkit
 from samples import tagged_sentences, write_jsonl
 
 from unprobe import run_study
-from unprobe.study import probing_jobs
+from unprobe.encoding import shards
+from unprobe.study import plan, probing_jobs
 from unprobe.study.cluster import worker_environments
 
 
@@ -169,3 +171,12 @@ def test_threads_are_divided_and_gpus_dealt_out():
         ("5", "5"),
         ("5", "4"),
     ]
+
+
+def test_threads_that_share_a_model_do_not_disturb_each_other(small_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_TOKENS", 40)
+    monkeypatch.setattr(plan, "SENTENCES_PER_JOB", 4)
+    small_study |= {"layers": [3], "erasers": [], "amnesic": {"concepts": ["kind"], "seeds": [0], "layers": [1, 2]}}
+    with ThreadPoolExecutor(4) as threads:
+        found = run_study(small_study, tmp_path / "threads", executor=threads, cache=tmp_path / "threads")
+    pd.testing.assert_frame_equal(found, run_study(small_study, tmp_path / "alone", cache=tmp_path), atol=1e-3)

@@ -3,7 +3,6 @@
 import json
 import tempfile
 import uuid
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,9 +19,9 @@ from unprobe.amnesic.states import LayerWalk
 from unprobe.corpus import Corpus
 from unprobe.encoding.cache import write_blocks
 from unprobe.encoding.models import ModelSource
-from unprobe.erasers.methods import METHODS
+from unprobe.encoding.sites import one_thread_at_a_time
+from unprobe.erasers.methods import METHODS, cautions
 from unprobe.erasers.random import random_removal
-from unprobe.errors import UnprobeWarning
 from unprobe.linalg.devices import pick_device
 from unprobe.linalg.moments import Design
 from unprobe.linalg.projection import Projection
@@ -101,6 +100,7 @@ def _gold_components(projection: Projection, X: np.ndarray, y: np.ndarray, class
     return (projection.removed(sums / counts.clamp(min=1)) * (counts > 0)).numpy()
 
 
+@one_thread_at_a_time()
 def fit_in_model(
     inputs: AmnesicInputs, erasures: list[Erasure], layers: list[int], scrub: bool = False
 ) -> dict[str, Any]:
@@ -118,10 +118,8 @@ def fit_in_model(
                 y = {split: bench.tags(erasure["erased"], split)[walk.words] for split, walk in walks.items()}
                 other = bench.tags(erasure["given"], "train")[walks["train"].words] if erasure["given"] else None
                 dev = (X["dev"], y["dev"]) if iterative else None
-                with warnings.catch_warnings(record=True) as caught:
-                    warnings.simplefilter("always", UnprobeWarning)
-                    fitted = METHODS[erasure["eraser"]].fit(X["train"], y["train"], other, dev)
-                said = [("ill-conditioned", str(w.message)) for w in caught if w.category is UnprobeWarning]
+                fitted = METHODS[erasure["eraser"]].fit(X["train"], y["train"], other, dev)
+                said = [("ill-conditioned", text) for text in cautions(fitted)]
                 projection, path = fitted.projection_, bench.path(folder, erasure, layer)
                 if projection.rank == projection.dim:
                     said.append(("collapse", f"Erasing {erasure['erased']} removes every direction."))
@@ -136,6 +134,7 @@ def fit_in_model(
     return {"folder": folder, "warnings": found}
 
 
+@one_thread_at_a_time()
 def score_conditions(
     inputs: AmnesicInputs,
     erasure: Erasure,
@@ -179,6 +178,7 @@ def score_conditions(
     }
 
 
+@one_thread_at_a_time()
 def probe_recovery(
     inputs: AmnesicInputs, erasure: Erasure, layers: list[int], tasks: list[str], sentences: int, folder: str
 ) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import torch
 from unprobe.encoding.batches import batch_tokens, by_length, model_inputs, stacked
 from unprobe.encoding.cache import open_whole, write_blocks
 from unprobe.encoding.models import ModelSource
-from unprobe.encoding.sites import Sites
+from unprobe.encoding.sites import Sites, one_thread_at_a_time
 from unprobe.encoding.windows import Window
 from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import pick_device
@@ -65,6 +65,7 @@ def _worker_sites(source: ModelSource, revision: str, device: str | None) -> Sit
     return Sites(source.model(pick_device(device)))
 
 
+@one_thread_at_a_time()
 def encode_on_worker(shard: Shard, source: ModelSource, revision: str, device: str | None) -> None:
     shard.encode(_worker_sites(source, revision, device))
 

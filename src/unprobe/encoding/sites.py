@@ -5,6 +5,7 @@ norm. These are transformers' own `hidden_states`.
 """
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -16,6 +17,14 @@ from unprobe.errors import UnprobeError
 from unprobe.linalg.projection import Projection
 
 Edit = Callable[[torch.Tensor], torch.Tensor]
+_WORKERS_MODEL = threading.Lock()
+
+
+@contextmanager
+def one_thread_at_a_time() -> Iterator[None]:
+    """A worker's threads share one model, and each would see the others' passes through its hooks."""
+    with _WORKERS_MODEL:
+        yield
 
 
 class _Reached(Exception):

@@ -1,11 +1,12 @@
 """What erasers share. An eraser itself only builds its `Projection`."""
 
+import warnings
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from unprobe.erasers.concepts import ConceptCoder
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.moments import Moments
 from unprobe.linalg.projection import Projection
 from unprobe.probes.inputs import VectorEstimator
@@ -13,6 +14,9 @@ from unprobe.probes.inputs import VectorEstimator
 
 class Eraser(OneToOneFeatureMixin, TransformerMixin, VectorEstimator):
     """A scikit-learn transformer whose fitted state is `projection_`."""
+
+    _cautions: tuple[str, ...] = ()
+    """What the last fit warned of."""
 
     def transform(self, X: Any) -> Any:
         """Erase. An array or a data frame gives an array; a tensor keeps its device, dtype and gradient."""
@@ -52,9 +56,12 @@ class ClosedFormEraser(Eraser):
             raise AttributeError(f"This {type(self).__name__} has no projection_ until it is fitted.")
         if not self._built:
             self._coders["y"].require_variation()
+            self._cautions = ()
             projection = self._build(self._moments)
             projection.labels = tuple(self._coders["y"].labels())
             self._built.append(projection)
+            for text in self._cautions:
+                warnings.warn(text, UnprobeWarning, stacklevel=2)
         return self._built[0]
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -36,6 +36,11 @@ METHODS = {
 }
 
 
+def cautions(fitted: Eraser) -> list[str]:
+    """Python's own record of warnings is shared between threads, so a study cannot rely on it."""
+    return list(fitted._cautions)
+
+
 def method_named(name: str) -> Method:
     if name not in METHODS:
         raise UnprobeError(f"Unknown eraser {name!r}. Choose from {', '.join(METHODS)}.")

@@ -1,13 +1,12 @@
 """SPLINCE."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import torch
 
 from unprobe.erasers.base import ClosedFormEraser
-from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import Moments, after_whitening, whitened
 from unprobe.linalg.projection import Projection
 
@@ -50,11 +49,9 @@ class SPLINCE(ClosedFormEraser):
                 "LEACE with given= erases only what one adds beyond the other."
             )
         if (degrees := math.degrees(math.asin(min(sine, 1.0)))) < ILL_CONDITIONED_DEGREES:
-            warnings.warn(
+            self._cautions = (
                 f"SPLINCE is ill-conditioned: the two concepts' subspaces are {degrees:.2g} degrees apart, "
                 f"so it stretches some directions {1 / sine:.0f} times.",
-                UnprobeWarning,
-                stacklevel=2,
             )
         right = after_whitening(torch.linalg.pinv(apart), colouring)
         return Projection(colouring @ erased, right, moments.mean, "splince")

@@ -1,6 +1,5 @@
 """The jobs that probe one layer's vectors, as they are and after erasure."""
 
-import warnings
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
@@ -10,10 +9,9 @@ import numpy as np
 import torch
 
 from unprobe.erasers.audit import attack
-from unprobe.erasers.methods import METHODS
+from unprobe.erasers.methods import METHODS, cautions
 from unprobe.erasers.random import random_removal
 from unprobe.erasers.splince import NoSolution
-from unprobe.errors import UnprobeWarning
 from unprobe.linalg.devices import pick_device
 from unprobe.linalg.moments import Design, Moments, whitened
 from unprobe.linalg.projection import Projection, coordinates
@@ -140,18 +138,15 @@ def erase_and_probe(
         y = {split: codes[order[split]] for split, codes in y.items()}
         other = None if other is None else other[order["train"]]
     recipe = {"solver": "adam", "guard": False, "outputs": _outputs(y)} if layer.paper else {"C": C[erased]}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UnprobeWarning)
-        try:
-            fitted = METHODS[eraser].fit(*layer.pair(y, "train"), other, layer.pair(y, "dev"), seed=seed, **recipe)
-        except NoSolution as refusal:
-            return {"rank": None, "warnings": [str(refusal)]}
+    try:
+        fitted = METHODS[eraser].fit(*layer.pair(y, "train"), other, layer.pair(y, "dev"), seed=seed, **recipe)
+    except NoSolution as refusal:
+        return {"rank": None, "warnings": [str(refusal)]}
     projection = fitted.projection_
     if shuffled and projection.rank == 0:
         return {"rank": 0, "warnings": [], "unchanged": True}
     probes, rest = layer.probe_all(C, projection, "rest")
-    result = {"rank": projection.rank, "rest": rest}
-    result["warnings"] = [str(warning.message) for warning in caught if warning.category is UnprobeWarning]
+    result = {"rank": projection.rank, "rest": rest, "warnings": cautions(fitted)}
     if METHODS[eraser].iterative:
         result |= {"history": fitted.history_, "stop_reason": fitted.stop_reason_}
         result["nominal"] = (len(fitted.history_) - 1) * _outputs(y)
