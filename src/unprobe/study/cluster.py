@@ -12,6 +12,8 @@ import torch
 from unprobe.errors import UnprobeError
 
 CONNECT_SECONDS = 20
+# Dask's own setting makes glibc return every block of rows to the system, and fault it in again for the next pass.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 @contextmanager
@@ -23,12 +25,15 @@ def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Execut
     if workers is not None and scheduler is not None:
         raise UnprobeError("Give --workers to start a cluster or --scheduler to join one, not both.")
     try:
+        import dask
         import distributed
     except ImportError as error:
         raise UnprobeError(
             "--workers and --scheduler need Dask, which comes with the cluster extra: pip install '.[cluster]'."
         ) from error
     with ExitStack() as closing:
+        before_spawning = "distributed.nanny.pre-spawn-environ"
+        closing.enter_context(dask.config.set({before_spawning: dask.config.get(before_spawning) | ALLOCATOR}))
         target = scheduler or closing.enter_context(_local_cluster(distributed, workers or 1))
         try:
             client = closing.enter_context(distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False))
