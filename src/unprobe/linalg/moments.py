@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from unprobe.linalg.rows import Matrix, device_of, read, rounding, spans
-from unprobe.linalg.subspaces import RANK_TOLERANCE, gram, orthonormalise
+from unprobe.linalg.subspaces import RANK_TOLERANCE, add_upper_gram, mirrored, orthonormalise
 
 RIDGE = 1e-10
 
@@ -57,12 +57,13 @@ class Moments:
             self._origin = read(X, slice(1024), torch.float64).mean(dim=0)
         self._rounding = max(self._rounding, rounding(X))
         self._continuous |= {name: design.continuous for name, design in designs.items()}
+        products = torch.zeros(2 * [X.shape[1] if covariance else 0], dtype=torch.float64, device=device)
         for rows in spans(len(X), 1024):
             block = read(X, rows, torch.float64, device) - self._origin.to(device)
             ones = torch.ones(len(block), 1, dtype=torch.float64)
             self._add("x", "1", block.sum(dim=0)[:, None])
             if covariance:
-                self._add("x", "x", gram(block))
+                add_upper_gram(products, block)
             else:
                 self._add("x", "squares", block.square().sum(dim=0)[:, None])
             for name, design in designs.items():
@@ -72,6 +73,8 @@ class Moments:
                     self._add(name, "squares", design.dense(rows).square().sum(dim=0)[:, None])
                 if given:
                     self._add(name, given, design.transposed_times(rows, designs[given].dense(rows)))
+        if covariance:
+            self._add("x", "x", mirrored(products))
         self.count += len(X)
 
     def _add(self, first: str, second: str, term: torch.Tensor) -> None:

@@ -27,13 +27,13 @@ def principal_angles(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return torch.linalg.svdvals(first.T @ second).clamp(max=1).acos().rad2deg()
 
 
-def gram(block: torch.Tensor) -> torch.Tensor:
-    """`block.T @ block`, computing only one side of the diagonal."""
-    width = block.shape[1]
-    product = block.new_empty(width, width)
-    step = max(128, width // 8)
-    for start in range(0, width, step):
-        strip = block[:, start : start + step].T @ block[:, start:]
-        product[start : start + step, start:] = strip
-        product[start:, start : start + step] = strip.T
-    return product
+def add_upper_gram(total: torch.Tensor, block: torch.Tensor) -> torch.Tensor:
+    """Add `block.T @ block` in place, on and above the diagonal only. `mirrored` completes it."""
+    step = max(96, len(total) // 8)
+    for start in range(0, len(total), step):
+        total[start : start + step, start:].addmm_(block[:, start : start + step].T, block[:, start:])
+    return total
+
+
+def mirrored(upper: torch.Tensor) -> torch.Tensor:
+    return upper.triu() + upper.triu(1).T

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, device_of, read, rounding, spans, working_dtype
-from unprobe.linalg.subspaces import gram
+from unprobe.linalg.subspaces import add_upper_gram, mirrored
 
 SAMPLE_ROWS = 4096
 VARIANCE_FLOOR = 1e-6
@@ -57,7 +57,8 @@ class Features:
         size = max(SAMPLE_ROWS, 4 * self.width)
         chosen = torch.randperm(self.count, generator=torch.Generator().manual_seed(0))[:size].sort().values
         sample = self.reduce(self.stored(chosen.numpy()))
-        covariance = (gram(sample) / len(sample)).cpu().double()
+        products = mirrored(add_upper_gram(sample.new_zeros(self.width, self.width), sample))
+        covariance = (products / len(sample)).cpu().double()
         # The floors keep the solver from magnifying rounding residue until it looks like signal.
         residue = (4 * rounding(self._source) * self.mean).square()
         residue = residue if self._basis is None else residue @ self._basis.square()
