@@ -66,7 +66,8 @@ def test_the_page_in_a_browser(folder, tmp_path, width):
     survey = """<script>onload = () => { document.body.innerText = [
       document.title, document.scripts.length, [...document.images].filter(image => image.naturalWidth).length,
       document.documentElement.scrollWidth <= innerWidth,
-      ["S\\\\NP", "PRP$", "<b>", "=A1"].every(tag => [...document.querySelectorAll("td")].some(c => c.textContent == tag)),
+      ["S\\\\NP", "PRP$", "<b>", "=A1"]
+        .every(tag => [...document.querySelectorAll("td")].some(c => c.textContent == tag)),
     ].join("|") }</script>"""
     (tmp_path / "page.html").write_text((folder / "report.html").read_text() + survey)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"

@@ -80,7 +80,7 @@ def fit_and_audit(
     if not 0 < test_share < 1:
         raise UnprobeError(f"--test-share must lie between 0 and 1, not {test_share}.")
     rows, labels = _labelled_rows(vectors, labels)
-    concepts = concepts or [name for name in labels if name != other]
+    concepts = concepts or [name for name in labels if name.lower() != (other or "").lower()]
     if not concepts:
         raise UnprobeError("The labels have no column to erase.")
     y = np.stack([_column(labels, name) for name in concepts], axis=1)
