@@ -129,14 +129,15 @@ class Sample(Objective):
 
     def __init__(self, whole: Objective, anchor: Point, rows: torch.Tensor, multiples: torch.Tensor) -> None:
         super().__init__(whole.features, whole.y[rows], whole.penalty)
-        self._rows, self._multiples = whole.features.stored(rows.numpy()), multiples.to(anchor.weights)
+        self._rows = [whole.features.stored(part.numpy()) for part in rows.split(BATCH_ROWS)]
+        self._multiples = multiples.to(anchor.weights)
         untilted = super().at(anchor.weights, refresh=True)
         self._anchor, self._offset = anchor.weights, anchor.value - untilted.value
         self._tilt = anchor.gradient - untilted.gradient
         self.preconditioner = untilted.preconditioner
 
     def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
-        return ((self._rows[rows], self.y[rows], self._multiples[rows]) for rows in spans(len(self.y), BATCH_ROWS))
+        return zip(self._rows, self.y.split(BATCH_ROWS), self._multiples.split(BATCH_ROWS), strict=True)
 
     def at(self, weights: torch.Tensor, refresh: bool = False) -> Point:
         found = super().at(weights)

@@ -129,6 +129,8 @@ class _Descent:
         while not self.stalled(self.values) and self.iterations < self.max_iter:
             if self.misses < MOST_MISSES and (sample := self.objective.sampled(point, generator)):
                 point = self.on_sample(sample, point)
+                # Its rows must go before the next sample's are read.
+                del sample
                 continue
             self.precondition = self.precondition or self.objective.at(point.weights, refresh=True).preconditioner
             if (following := self.step(self.objective, point)) is None:
