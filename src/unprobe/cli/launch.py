@@ -36,6 +36,9 @@ def _study(verb: str, options: dict[str, Any]) -> Study:
         source = options.get("source") or options.get("data")
         corpus = {"path": str(source)} if source else {"builtin": "paper" if verb == "paper" else "demo"}
         settings = {"corpus": corpus, "model": {}, "probing": verb != "amnesic"}
+        if not source:
+            # The demo is meant to be quick, and the paper has one random control.
+            settings["seeds"] = [0]
     settings["corpus"] |= given(options, *_READING)
     if options["model"] is not None:
         settings["model"] |= {"name": options["model"], "revision": None}
