@@ -47,6 +47,7 @@ def test_bad_options_stop_before_any_work(command, tiny, corpus_file, tmp_path, 
         ("study.toml", "layers = [", "not valid TOML"),
         ("study.toml", "format_version = 2", "Upgrade unprobe"),
         ("study.toml", "", "corpus.path"),
+        ("study.toml", "[corpus]\npath = ''", "corpus.path: String should have at least 1"),
     ],
 )
 def test_bad_files_are_named(command, tmp_path, name, content, message):

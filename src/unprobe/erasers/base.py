@@ -56,7 +56,6 @@ class ClosedFormEraser(Eraser):
             raise AttributeError(f"This {type(self).__name__} has no projection_ until it is fitted.")
         if not self._built:
             self._coders["y"].require_variation()
-            self._cautions = ()
             projection = self._build(self._moments)
             projection.labels = tuple(self._coders["y"].labels())
             self._built.append(projection)
@@ -89,4 +88,5 @@ class ClosedFormEraser(Eraser):
             self._moments = Moments()
         self._moments.update(X, designs, self._needs_covariance, "given" if "given" in designs else None)
         self._built: list[Projection] = []
+        self._cautions = ()
         return self

@@ -41,7 +41,7 @@ class _Section(BaseModel):
 
 
 class CorpusSpec(_Section):
-    path: str | None = None
+    path: Annotated[str, Field(min_length=1)] | None = None
     builtin: Literal["demo", "paper"] | None = None
     format: str | None = None
     encoding: str | None = None
