@@ -1,0 +1,91 @@
+"""What a release wrote must open in every later one. The fixtures are never regenerated: add a folder instead."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from unprobe import Encoder, Projection, UnprobeError, read_corpus, run_study
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "stored"))
+
+
+def encode(stored, **options):
+    encoder = Encoder(stored / "model", cache=stored / "cache")
+    return encoder.encode(read_corpus(stored / "corpus.jsonl"), [1], **options)
+
+
+def test_the_eraser_opens_and_erases(stored):
+    eraser = Projection.load(stored / "eraser.safetensors")
+    assert (eraser.method, eraser.labels, eraser.rank, eraser.dim) == ("leace", ("ADJ", "DET", "N", "V"), 3, 8)
+    tags = read_corpus(stored / "corpus.jsonl").labels("kind", "train")
+    X = np.load(next(stored.glob("cache/activations/*/layer-1.npy")))[: len(tags)]
+    before, after = (pd.DataFrame(vectors).groupby(tags).mean().std().max() for vectors in (X, eraser(X)))
+    assert after < 1e-4 * before
+
+
+def test_the_cache_is_found_and_not_encoded_again(stored, command):
+    found = encode(stored, progress=lambda *_: pytest.fail("It was encoded again."))
+    shutil.move(stored / "cache", stored / "moved")
+    assert "corpus" in command("cache", "--cache", stored / "moved").out
+    fresh = np.array(encode(stored)[1, "test"])
+    shutil.rmtree(stored / "cache")
+    shutil.move(stored / "moved", stored / "cache")
+    np.testing.assert_allclose(found[1, "test"], fresh, atol=1e-5)
+
+
+def test_the_run_folder_is_redrawn_whole(stored, command):
+    before = {path: pd.read_csv(path) for path in (stored / "run").rglob("*.csv")}
+    for path in before:
+        path.unlink()
+    assert command("report", stored / "run").status == 0
+    assert len(before) > 5 and "Does the model use it?" in (stored / "run" / "report.html").read_text()
+    for path, table in before.items():
+        pd.testing.assert_frame_equal(pd.read_csv(path)[table.columns], table)
+
+
+def test_the_study_file_repeats_the_run(stored):
+    before = pd.read_csv(stored / "run" / "results.csv")
+    after = run_study(stored / "run" / "study.toml", stored / "run", cache=stored / "cache")
+    np.testing.assert_allclose(after["accuracy"].to_numpy(float), before["accuracy"], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "verb"),
+    [
+        ("run/run.json", "report"),
+        ("run/results.json", "report"),
+        ("run/study.toml", "run"),
+        ("run/jobs/[0-9a-f]*.json", "run"),
+        ("cache/activations/*/manifest.json", "run"),
+    ],
+)
+def test_files_of_a_newer_version_are_refused_and_kept(stored, command, pattern, verb):
+    newer = {}
+    for path in stored.glob(pattern):
+        if path.suffix == ".json":
+            newer[path] = json.dumps(json.loads(path.read_text()) | {"format_version": 999})
+        else:
+            newer[path] = path.read_text().replace("format_version = 1", "format_version = 999")
+        path.write_text(newer[path])
+    rerun = [stored / "run" / "study.toml", "--cache", stored / "cache", "--out"] if verb == "run" else []
+    found = command(verb, *rerun, stored / "run")
+    assert found.status == 2 and "format version 999" in found.err
+    assert all(path.read_text() == text for path, text in newer.items())
+
+
+def test_an_eraser_of_a_newer_version_is_refused(stored):
+    path = stored / "eraser.safetensors"
+    with safe_open(path, "np") as file:
+        about = file.metadata() | {"unprobe_format": "999"}
+    save_file(load_file(path), stored / "newer.safetensors", about)
+    with pytest.raises(UnprobeError, match=r"format version 999.*Upgrade"):
+        Projection.load(stored / "newer.safetensors")
