@@ -44,7 +44,7 @@ def comparison(
     ratio = peer.seconds / ours.seconds
     return {
         **{"Work": work, "Against": against, "Ours (s)": f"{ours.seconds:.2f}", "Theirs (s)": f"{peer.seconds:.2f}"},
-        **{"Ratio": f"{ratio:.1f}x", "Target": f"{target:g}x, {'met' if ratio >= target else 'missed'}"},
+        **{"Ratio": f"{ratio:.3g}x", "Target": f"{target:g}x, {'met' if ratio >= target else 'missed'}"},
         "Agreement": check if agrees else f"DISAGREE: {check}",
     }
 

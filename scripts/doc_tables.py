@@ -1,0 +1,185 @@
+"""The tables of the docs, each a list of rows made from the committed results."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from unprobe.report.phrases import interval, layer_name, number
+
+RESULTS = Path(__file__).resolve().parents[1] / "results"
+OTHER = {"ccg": "sem", "sem": "ccg"}
+CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
+
+
+def rows(study, table, /, **where):
+    found = pd.read_csv(RESULTS / study / f"{table}.csv").convert_dtypes().to_dict("records")
+    return [row for row in found if all(row[column] == value for column, value in where.items())]
+
+
+def one(study, table, /, **where):
+    (row,) = rows(study, table, **where)
+    return row
+
+
+def table_two():
+    return pd.read_csv(RESULTS / "paper" / "table_2.csv", dtype=str, keep_default_na=False).to_dict("records")
+
+
+def paper_by_layer():
+    audits = rows("paper", "audits")
+    for erased in OTHER:
+        yield {"Layer": f"Directions removed for {erased}"} | {
+            str(row["layer"]): row["rank"] for row in audits if row["erased"] == erased
+        }
+
+
+def _vectors(title, describe=interval, **where):
+    found = {task: rows("gold", "results", layer=12, task=task, **where)[0] for task in OTHER}
+    scores = {f"{task} %": describe(row, "accuracy") for task, row in found.items()}
+    return {"Vectors": title, "Directions removed": found["ccg"]["directions_removed"], **scores}
+
+
+def _baseline(title, baseline, describe=interval):
+    scores = {
+        f"{task} %": describe(one("gold", "baselines", task=task, baseline=baseline), "accuracy") for task in OTHER
+    }
+    return {"Vectors": title, "Directions removed": "", **scores}
+
+
+def headline():
+    def plain(row, name):
+        return number(row[name])
+
+    yield _vectors("Original", plain, eraser="none")
+    for erased, other in OTHER.items():
+        where = {"erased": erased, "keep": "rest"}
+        yield _vectors(f"{erased} erased", plain, eraser="leace", **where)
+        yield _vectors(f"Only what {erased} adds beyond {other} erased", plain, eraser="conditional", **where)
+    yield _baseline("Majority class", "majority", plain)
+
+
+def last_layer():
+    yield _vectors("Original", eraser="none")
+    for erased, other in OTHER.items():
+        control = {"erased": erased, "matched": "leace"}
+        yield _vectors(f"**LEACE of {erased}**", eraser="leace", erased=erased, keep="rest")
+        yield _vectors("... only the part removed", eraser="leace", erased=erased, keep="removed")
+        yield _vectors("... random directions, seed 0", eraser="random", seed=0, **control)
+        yield _vectors("... shuffled labels", eraser="shuffled", **control)
+        yield _vectors(f"**LEACE of {erased} given {other}**", eraser="conditional", erased=erased, keep="rest")
+        yield _vectors(f"**INLP of {erased}**", eraser="inlp", erased=erased, keep="rest")
+        yield _vectors("... random directions, seed 0", eraser="random", seed=0, erased=erased, matched="inlp")
+    yield _baseline("Majority class", "majority")
+    yield _baseline("Most frequent tag of the word", "word")
+    yield _baseline("Most frequent tag given the other gold tag", "tag")
+
+
+def _shares(study, erased, layer):
+    whole, beyond = (one(study, "verdicts", layer=layer, erased=erased, eraser=e) for e in ("leace", "conditional"))
+    return {
+        "Original %": number(whole["original"]),
+        "After LEACE %": number(whole["accuracy"]),
+        "Share lost %": f"{interval(whole, 'share_lost')}, {whole['verdict']}",
+        "After conditional %": number(beyond["accuracy"]),
+        "Share lost, conditional %": f"{interval(beyond, 'share_lost')}, {beyond['verdict']}",
+    }
+
+
+def _layers(study):
+    return sorted({row["layer"] for row in rows(study, "verdicts")})
+
+
+def by_layer(erased):
+    return [{"Layer": layer, **_shares("gold", erased, layer)} for layer in _layers("gold")]
+
+
+def other_corpora():
+    for study in ("pmb-en", "silver"):
+        for erased, other in OTHER.items():
+            for layer in _layers(study):
+                about = {"Corpus": CORPORA[study], "Erased, probed": f"{erased}, {other}", "Layer": layer}
+                yield about | _shares(study, erased, layer)
+
+
+def label_overlap():
+    for study, corpus in CORPORA.items():
+        row, splits = (
+            one(study, "label_overlap"),
+            json.loads((RESULTS / study / "provenance.json").read_text())["splits"],
+        )
+        yield {
+            "Corpus": corpus,
+            "Train words": f"{splits['train']['words']:,}",
+            "Words a sentence": f"{splits['train']['words'] / splits['train']['sentences']:.1f}",
+            **{f"{row[end]}, bits": f"{row[f'{end}_entropy']:.2f}" for end in ("first", "second")},
+            "Shared, bits": f"{row['mutual_information']:.2f}",
+        }
+
+
+def what_remains():
+    for row in rows("gold", "audits", layer=12, eraser="leace"):
+        yield {
+            "LEACE of": row["erased"],
+            "Variance changed %": number(row["variance_changed"]),
+            "Majority %": number(row["majority"]),
+            "Linear probe %": number(row["linear_accuracy"]),
+            "Refitted on half of test %": number(row["refit_accuracy"]),
+            "Largest class AUC": number(row["largest_class_auc"], 2, 1),
+            "Nearest neighbours %": number(row["nonlinear_accuracy"]),
+        }
+
+
+def amnesic_gold():
+    found = rows("amnesic-gold", "amnesic")
+    for layer in dict.fromkeys(row["layer"] for row in found):
+        yield {"Layer": layer_name(layer)} | {
+            f"{row['erased']}, {row['task'].removeprefix('lm-')}": interval(row, "loss_beyond_random", 2, 1)
+            for row in found
+            if row["layer"] == layer
+        }
+
+
+def amnesic_sweep(study):
+    found = rows(study, "amnesic")
+    for row in found:
+        yield {
+            "Layer": layer_name(row["layer"]),
+            "Untouched %": number(row["original_accuracy"]),
+            "Erased %": number(row["accuracy"]),
+            "Added loss": interval(row, "added_loss", 2, 1),
+            "Random directions": interval(row, "random_added_loss", 2, 1),
+            "Gold tag restored": interval(row, "restored_added_loss", 2, 1),
+        }
+
+
+def _benchmarks():
+    return json.loads((RESULTS / "benchmarks.json").read_text())
+
+
+def benchmark(*names):
+    return [row for name in names for row in _benchmarks()[name]["rows"]]
+
+
+def hardware():
+    return [{"Measured on": text} for text in dict.fromkeys(found["hardware"] for found in _benchmarks().values())]
+
+
+TABLES = {
+    "headline": headline,
+    "table-2": table_two,
+    "paper-by-layer": paper_by_layer,
+    "last-layer": last_layer,
+    "ccg-by-layer": partial(by_layer, "ccg"),
+    "sem-by-layer": partial(by_layer, "sem"),
+    "other-corpora": other_corpora,
+    "label-overlap": label_overlap,
+    "what-remains": what_remains,
+    "amnesic-gold": amnesic_gold,
+    "amnesic-ewt": partial(amnesic_sweep, "amnesic-ewt"),
+    "amnesic-gpt2": partial(amnesic_sweep, "amnesic-gpt2"),
+    "hardware": hardware,
+    "speed": partial(benchmark, "probe", "inlp", "leace", "encoding", "study", "amnesic"),
+    **{name: partial(benchmark, name) for name in ("scale", "float16", "amnesic-memory")},
+}

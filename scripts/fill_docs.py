@@ -1,0 +1,24 @@
+"""Rewrite each table between `<!-- table: NAME -->` and `<!-- end -->` in the docs from the committed results."""
+
+import re
+from pathlib import Path
+
+from doc_tables import TABLES
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MARKED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def as_markdown(rows):
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *([row[column] for column in rows[0]] for row in rows)]
+    return "".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |\n" for line in lines)
+
+
+def filled(text):
+    return MARKED.sub(lambda found: found[1] + as_markdown(list(TABLES[found[2]]())) + found[3], text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")

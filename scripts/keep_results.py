@@ -1,0 +1,56 @@
+"""Copy the small tables and the figures of runs/NAME to results/NAME, leaving out whatever holds corpus text."""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from unprobe.report.exports import as_csv
+from unprobe.report.paper import is_paper_run, table_two
+from unprobe.report.run import Run
+
+ROOT = Path(__file__).resolve().parents[1]
+TABLES = (
+    "results",
+    "verdicts",
+    "baselines",
+    "selectivity",
+    "audits",
+    "label_overlap",
+    "warnings",
+    "amnesic",
+    "recovery",
+)
+FIGURES = {"gold": ("accuracy_by_layer", "inlp_path"), "amnesic-gold": ("amnesic", "recovery")}
+
+
+def keep(name: str) -> None:
+    source, target = ROOT / "runs" / name, ROOT / "results" / name
+    run = Run(source)
+    if run.record["status"] != "finished":
+        raise SystemExit(f"runs/{name} has failed jobs.")
+    tables = {table: run.tables[table] for table in TABLES if table in run.tables}
+    if "warnings" in tables:
+        # These quote words of the corpus.
+        tables["warnings"] = tables["warnings"].query("kind != 'tokenizer'")
+    if is_paper_run(run):
+        shown = table_two(run)
+        tables["table_2"] = pd.DataFrame(shown.rows, columns=shown.header)
+    for table, rows in tables.items():
+        if len(rows):
+            (target / f"{table}.csv").write_text(as_csv(rows), encoding="utf-8")
+    for figure in FIGURES.get(name, ()):
+        shutil.copyfile(source / "figures" / f"{figure}.png", target / f"{figure}.png")
+    record = {key: run.record[key] for key in ("corpus_hash", "model_revision", "packages")}
+    record["splits"] = run.record["corpus"]["splits"]
+    record["spec"] = {key: value for key, value in run.spec.items() if key != "corpus"}
+    (target / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", help="folders of results/")
+    for chosen in parser.parse_args().names:
+        keep(chosen)

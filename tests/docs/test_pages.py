@@ -1,0 +1,95 @@
+import json
+import re
+import shlex
+import tomllib
+
+import pytest
+import typer
+from doc_tables import RESULTS, TABLES
+from fill_docs import MARKED, PAGES, filled
+
+import unprobe
+from unprobe.cli.main import app
+from unprobe.corpus import demo_corpus
+from unprobe.study.spec import AmnesicSpec, CorpusSpec, ModelSpec, Study, load_study, parse_study
+
+TEXT = {page.name: page.read_text(encoding="utf-8") for page in PAGES}
+VERBS = typer.main.get_command(app).commands
+
+
+def examples(language):
+    """The code blocks of each page that has any, but for those marked as needing a cluster."""
+    pattern = rf"(?<!<!-- needs a cluster -->\n)^```{language}\n(.*?)^```"
+    return {name: found for name, text in TEXT.items() if (found := re.findall(pattern, text, re.M | re.S))}
+
+
+@pytest.mark.parametrize("page", [name for name, text in TEXT.items() if MARKED.search(text)])
+def test_tables_are_those_of_the_committed_results(page):
+    assert TEXT[page] == filled(TEXT[page]), "Run `make docs`."
+
+
+def test_every_table_stands_once():
+    assert sorted(found[2] for text in TEXT.values() for found in MARKED.finditer(text)) == sorted(TABLES)
+
+
+@pytest.mark.parametrize("study", sorted(RESULTS.glob("*/study.toml")), ids=lambda path: path.parent.name)
+def test_committed_studies_are_the_ones_that_were_run(study):
+    def agree(asked, ran):
+        return all(agree(value, ran[key]) for key, value in asked.items()) if isinstance(asked, dict) else asked == ran
+
+    asked = load_study(study).model_dump(exclude_none=True, exclude={"corpus"})
+    assert agree(asked, json.loads(study.with_name("provenance.json").read_text())["spec"])
+
+
+@pytest.mark.parametrize("page", examples("python"))
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    """With the real models. A few demo sentences stand in for the paper's corpus."""
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "data" / "paper-gold").mkdir(parents=True)
+    demo = demo_corpus()
+    for split, count in (("train", 40), ("dev", 10), ("test", 10)):
+        tags = zip(demo.labels("sem", split), demo.labels("ccg", split), strict=True)
+        blocks = ["".join("\t".join([w, *next(tags)]) + "\n" for w in words) for words in demo.sentences(split)[:count]]
+        (folder / f"{split}.tsv").write_text("word\tsem\tccg\n" + "\n".join(blocks))
+    names = {}
+    for example in examples("python")[page]:
+        exec(compile(example, page, "exec"), names)
+
+
+@pytest.mark.parametrize("page", examples("toml"))
+def test_study_examples_are_valid(page):
+    for example in examples("toml")[page]:
+        assert parse_study(tomllib.loads(example)).corpus.path
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        line
+        for blocks in examples("sh").values()
+        for line in "".join(blocks).splitlines()
+        if line.startswith("unprobe ")
+    ],
+)
+def test_commands_use_real_verbs_and_options(line):
+    _, verb, *arguments = shlex.split(line, comments=True)
+    assert VERBS[verb].make_context(verb, arguments).params
+
+
+def test_every_public_name_key_and_option_is_documented():
+    manual = "\n".join(TEXT.values())
+    keys = [key for section in (Study, CorpusSpec, ModelSpec, AmnesicSpec) for key in section.model_fields]
+    flags = [flag for verb in VERBS.values() for option in verb.params for flag in option.opts if flag[0] == "-"]
+    assert [name for name in unprobe.__all__ if f"`{name}" not in TEXT["api.md"]] == []
+    assert [key for key in keys if not re.search(rf"[`\[]{key}[`\]]", TEXT["studies.md"])] == []
+    assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", TEXT[page.name]):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
