@@ -108,6 +108,8 @@ class ModelSource:
             cause = " ".join(str(error).split())[:300]
             if "trust_remote_code" in str(error):
                 cause = "it needs its own Python code to be run. If you trust that code, pass --trust-remote-code."
+            elif "couldn't connect" in cause:
+                cause = "it is not a local folder, and the hub did not supply it. Check its name and the connection."
             raise UnprobeError(f"Cannot load the model {self.name!r}: {cause}") from error
         finally:
             logs.set_verbosity(verbosity)

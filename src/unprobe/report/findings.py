@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unprobe.amnesic.jobs import EVERY_LAYER
+from unprobe.corpus.wording import count
 from unprobe.report.phrases import interval, layer_list, number, percent
 from unprobe.report.run import Run
 from unprobe.study.plan import describe
@@ -59,9 +60,9 @@ def _by_layer(rows: list[dict[str, Any]]) -> str:
 
 def _cost(row: dict[str, Any]) -> str:
     text = (
-        f"At layer {row['layer']}, {row['erasure']} removes {row['directions_removed']} directions and leaves "
-        f"{row['task']} at {interval(row, 'accuracy', unit='%')}, against {percent(row['random'])} after as many "
-        f"random directions and {percent(row['majority'])} for the majority class."
+        f"At layer {row['layer']}, {row['erasure']} removes {count(row['directions_removed'], 'direction')} "
+        f"and leaves {row['task']} at {interval(row, 'accuracy', unit='%')}, against {percent(row['random'])} "
+        f"after as many random directions and {percent(row['majority'])} for the majority class."
     )
     return text + (
         f" The share lost is {interval(row, 'share_lost', unit='%')}." if row["share_lost"] is not None else ""
@@ -100,7 +101,7 @@ def _inlp(run: Run) -> Iterator[Finding]:
             last["stop_reason"],
             f"INLP stopped after {last['rank']} of {width} directions, with {erased} still readable.",
         )
-        evidence = f"That is at layer {run.focus}, after {last['round']} rounds."
+        evidence = f"That is at layer {run.focus}, after {count(last['round'], 'round')}."
         for row in run.records("verdicts", layer=run.focus, eraser="inlp", erased=erased):
             evidence += f" It leaves {row['task']} at {interval(row, 'accuracy', unit='%')}"
             evidence += f"; as many random directions leave {percent(row['random'])}."
