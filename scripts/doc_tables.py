@@ -10,6 +10,7 @@ from unprobe.report.phrases import interval, layer_name, number
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
+SPEED = ("probe", "inlp", "leace", "encoding", "study", "amnesic")
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
 
 
@@ -163,7 +164,7 @@ def benchmark(*names):
 
 
 def hardware():
-    return [{"Measured on": text} for text in dict.fromkeys(found["hardware"] for found in _benchmarks().values())]
+    return [{"Timed on": text} for text in dict.fromkeys(_benchmarks()[name]["hardware"] for name in (*SPEED, "scale"))]
 
 
 TABLES = {
@@ -180,6 +181,6 @@ TABLES = {
     "amnesic-ewt": partial(amnesic_sweep, "amnesic-ewt"),
     "amnesic-gpt2": partial(amnesic_sweep, "amnesic-gpt2"),
     "hardware": hardware,
-    "speed": partial(benchmark, "probe", "inlp", "leace", "encoding", "study", "amnesic"),
+    "speed": partial(benchmark, *SPEED),
     **{name: partial(benchmark, name) for name in ("scale", "float16", "amnesic-memory")},
 }
