@@ -66,14 +66,14 @@ def scale(*_):
 
 def _sweep(data, sentences):
     corpus, model = read_corpus(data), LanguageModel(ModelSource(MODEL), torch.device("cpu"))
-    passages, _ = model.passages(corpus.model_words("test"), range(sentences))
+    passages, _ = model.passages(corpus.model_words("train"), range(sentences))
     removal = RandomProjection(rank=16).fit(np.zeros((2, WIDTH))).projection_
-    tags = np.unique(corpus.labels("sem", "test"), return_inverse=True)[1]
+    tags = np.unique(corpus.labels("sem", "train"), return_inverse=True)[1]
     return int(sweep(model, passages, tags, "unmasked", [Condition({12: removal})])[0][0, :, 0].sum())
 
 
 def amnesic_memory(data):
-    for sentences in (250, 1000):
+    for sentences in (1000, 2000, 3900):
         pieces, memory = _in_fresh_process(_sweep, data, sentences)
         yield {"Sentences": f"{sentences:,}", "Pieces scored": f"{pieces:,}", "Memory (GB)": f"{memory:.2f}"}
 
