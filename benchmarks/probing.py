@@ -40,11 +40,15 @@ def probe(corpus, activations, repeats):
             yield _probe(_data(corpus, activations, layer, task), f"Probe, {task}, layer {layer}", repeats)
 
 
+def _majority(y, y_dev):
+    tags, counts = np.unique(y, return_counts=True)
+    return np.mean(y_dev == tags[counts.argmax()])
+
+
 def _textbook_inlp(train, dev):
     """The rank removed, and the dev accuracy of each round."""
     (X, y), (X_dev, y_dev) = train, dev
-    tags, counts = np.unique(y, return_counts=True)
-    majority, identity = np.mean(y_dev == tags[counts.argmax()]), np.eye(X.shape[1])
+    majority, identity = _majority(y, y_dev), np.eye(X.shape[1])
     projection, row_spaces, path = identity, 0 * identity, []
     while True:
         single = projection.astype(X.dtype)
@@ -62,9 +66,16 @@ def _inlp(data, name, repeats):
         lambda: INLP().fit(*data["train"], dev=data["dev"]), lambda: _textbook_inlp(data["train"], data["dev"]), repeats
     )
     history, (rank, path) = ours.answer.history_, peer.answer
-    check = f"{len(history) - 1} rounds and rank {history[-1]['rank']}, against {len(path) - 1} and {rank}"
-    agrees = ours.answer.stop_reason_ == "majority" and abs(len(history) - len(path)) <= 1
-    return comparison(name, "textbook INLP", ours, peer, 15, check, agrees)
+    # The paths differ with the solver, so the peer's classifier and stopping rule judge where ours ends.
+    (X, y), (X_dev, y_dev), erase = data["train"], data["dev"], ours.answer.transform
+    left = _peer().fit(erase(X), y).score(erase(X_dev), y_dev) - _majority(y, y_dev)
+    check = (
+        f"majority {100 * left:+.2f} by their probe; "
+        f"{len(history) - 1} rounds and rank {history[-1]['rank']}, against {len(path) - 1} and {rank}"
+    )
+    row = comparison(name, "textbook INLP", ours, peer, 15, check, left <= 0.01)
+    row["Ratio"] += f"; {peer.seconds / len(path) / (ours.seconds / len(history)):.3g}x for each probe"
+    return row
 
 
 def inlp(corpus, activations, repeats):
