@@ -55,7 +55,8 @@ def hardware() -> str:
         names = [line.partition(":")[2].strip() for line in info.read_text().splitlines() if "model name" in line]
         processor = names[0] if names else processor
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "scikit-learn"))
-    return f"{os.cpu_count()} cores ({processor}), {torch.get_num_threads()} threads, {packages}"
+    instructions = torch.backends.cpu.get_cpu_capability()
+    return f"{os.cpu_count()} cores ({processor}, {instructions}), {torch.get_num_threads()} threads, {packages}"
 
 
 def record(name: str, rows: list[dict[str, Any]]) -> None:

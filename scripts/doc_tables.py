@@ -11,7 +11,7 @@ from unprobe.report.phrases import interval, layer_name, number
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
 SPEED = ("probe", "inlp", "leace", "encoding", "study", "amnesic")
-CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0"}
+CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
 
 
 def rows(study, table, /, **where):
@@ -97,7 +97,7 @@ def by_layer(erased):
 
 
 def other_corpora():
-    for study in list(CORPORA)[1:]:
+    for study in ("pmb-en", "silver"):
         for erased, other in OTHER.items():
             for layer in _layers(study):
                 about = {"Corpus": CORPORA[study], "Erased, probed": f"{erased}, {other}", "Layer": layer}
@@ -164,7 +164,9 @@ def benchmark(*names):
 
 
 def hardware():
-    return [{"Timed on": text} for text in dict.fromkeys(_benchmarks()[name]["hardware"] for name in (*SPEED, "scale"))]
+    machines = {name: _benchmarks()[name]["hardware"] for name in (*SPEED, "scale")}
+    for machine in dict.fromkeys(machines.values()):
+        yield {"Benchmarks": ", ".join(name for name in machines if machines[name] == machine), "Timed on": machine}
 
 
 TABLES = {
