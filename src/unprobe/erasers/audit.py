@@ -97,7 +97,7 @@ def attack(
 
 
 def _variance_changed(projection: Projection, X: Matrix) -> float:
-    mean = torch.stack([read(X, rows, torch.float64).sum(dim=0) for rows in spans(len(X))]).sum(dim=0) / len(X)
+    mean = sum(read(X, rows, torch.float64).sum(dim=0) for rows in spans(len(X))) / len(X)
     change = variance = 0.0
     for rows in spans(len(X)):
         block = read(X, rows, torch.float64)

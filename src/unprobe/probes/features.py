@@ -24,8 +24,10 @@ class Features:
         self.dtype, self.device = working_dtype(X), device or device_of(X)
         self._source = X
         self._basis = None if basis is None else basis.to(self.dtype).to(self.device)
-        sums = (read(X, rows, self.dtype, self.device).sum(0).cpu().double() for rows in spans(self.count, 512))
-        self.mean = (torch.stack(list(sums)).sum(0) / self.count).to(self.dtype).to(self.device)
+        total = torch.zeros(X.shape[1], dtype=torch.float64)
+        for rows in spans(self.count, 512):
+            total += read(X, rows, self.dtype, self.device).sum(0).cpu()
+        self.mean = (total / self.count).to(self.dtype).to(self.device)
         self._resident: torch.Tensor | None = None
         if self.count * self.width * self.dtype.itemsize <= RESIDENT_BYTES:
             resident = self.mean.new_empty(self.count, self.width)

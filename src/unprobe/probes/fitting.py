@@ -31,17 +31,20 @@ class Fit:
             yield torch.addmm(self.intercepts, block, self.slopes.T)
 
     def predict(self, X: Matrix) -> np.ndarray:
-        return torch.cat([block.argmax(dim=1) for block in self.scores(X)]).cpu().numpy()
+        predictions = np.empty(len(X), np.int64)
+        for rows, block in zip(spans(len(X)), self.scores(X), strict=True):
+            predictions[rows] = block.argmax(dim=1).cpu().numpy()
+        return predictions
 
     def judge(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's prediction and cross-entropy. The latter is NaN for a class that the probe has no output for."""
-        predictions, losses = [], []
+        predictions, losses = np.empty(len(X), np.int64), np.empty(len(X))
         known = (y >= 0) & (y < len(self.slopes))
         for rows, block in zip(spans(len(X)), self.scores(X), strict=True):
             gold = torch.from_numpy(np.where(known[rows], y[rows], 0)).to(block.device)
-            predictions.append(block.argmax(dim=1))
-            losses.append(torch.nn.functional.cross_entropy(block, gold, reduction="none"))
-        return torch.cat(predictions).cpu().numpy(), np.where(known, torch.cat(losses).cpu().double().numpy(), np.nan)
+            predictions[rows] = block.argmax(dim=1).cpu().numpy()
+            losses[rows] = torch.nn.functional.cross_entropy(block, gold, reduction="none").cpu().numpy()
+        return predictions, np.where(known, losses, np.nan)
 
 
 def check_settings(solver: str, C: float) -> None:

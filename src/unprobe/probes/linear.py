@@ -85,7 +85,11 @@ class LinearProbe(ClassifierMixin, VectorEstimator):
 
     def _in_blocks(self, X: Any, finish: Any) -> np.ndarray:
         X = self._vectors(X, reset=False)
-        return np.concatenate([finish(self._scores(X[rows])) for rows in spans(len(X))])
+        first = finish(self._scores(X[:1]))
+        results = np.empty((len(X), *first.shape[1:]), first.dtype)
+        for rows in spans(len(X)):
+            results[rows] = finish(self._scores(X[rows]))
+        return results
 
     def decision_function(self, X: Any) -> np.ndarray:
         return self._in_blocks(X, lambda scores: scores[:, 1] if scores.shape[1] == 2 else scores)

@@ -82,19 +82,20 @@ class Objective:
         slopes, intercepts = self.features.expand(weights[:, :-1]).contiguous(), weights[:, -1].contiguous()
         pull, moment = slopes.new_zeros(2, *slopes.shape[::-1])
         excess, mass = intercepts.new_zeros(2, len(intercepts))
-        losses = []
-        for block, y, multiples in self.blocks():
+        # A small tensor kept from each block would fragment the heap, and memory would grow with the rows.
+        losses = slopes.new_empty(len(self.y))
+        for (block, y, multiples), kept in zip(self.blocks(), losses.split(BATCH_ROWS), strict=True):
             loss, residuals = residuals_of(block, y, slopes, intercepts)
             if multiples is not None:
                 loss, residuals = loss.mul_(multiples), residuals.mul_(multiples)
-            losses.append(loss[:, 0])
+            kept.copy_(loss[:, 0])
             pull.addmm_(block.T, residuals)
             excess += residuals.sum(0)
             if refresh:
                 # |p - y| is close to the curvature p(1 - p), but does not vanish on rows that are badly wrong.
                 moment.addmm_(block.T, residuals.abs_())
                 mass += residuals.sum(0)
-        by_row = torch.cat(losses).cpu()
+        by_row = losses.cpu()
         value = by_row.sum(dtype=torch.float64).item() + self.penalty / 2 * weights[:, :-1].square().sum().item()
         preconditioner = None
         if refresh:
