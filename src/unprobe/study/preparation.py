@@ -65,8 +65,8 @@ def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Pre
         model.revision = encoder.revision
     source = ModelSource(model.name, model.revision, model.dtype, machine.trust_remote_code)
     depth = encoder.depth
-    few = sorted({0, depth // 2, depth}) if corpus.synthetic else None
-    study.layers = _checked_layers(study.layers or few, depth)
+    ends = [0, depth] if corpus.synthetic else None
+    study.layers = _checked_layers(study.layers or ends, depth)
     if study.amnesic:
         _prepare_amnesic(study.amnesic, corpus, source, depth)
     return Prepared(study, corpus, encoder, source, machine, tasks, study.layers)
