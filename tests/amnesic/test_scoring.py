@@ -65,7 +65,9 @@ def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
     assert set(rows["task"]) == {"kind", "place", *modes}
     rows = rows[rows["task"] == min(modes)]
     assert rows.groupby("eraser").size().to_dict() == {"none": 5, "leace": 5, "restored": 5, "random": 10}
-    assert (rows["kl"] > 0).tolist() == (rows["eraser"] != "none").tolist()
+    # Where the tag is an exact linear function of the states, restoring it undoes the whole erasure.
+    unrestored = rows[rows["eraser"] != "restored"]
+    assert (unrestored["kl"] > 0).tolist() == (unrestored["eraser"] != "none").tolist() and (rows["kl"] >= 0).all()
     divergence = rows.groupby("eraser")["kl"].mean()
     assert divergence["restored"] < divergence["leace"]
     page = (tmp_path / "report.html").read_text()

@@ -56,7 +56,8 @@ def _token_scores(
         logs = logits[rows].float().log_softmax(dim=1)
         loss = -logs.gather(1, targets[rows, None])[:, 0]
         right = (-loss >= logs.amax(dim=1)).float()
-        divergence = -logs.sub_(untouched[0][rows]).mul_(untouched[1][rows]).sum(dim=1)
+        # Rounding can take a divergence of zero just below it.
+        divergence = logs.sub_(untouched[0][rows]).mul_(untouched[1][rows]).sum(dim=1).neg().clamp(min=0)
         blocks.append(torch.stack([torch.ones_like(loss), right, loss, divergence], dim=1))
     scores = torch.cat(blocks).cpu().double().numpy()
     if not np.isfinite(scores).all():
