@@ -97,7 +97,7 @@ def by_layer(erased):
 
 
 def other_corpora():
-    for study in ("pmb-en", "silver"):
+    for study in list(CORPORA)[1:]:
         for erased, other in OTHER.items():
             for layer in _layers(study):
                 about = {"Corpus": CORPORA[study], "Erased, probed": f"{erased}, {other}", "Layer": layer}
