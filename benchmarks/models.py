@@ -9,7 +9,7 @@ import transformers
 from timing import comparison, side_by_side, timed
 
 from unprobe import Encoder, RandomProjection, run_study
-from unprobe.amnesic.language_model import LanguageModel
+from unprobe.amnesic.language_model import LanguageModel, Reader
 from unprobe.amnesic.scoring import Condition, sweep
 from unprobe.encoding.models import ModelSource
 from unprobe.study.cluster import open_executor
@@ -75,10 +75,10 @@ def _amnesic(model, passages, tags, mode, repeats):
 
 
 def amnesic(corpus, activations, repeats):
-    model = LanguageModel(ModelSource(MODEL), torch.device("cpu"))
+    model = LanguageModel(Reader(ModelSource.of(MODEL)), torch.device("cpu"))
     tags = np.unique(corpus.labels("sem", "test"), return_inverse=True)[1]
     for mode, sentences in (("unmasked", 40), ("masked", 8)):
-        yield _amnesic(model, model.passages(corpus.model_words("test"), range(sentences))[0], tags, mode, repeats)
+        yield _amnesic(model, model.passages(corpus.model_words("test"), range(sentences)), tags, mode, repeats)
 
 
 def study(corpus, data, out=None):

@@ -12,7 +12,7 @@ from models import MODEL
 from timing import timed
 
 from unprobe import LEACE, Encoder, LinearProbe, RandomProjection, read_corpus
-from unprobe.amnesic.language_model import LanguageModel
+from unprobe.amnesic.language_model import LanguageModel, Reader
 from unprobe.amnesic.scoring import Condition, sweep
 from unprobe.encoding.cache import write_blocks
 from unprobe.encoding.models import ModelSource
@@ -65,8 +65,8 @@ def scale(*_):
 
 
 def _sweep(data, sentences):
-    corpus, model = read_corpus(data), LanguageModel(ModelSource(MODEL), torch.device("cpu"))
-    passages, _ = model.passages(corpus.model_words("train"), range(sentences))
+    corpus, model = read_corpus(data), LanguageModel(Reader(ModelSource.of(MODEL)), torch.device("cpu"))
+    passages = model.passages(corpus.model_words("train"), range(sentences))
     removal = RandomProjection(rank=16).fit(np.zeros((2, WIDTH))).projection_
     tags = np.unique(corpus.labels("sem", "train"), return_inverse=True)[1]
     return int(sweep(model, passages, tags, "unmasked", [Condition({12: removal})])[0][0, :, 0].sum())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unprobe import Encoder, read_corpus, run_study
+from unprobe.encoding.cache import write_sealed
 
 TAGS = np.array(["S\\NP", "PRP$", "<b>", "=A1", "$x_1$", "</td><script>document.title='run'</script>"])
 
@@ -21,6 +22,6 @@ def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
     X[:, 4 - shared : 8 - shared] += 2 * generator.normal(size=(6, 4))[second.ravel()]
     X = X @ np.linalg.qr(generator.normal(size=(48, 48)))[0]
     Encoder(model, cache=folder / "cache").encode(corpus, [1])
-    np.save(next(folder.rglob("layer-1.npy")), alter(X, slice(4400, None)).astype(np.float32))
+    write_sealed(next(folder.rglob("layer-1.npy")), X.shape, np.float32, [alter(X, slice(4400, None))])
     study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], **settings}
     return run_study(study, folder / "run", corpus=corpus, cache=folder / "cache")

@@ -31,12 +31,22 @@ def save_tiny_model(name, folder, seed=0):
     config, loader, extra = ARCHITECTURES[name]
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        loader.from_config(config(**SHAPE, **extra)).save_pretrained(folder)
+        model = loader.from_config(config(**SHAPE, **extra))
+    return save_with_tokenizer(model, folder, framed=loader is not t.AutoModelForCausalLM)
+
+
+def save_with_tokenizer(model, folder, framed=True, **tokenizer_settings):
+    """With `framed`, the tokenizer puts [CLS] and [SEP] round each text, as an encoder's does."""
+    model.save_pretrained(folder)
+    tiny_tokenizer(framed, **tokenizer_settings).save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_tokenizer(framed=True, **tokenizer_settings):
     pieces = Tokenizer(models.WordPiece(VOCABULARY, unk_token="[UNK]", max_input_chars_per_word=5000))
     pieces.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     named = {"unk_token": "[UNK]", "bos_token": "[CLS]", "eos_token": "[SEP]"}
-    if loader is not t.AutoModelForCausalLM:
+    if framed:
         pieces.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
         named |= {"pad_token": "[PAD]", "mask_token": "[MASK]"}
-    t.PreTrainedTokenizerFast(tokenizer_object=pieces, **named).save_pretrained(folder)
-    return str(folder)
+    return t.PreTrainedTokenizerFast(tokenizer_object=pieces, **named, **tokenizer_settings)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unprobe.corpus import Corpus, read_corpus
     from unprobe.encoding.encoder import Encoder
-    from unprobe.encoding.sites import intervene
+    from unprobe.encoding.intervention import intervene
     from unprobe.erasers.audit import audit
     from unprobe.erasers.inlp import INLP
     from unprobe.erasers.leace import LEACE
@@ -32,7 +32,7 @@ _HOMES = {
     "UnprobeError": "errors",
     "UnprobeWarning": "errors",
     "audit": "erasers.audit",
-    "intervene": "encoding.sites",
+    "intervene": "encoding.intervention",
     "read_corpus": "corpus",
     "run_study": "report.publish",
 }

@@ -7,3 +7,7 @@ class UnprobeError(ValueError):
 
 class UnprobeWarning(UserWarning):
     """A result was produced, but it needs care."""
+
+
+class NoteWarning(UnprobeWarning):
+    """A warning that is also kept among the notes of its result."""

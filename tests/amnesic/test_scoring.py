@@ -7,7 +7,7 @@ import torch
 from samples import largest_offset, tagged_sentences
 
 from unprobe import Projection, RandomProjection, read_corpus
-from unprobe.amnesic.language_model import LanguageModel
+from unprobe.amnesic.language_model import LanguageModel, Reader
 from unprobe.amnesic.scoring import MASK_STRIDE, Condition, sweep
 from unprobe.encoding.models import ModelSource
 
@@ -43,8 +43,8 @@ def piece_by_piece(model, passage, mode, projections):
     + [(name, "next") for name in ("gpt2", "llama", "gpt_neox")],
 )
 def test_the_sweep_equals_plain_forward_passes(tiny, name, mode):
-    model = LanguageModel(ModelSource(tiny(name)), torch.device("cpu"))
-    passages, _ = model.passages(SENTENCES, range(4))
+    model = LanguageModel(Reader(ModelSource.of(tiny(name))), torch.device("cpu"))
+    passages = model.passages(SENTENCES, range(4))
     removal = RandomProjection(rank=12).fit(np.ones((2, 48))).projection_
     edits = [{0: removal}, {2: removal}, {3: removal}, {1: removal, 3: removal}]
     tags = np.arange(sum(map(len, SENTENCES))) % 3
@@ -79,13 +79,14 @@ def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
     assert (recovery[recovery["layer"].isna()].eval("accuracy - majority") > 0.1).all()
 
     # With every scrubbing eraser in place, no layer's class means differ: each was fitted on scrubbed states.
-    results = [json.loads(path.read_text())["result"] for path in (tmp_path / "jobs").glob("[0-9a-f]*.json")]
-    model, corpus = LanguageModel(ModelSource(tiny(name)), torch.device("cpu")), read_corpus(corpus_file)
-    passages, _ = model.passages(corpus.sentences("train"), range(len(corpus.sentences("train"))))
+    jobs = [json.loads(path.read_text()) for path in (tmp_path / "jobs").glob("[0-9a-f]*.json")]
+    model, corpus = LanguageModel(Reader(ModelSource.of(tiny(name))), torch.device("cpu")), read_corpus(corpus_file)
+    passages = model.passages(corpus.sentences("train"), range(len(corpus.sentences("train"))))
     y = corpus.labels("kind", "train")[np.concatenate([p.word[p.word >= 0] for p in passages])]
     offsets = []
-    for folder in (result["folder"] for result in results if "folder" in result):
-        erasers = dict(enumerate(map(Projection.load, sorted((tmp_path / "jobs" / folder).glob("*.safetensors")))))
+    for files in (job["files"] for job in jobs if job["files"]):
+        paths = [tmp_path / "jobs" / name for name in files if name.endswith(".safetensors")]
+        erasers = dict(enumerate(map(Projection.load, paths)))
         top = [plain_pass(model, p.ids, p.word, erasers).hidden_states[3][0, p.word >= 0] for p in passages]
         offsets.append(largest_offset(torch.cat(top), y))
     assert min(offsets) < 1e-4 and max(offsets) > 0.1

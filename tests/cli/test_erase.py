@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from samples import clusters, largest_offset
+from sklearn.linear_model import LogisticRegression
 
+from unprobe import UnprobeWarning
 from unprobe.study.vectors import read_vectors
 
 X, Y = clusters(rows=200, width=6, classes=3)
@@ -68,3 +71,49 @@ def test_bad_vectors_are_named(command, files, name, content, message):
         np.save(files / name, content)
     found = command("erase", files / name, "--labels", files / "labels.csv", "--out", files / "out")
     assert found.status == 2 and message in found.err and not (files / "out").exists()
+
+
+def erase(command, files, labels, vectors="v.npy"):
+    pd.DataFrame(labels).to_csv(files / "mine.csv", index=False)
+    return command("erase", files / vectors, "--labels", files / "mine.csv", "--out", files / "out")
+
+
+def test_accuracy_before_is_printed_beside_the_refitted_accuracy_after(command, files):
+    found = erase(command, files, {"group": Y})
+    record = json.loads((files / "out/audit.json").read_text())
+    test, audit = record["held_out"], record["concepts"]["group"]
+    train = np.setdiff1d(np.arange(200), test)
+    before = LogisticRegression(C=0.1).fit(X[train], Y[train]).score(X[test], Y[test])
+    assert re.search(rf"before erasure +{before:.1%}\n.*refitted after +{audit['refit_accuracy']:.1%}", found.out)
+    assert before > 0.8 and not found.err
+
+
+@pytest.mark.parametrize(
+    ("labels", "status", "message"),
+    [
+        ({"sex": np.where(Y == 0, ["f", "F"] * 100, ["m", "M"] * 100)}, 0, "different classes (F / f, M / m)"),
+        ({"age": 20 + np.arange(200) % 25}, 2, "every vector the same: age has 25 classes, in 6 dimensions"),
+        ({"group": np.sort(Y)}, 0, "same order as the vectors"),
+    ],
+)
+def test_labels_that_are_not_what_was_meant_are_named(command, files, labels, status, message):
+    found = erase(command, files, labels)
+    assert found.status == status and message in found.err and (files / "out").exists() == (status == 0)
+
+
+def test_a_quantity_taken_as_classes_is_named_even_with_room_to_spare(command, files):
+    np.save(files / "wide.npy", clusters(rows=200, width=60)[0])
+    assert "its 12 different numbers" in erase(command, files, {"age": 20 + np.arange(200) % 12}, "wide.npy").err
+
+
+def test_a_column_of_the_vectors_words_matches_them_whatever_it_is_called(command, files):
+    assert not erase(command, files, {"term": WORDS, "group": Y}, "glove.txt").err
+    assert json.loads((files / "out/audit.json").read_text())["concepts"]["group"]["original_accuracy"] > 0.8
+
+
+def test_numbered_vectors_are_read_but_a_bare_matrix_is_not(command, files):
+    np.savetxt(files / "counts.txt", np.c_[np.arange(200), (10 * X).round()], fmt="%d")
+    assert "starts with a number" in erase(command, files, {"group": Y}, "counts.txt").err
+    np.savetxt(files / "nodes.txt", np.c_[np.arange(200), X], fmt=["%d"] + ["%f"] * 6)
+    with pytest.warns(UnprobeWarning, match="taken as its name"):
+        assert read_vectors(files / "nodes.txt").rows.shape == (200, 6)

@@ -127,3 +127,13 @@ def test_sentence_labels_run_to_a_report(command, tiny, tmp_path):
 def test_the_demo_says_that_it_is_synthetic(command, tiny, tmp_path):
     assert command("run", "--model", tiny("bert"), "--layers", "0", "--erasers", "leace", "--out", tmp_path).status == 0
     assert "no evidence about English" in (tmp_path / "report.html").read_text()
+
+
+def test_a_task_may_be_spelt_as_in_the_header(command, tiny, tmp_path):
+    lines = (CASES / "36_task_names.tsv").read_text().splitlines(keepends=True)
+    assert lines[0] == "Word\tPart of Speech\tner-tag\n"
+    options = ("--model", tiny("bert"), "--layers", "1", "--erasers", "leace", "--seeds", "0", "--out", tmp_path)
+    found = command("run", CASES / "36_task_names.tsv", "--tasks", "Part of Speech,ner-tag", *options)
+    assert found.status == 0 and "no verdict: the test split is too small" in found.out
+    assert set(pd.read_csv(tmp_path / "results.csv")["task"]) == {"part_of_speech", "ner_tag"}
+    assert command("amnesic", CASES / "36_task_names.tsv", "--concept", "Part of Speech", *options).status == 0

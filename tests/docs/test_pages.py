@@ -38,7 +38,7 @@ def test_committed_studies_are_the_ones_that_were_run(study):
         return all(agree(value, ran[key]) for key, value in asked.items()) if isinstance(asked, dict) else asked == ran
 
     asked = load_study(study).model_dump(exclude_none=True, exclude={"corpus"})
-    assert agree(asked, json.loads(study.with_name("provenance.json").read_text())["spec"])
+    assert agree(asked, parse_study(json.loads(study.with_name("provenance.json").read_text())["spec"]).model_dump())
 
 
 @pytest.mark.parametrize("page", examples("python"))

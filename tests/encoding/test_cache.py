@@ -18,7 +18,7 @@ def encoded(monkeypatch):
     """The shards that were really encoded."""
     monkeypatch.setattr(shards, "SHARD_TOKENS", 200)
     done, encode = [], shards.Shard.encode
-    monkeypatch.setattr(shards.Shard, "encode", lambda self, sites: (encode(self, sites), done.append(self)))
+    monkeypatch.setattr(shards.Shard, "encode", lambda self, *model: (encode(self, *model), done.append(self)))
     return done
 
 

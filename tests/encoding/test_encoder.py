@@ -66,9 +66,11 @@ def test_real_models_match_one_sentence_at_a_time(name, pooling):
 @pytest.mark.parametrize("name", REAL)
 def test_awkward_words_are_text_and_keep_their_row(name):
     corpus = whole_case("11_vanish.jsonl")
-    sentences, tokenizer = corpus.model_words("train"), ModelSource(name).tokenizer()
+    sentences, tokenizer = corpus.model_words("train"), ModelSource.of(name).tokenizer()
     splitter = Splitter(tokenizer)
-    windows, notes = cut_windows(sentences, splitter, 512, "first")
+    cut = cut_windows(sentences, splitter, 512, "first")
+    windows, notes = cut.windows, [note for note in cut.notes if "no pieces" in note]
+    assert any("spelt out" in note for note in cut.notes)
     vanished = 3 if "/bert" in name else 2 if "xlm" in name or "t5" in name else 0
     assert [f"unknown token: {vanished} " in note for note in notes] == [True] * bool(vanished)
     spelt = windows[1][0]
@@ -90,7 +92,7 @@ def test_long_sentences_give_one_vector_a_word(name):
 def test_windows_count_every_piece_once(tiny, seed):
     generator = np.random.default_rng(seed)
     words = ["x" * size for size in generator.integers(1, [3, 11][seed % 2], size=generator.integers(1, 60))]
-    (windows,), _ = cut_windows([words], Splitter(ModelSource(tiny("bert")).tokenizer()), 12, "mean")
+    (windows,) = cut_windows([words], Splitter(ModelSource.of(tiny("bert")).tokenizer()), 12, "mean").windows
     pooled = np.concatenate([window.pooled for window in windows])
     assert np.bincount(pooled[pooled >= 0]).tolist() == list(map(len, words))
     assert max(len(window.ids) for window in windows) <= 12
@@ -109,7 +111,10 @@ def test_texts_are_pooled_whole(tiny, pooling):
     texts = [{"text": " ".join(words), "label": "ab"[at % 2]} for at, words in enumerate(SENTENCES)]
     corpus = read_corpus({"train": texts, "dev": texts, "test": texts})
     found = Encoder(tiny("bert"), pooling=pooling).encode(corpus, [3])[3, "test"]
-    tokenizer, model = transformers.AutoTokenizer.from_pretrained(tiny("bert")), Encoder(tiny("bert")).model
+    tokenizer, model = (
+        transformers.AutoTokenizer.from_pretrained(tiny("bert")),
+        Encoder(tiny("bert"), device="cpu").model,
+    )
     for text, vector in zip(texts, found, strict=True):
         states = model(tokenizer(text["text"], return_tensors="pt")["input_ids"])[0][0]
         expected = {"mean": states[1:-1].mean(dim=0), "first": states[0], "last": states[-1]}[pooling]
@@ -135,7 +140,7 @@ def test_a_model_with_missing_weights_is_refused(tiny, tmp_path):
     transformers.AutoModel.from_pretrained(tiny("bert")).save_pretrained(tmp_path)
     transformers.AutoTokenizer.from_pretrained(tiny("bert")).save_pretrained(tmp_path)
     with pytest.raises(UnprobeError, match="would be random"):
-        ModelSource(str(tmp_path)).model(torch.device("cpu"), with_head=True)
+        ModelSource.of(str(tmp_path)).model(torch.device("cpu"), with_head=True)
 
 
 def test_remote_code_runs_only_when_asked_for(tmp_path):

@@ -8,7 +8,7 @@ from unprobe import INLP
 
 def test_projection_is_ben_israels_formula():
     X, y = clusters(rows=900, width=20)
-    eraser = INLP(max_rounds=2, margin=-1).fit(X, y, dev=(X, y))
+    eraser = INLP(C=0.1, max_rounds=2, margin=-1).fit(X, y, dev=(X, y))
     assert eraser.stop_reason_ == "max_rounds"
     row_spaces, projection = np.zeros((20, 20)), np.eye(20)
     for _ in range(2):

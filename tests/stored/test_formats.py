@@ -69,6 +69,9 @@ def test_the_study_file_repeats_the_run(stored):
     ],
 )
 def test_files_of_a_newer_version_are_refused_and_kept(stored, command, pattern, verb):
+    if "jobs" in pattern:
+        # A rerun looks only for the jobs of its own algorithms.
+        run_study(stored / "run" / "study.toml", stored / "run", cache=stored / "cache")
     newer = {}
     for path in stored.glob(pattern):
         if path.suffix == ".json":

@@ -10,7 +10,7 @@ from unprobe.study.labels import Labels
 from unprobe.study.verdicts import judge
 
 
-@pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (2, "partly shared"), (4, "inseparable")])
+@pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (3, "partly shared"), (4, "inseparable")])
 def test_planted_subspaces_get_their_verdict(tiny, tmp_path, shared, verdict):
     results = planted_study(tiny("bert"), tmp_path, shared)
     assert pd.read_csv(tmp_path / "run/tables/verdicts.csv")["verdict"].tolist() == [verdict] * 2
@@ -40,7 +40,7 @@ def test_nothing_is_fitted_or_chosen_on_test(tiny, tmp_path):
 def test_doubtful_cases_get_no_verdict(after, random, lead, verdict):
     noise = np.r_[0, np.random.default_rng(0).normal(0, 0.01, 1000)]
     flat = np.ones(1001)
-    assert judge(after + noise, random * flat, 0.2 * flat, lead + noise, None)["verdict"] == verdict
+    assert judge(after + noise, random * flat, random * flat, 0.2 * flat, lead + noise, None)["verdict"] == verdict
 
 
 def test_baselines_and_overlap_of_known_labels():

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from unprobe.amnesic.language_model import LanguageModel, Passage
+from unprobe.amnesic.language_model import NOT_FINITE, LanguageModel, Passage
 from unprobe.amnesic.states import erase_pieces
 from unprobe.encoding.batches import batch_tokens, by_length, stacked
 from unprobe.errors import UnprobeError
@@ -55,13 +55,15 @@ def _token_scores(
     for rows in spans(len(logits), 16 if logits.device.type == "cpu" else len(logits)):
         logs = logits[rows].float().log_softmax(dim=1)
         loss = -logs.gather(1, targets[rows, None])[:, 0]
-        right = (-loss >= logs.amax(dim=1)).float()
+        # Of several equal best guesses, each gets its share.
+        best = logs == logs.amax(dim=1, keepdim=True)
+        right = best.gather(1, targets[rows, None])[:, 0] / best.sum(dim=1)
         # Rounding can take a divergence of zero just below it.
         divergence = logs.sub_(untouched[0][rows]).mul_(untouched[1][rows]).sum(dim=1).neg().clamp(min=0)
         blocks.append(torch.stack([torch.ones_like(loss), right, loss, divergence], dim=1))
     scores = torch.cat(blocks).cpu().double().numpy()
     if not np.isfinite(scores).all():
-        raise UnprobeError("The model's logits are not finite. If --dtype is float16, use float32 or bfloat16.")
+        raise UnprobeError(NOT_FINITE)
     return scores
 
 
@@ -82,8 +84,9 @@ def sweep(
     by_tag = np.zeros((len(conditions) + 1, tags.max() + 1, 4))
     word_tags = torch.as_tensor(tags, device=model.device)
     layers = sorted({min(condition.projections) for condition in conditions})
-    room = MOST_LOGITS // model.model.config.vocab_size * (MASK_STRIDE if mode == "masked" else 1)
-    for group in by_length([len(shown) for _, shown in questions], min(room, batch_tokens(model.device))):
+    room = MOST_LOGITS // model.vocabulary * (MASK_STRIDE if mode == "masked" else 1)
+    lengths = [len(shown) for _, shown in questions]
+    for group in by_length(lengths, min(room, batch_tokens(model.device)), model.batching):
         batch = [questions[at][0] for at in group]
         inputs = model.inputs([questions[at][1] for at in group])
         word = stacked([passage.word for passage in batch], -1, model.device)

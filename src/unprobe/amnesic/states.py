@@ -1,6 +1,7 @@
 """Taking a corpus up through a model one layer at a time, with its states on disk."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,24 @@ import torch
 
 from unprobe.amnesic.language_model import LanguageModel, Passage
 from unprobe.encoding.batches import batch_tokens, by_length, stacked
-from unprobe.encoding.cache import write_blocks
 from unprobe.linalg.projection import Projection
 
 
 def erase_pieces(states: torch.Tensor, word: torch.Tensor, projection: Projection) -> torch.Tensor:
     """Control tokens have no tag and were not fitted on, so they are left alone."""
     return torch.where((word >= 0)[..., None], projection(states), states)
+
+
+def _on_disk(folder: Path, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The blocks end to end, flat and in float32, mapped from a file that has no name.
+
+    The system frees such a file with its last mapping, even after a kill, so none is ever replaced or left behind.
+    """
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, np.float32).data)
+        file.flush()
+        return np.memmap(file, np.float32, mode="r")
 
 
 class LayerWalk:
@@ -27,13 +39,14 @@ class LayerWalk:
 
     def __init__(self, model: LanguageModel, passages: list[Passage], folder: Path) -> None:
         self._model, self._folder = model, folder
-        groups = by_length([len(passage.ids) for passage in passages], batch_tokens(model.device))
+        groups = by_length([len(passage.ids) for passage in passages], batch_tokens(model.device), model.batching)
         self._batches = [[passages[at] for at in group] for group in groups]
         ordered = [passage for batch in self._batches for passage in batch]
         self.words = np.concatenate([passage.word[passage.counted] for passage in ordered])
         self.sentences = np.concatenate([np.full(passage.counted.sum(), passage.sentence) for passage in ordered])
         self._layer: int | None = None
-        folder.mkdir(parents=True)
+        self._states = np.empty(0)
+        self._starts = np.cumsum([0, *(len(batch) * len(batch[0].ids) * model.sites.width for batch in self._batches)])
 
     def _passes(self, layers: list[int], erase: Projection | None) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
         for number, batch in enumerate(self._batches):
@@ -47,29 +60,28 @@ class LayerWalk:
 
     def advance(self, layer: int, erase: Projection | None = None) -> None:
         """Move up to `layer`, first applying `erase` at the current one."""
-        for number, found in self._passes([layer], erase):
-            np.save(self._folder / f"{number}.npy", found[layer].float().cpu().numpy())
-        self._layer = layer
+        blocks = (found[layer].float().cpu().numpy() for _, found in self._passes([layer], erase))
+        self._states, self._layer = _on_disk(self._folder, blocks), layer
 
     def _load(self, number: int) -> torch.Tensor:
-        return torch.from_numpy(np.load(self._folder / f"{number}.npy")).to(self._model.device, self._model.model.dtype)
+        flat = torch.tensor(self._states[self._starts[number] : self._starts[number + 1]])
+        states = flat.view(len(self._batches[number]), -1, self._model.sites.width)
+        return states.to(self._model.device, self._model.model.dtype)
 
     def _counted(self, number: int, states: torch.Tensor) -> np.ndarray:
         counted = stacked([passage.counted for passage in self._batches[number]], 0, states.device).bool()
         return states[counted].float().cpu().numpy()
 
-    def _as_memmap(self, name: str, blocks: Iterator[np.ndarray]) -> np.ndarray:
-        write_blocks(self._folder / name, (len(self.words), self._model.sites.width), np.float32, blocks)
-        return np.load(self._folder / name, mmap_mode="r")
-
     def pieces(self) -> np.ndarray:
         """One row a word piece, at the current layer."""
-        return self._as_memmap("pieces.npy", (self._counted(n, self._load(n)) for n in range(len(self._batches))))
+        blocks = (self._counted(number, self._load(number)) for number in range(len(self._batches)))
+        return _on_disk(self._folder, blocks).reshape(len(self.words), -1)
 
     def pieces_after(self, erase: Projection, layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
         """What `layers` would hold if `erase` were applied at the current one. The walk itself stays untouched."""
-        for number, found in self._passes(layers, erase):
-            np.save(self._folder / f"above-{number}.npy", [self._counted(number, found[layer]) for layer in layers])
-        paths = [self._folder / f"above-{number}.npy" for number in range(len(self._batches))]
-        for position, layer in enumerate(layers):
-            yield layer, self._as_memmap("above.npy", (np.load(path, mmap_mode="r")[position] for path in paths))
+        blocks = (
+            np.stack([self._counted(number, found[layer]) for layer in layers], axis=1)
+            for number, found in self._passes(layers, erase)
+        )
+        above = _on_disk(self._folder, blocks).reshape(len(self.words), len(layers), -1)
+        return ((layer, above[:, position]) for position, layer in enumerate(layers))

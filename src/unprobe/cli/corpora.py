@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from unprobe.corpus import Corpus, corpus_warnings, read_corpus
+from unprobe.cli.options import VerbatimOption
+from unprobe.corpus import Corpus, as_written, corpus_warnings, read_corpus
 from unprobe.corpus.downloads import DOWNLOADS, fetch_corpus
 from unprobe.corpus.formats import FILE_FORMATS
 from unprobe.corpus.supertag import FAILURES_FILE, supertag_corpus
@@ -32,6 +33,7 @@ LanguageOption = Annotated[str | None, _option("--language", "Which language of 
 def inspect(
     corpus: CorpusArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    verbatim: VerbatimOption = False,
     format: FormatOption = None,
     encoding: EncodingOption = None,
     columns: ColumnsOption = None,
@@ -43,6 +45,7 @@ def inspect(
 ) -> None:
     """Show what is read from a corpus: sizes, tasks, a first sentence, and anything that needs care."""
     found = _read(corpus, format, encoding, columns, word_column, sentence_column, text_column, quality, language)
+    found = as_written(found) if verbatim else found
     summary = found.summary()
     summary["warnings"] = corpus_warnings(found, found.default_tasks)
     if as_json:

@@ -58,10 +58,18 @@ def _show_audit(record: dict[str, Any]) -> None:
     typer.echo(f"Fitted on {record['train_rows']:,} rows, audited on {record['test_rows']:,}.")
     for name, audit in record["concepts"].items():
         typer.echo(f"{name}: rank removed {audit['rank']}, variance changed {audit['variance_changed']:.1%}")
-        typer.echo(f"  majority class       {audit['majority']:.1%}")
-        typer.echo(f"  linear probe         {audit['linear_accuracy']:.1%}")
-        typer.echo(f"  largest class AUC    {max(audit['class_auc'].values(), default=float('nan')):.2f}")
-        typer.echo(f"  nearest neighbours   {audit['nonlinear_accuracy']:.1%}")
+        lines = {
+            "majority class": audit["majority"],
+            "linear probe, before erasure": audit["original_accuracy"],
+            "linear probe, refitted after": audit["refit_accuracy"],
+            "nearest neighbours, after": audit["nonlinear_accuracy"],
+        }
+        for title, accuracy in lines.items():
+            typer.echo(f"  {title:<30}{'too few rows' if accuracy is None else f'{accuracy:.1%}'}")
+        typer.echo(f"  {'linear probe on train, after':<30}{audit['linear_accuracy']:.1%}")
+        typer.echo(f"  {'its largest class AUC':<30}{max(audit['class_auc'].values(), default=float('nan')):.2f}")
+    for warning in record["warnings"]:
+        typer.echo(f"Warning: {warning}", err=True)
     if record["stop_reason"] not in (None, "majority"):
         typer.echo(f"Warning: INLP stopped before it reached majority ({record['stop_reason']}).", err=True)
     typer.echo("The erasure is linear only: other readers may still find the concept.")

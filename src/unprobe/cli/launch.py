@@ -11,9 +11,12 @@ from unprobe.cli.options import given, names, numbers
 from unprobe.report import paper
 from unprobe.report.findings import findings, warnings
 from unprobe.report.page import write_report
+from unprobe.study.claims import claimed, claimed_default, default_folder
 from unprobe.study.cluster import open_executor
+from unprobe.study.earlier_work import replaced_results, with_earlier_work
+from unprobe.study.folder import earlier_run, read_record
 from unprobe.study.preparation import Machine, Prepared, prepare
-from unprobe.study.runner import disk_needed, execute, plan, with_earlier_half
+from unprobe.study.runner import disk_needed, execute, plan
 from unprobe.study.spec import Study, load_study, parse_study
 
 JOBS_FAILED = 1
@@ -42,7 +45,7 @@ def _study(verb: str, options: dict[str, Any]) -> Study:
     settings["corpus"] |= given(options, *_READING)
     if options["model"] is not None:
         settings["model"] |= {"name": options["model"], "revision": None}
-    settings["model"] |= given(options, "revision", "pooling", "dtype", "storage", "bos")
+    settings["model"] |= given(options, "revision", "pooling", "dtype", "storage", "bos", "verbatim")
     settings |= given(options, "tasks")
     chosen = given(options, "layers", "erasers", "seeds")
     if verb == "paper":
@@ -60,23 +63,39 @@ def _study(verb: str, options: dict[str, Any]) -> Study:
 def launch(verb: str, options: dict[str, Any]) -> None:
     machine = Machine(options["device"], options["cache"], options.get("trust_remote_code", False))
     prepared = prepare(_study(verb, options), machine)
-    out = options["out"] or Path("runs", "paper" if verb == "paper" else prepared.corpus.name)
-    if _study_file(options) is None:
-        prepared = with_earlier_half(prepared, out)
+    out, name = options["out"], "paper" if verb == "paper" else prepared.corpus.name
     for note in prepared.corpus.notes:
         typer.echo(f"Note: {note}", err=True)
+
+    def for_folder(folder: Path) -> Prepared:
+        """A study file says all that is to be in the folder. Options add to what is there."""
+        return prepared if _study_file(options) else with_earlier_work(prepared, earlier_run(folder))
+
     if options["dry_run"]:
-        _show_plan(prepared, out)
+        out = out or default_folder(prepared, name)
+        _show_plan(for_folder(out), out)
         return
-    with open_executor(options["workers"], options["scheduler"]) as executor, progress_bars() as progress:
-        execute(prepared, out, executor, progress)
-    show_report(out)
+    with (
+        open_executor(options["workers"], options["scheduler"]) as executor,
+        claimed(out) if out else claimed_default(prepared, name) as folder,
+    ):
+        with progress_bars() as progress:
+            execute(for_folder(folder), folder, executor, progress)
+        show_report(folder)
+
+
+def redraw(folder: Path) -> None:
+    read_record(folder)
+    with claimed(folder):
+        show_report(folder)
 
 
 def _show_plan(prepared: Prepared, out: Path) -> None:
     jobs = plan(prepared, out)
     for job in jobs:
         typer.echo(job.name)
+    if replaced := replaced_results(prepared, earlier_run(out)):
+        typer.echo(f"Warning: This run would replace {'; '.join(replaced)}.", err=True)
     cache, scratch = disk_needed(prepared)
     typer.echo(f"{len(jobs)} jobs. Disk needed: {gigabytes(cache)} in the cache, {gigabytes(scratch)} in {out}.")
 

@@ -25,10 +25,11 @@ DryRunOption = Annotated[bool, _option("Study", "--dry-run", "List the jobs and 
 
 ModelOption = Annotated[str | None, _option("Model", "--model", "A hub name or a folder. Default: bert-base-uncased.")]
 RevisionOption = Annotated[str | None, _option("Model", "--revision", "A branch, tag or commit on the hub.")]
-PoolingOption = Annotated[str | None, _option("Model", "--pooling", "mean (default), first or last.")]
+PoolingOption = Annotated[str | None, _option("Model", "--pooling", "mean (default), first, last, or model.")]
 DtypeOption = Annotated[str | None, _option("Model", "--dtype", "float32 (default), float16 or bfloat16.")]
 StorageOption = Annotated[str | None, _option("Model", "--storage", "Cache as float32 (default) or float16.")]
 BosOption = Annotated[bool, _option("Model", "--bos", "Add a beginning-of-text token where the tokenizer has none.")]
+VerbatimOption = Annotated[bool, _option("Model", "--verbatim", "Keep texts as written, control tokens included.")]
 TrustOption = Annotated[bool, _option("Model", "--trust-remote-code", "Let the model's own Python code run.")]
 
 DeviceOption = Annotated[str | None, _option("Machine", "--device", "cpu, cuda, cuda:1 or mps. Default: the best.")]

@@ -28,6 +28,7 @@ def run(
     dtype: o.DtypeOption = None,
     storage: o.StorageOption = None,
     bos: o.BosOption = False,
+    verbatim: o.VerbatimOption = False,
     trust_remote_code: o.TrustOption = False,
     device: o.DeviceOption = None,
     cache: o.CacheOption = None,
@@ -81,6 +82,7 @@ def amnesic(
     dtype: o.DtypeOption = None,
     storage: o.StorageOption = None,
     bos: o.BosOption = False,
+    verbatim: o.VerbatimOption = False,
     trust_remote_code: o.TrustOption = False,
     device: o.DeviceOption = None,
     cache: o.CacheOption = None,
@@ -101,9 +103,9 @@ def amnesic(
 
 def report(folder: Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]) -> None:
     """Redraw a run's report, figures and tables from its results."""
-    from unprobe.cli.launch import show_report
+    from unprobe.cli.launch import redraw
 
-    show_report(folder)
+    redraw(folder)
 
 
 def _launch(verb: str, options: dict[str, Any]) -> None:

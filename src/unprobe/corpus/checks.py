@@ -8,6 +8,14 @@ from unprobe.corpus.corpus import Corpus
 from unprobe.corpus.wording import count, few
 
 
+def spelling_warnings(task: str, tags: Iterable[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for tag in sorted(set(tags)):
+        spellings[unicodedata.normalize("NFKC", tag).casefold().removesuffix(".0").removesuffix(".")].append(tag)
+    alike = [" / ".join(group) for group in spellings.values() if len(group) > 1]
+    return [f"{task}: tags that differ only in spelling count as different classes ({few(alike)})."] if alike else []
+
+
 def corpus_warnings(corpus: Corpus, tasks: Iterable[str]) -> list[str]:
     """Plain sentences on unseen tags, rare tags, near-identical tags and test sentences that train also holds."""
     unit = "word" if corpus.level == "word" else "text"
@@ -21,11 +29,7 @@ def corpus_warnings(corpus: Corpus, tasks: Iterable[str]) -> list[str]:
             )
         if single := sorted(tag for tag, examples in train.items() if examples == 1):
             found.append(f"{task}: {count(len(single), 'tag')} with only 1 training example ({few(single)}).")
-        spellings = defaultdict(list)
-        for tag in sorted({*train, *test}):
-            spellings[unicodedata.normalize("NFKC", tag).casefold().removesuffix(".0").removesuffix(".")].append(tag)
-        if alike := [" / ".join(tags) for tags in spellings.values() if len(tags) > 1]:
-            found.append(f"{task}: tags that differ only in spelling count as different classes ({few(alike)}).")
+        found += spelling_warnings(task, {*train, *test})
     seen = set(corpus.sentences("train"))
     if repeated := [" ".join(words) for words in corpus.sentences("test") if words in seen]:
         verb = "occurs" if len(repeated) == 1 else "occur"

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 from unprobe.corpus import limits, names
 from unprobe.corpus.part import Part, Sentence, describe_together
 from unprobe.corpus.splits import SPLITS, complete_splits
-from unprobe.corpus.wording import few
+from unprobe.corpus.wording import count, few
 from unprobe.errors import UnprobeError
+
+FEWEST_TO_SPARE_ONE = 5
 
 
 class Corpus:
@@ -34,10 +37,10 @@ class Corpus:
         self.level = about.level
         self.tasks = about.tasks
         self.splits: tuple[str, ...] = SPLITS
-        self.notes = tuple(about.notes)
         self.synthetic = synthetic
         self._about = about
         self._sentences = splits
+        self.notes = (*about.notes, *trimming_notes(self))
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{split}={len(self._split(split))}" for split in self.splits)
@@ -55,8 +58,7 @@ class Corpus:
 
     def labels(self, task: str, split: str) -> NDArray[np.object_]:
         """One string a word, shape (words,). The case of `task` does not matter."""
-        if task not in self.tasks:
-            task = next((name for name in self.tasks if names.canonical(name) == names.canonical(task)), task)
+        task = task_named(self, task)
         if task not in self.tasks:
             known = f"Its tasks are {few(self.tasks, 60)}." if self.tasks else "It has no labels."
             raise UnprobeError(f"{self.name} has no task {task!r}. {known} {self._about.task_hint}".strip())
@@ -125,6 +127,40 @@ class Corpus:
     def _tags(self, task: str, split: str) -> list[str]:
         unset = self._about.unset or ""
         return [tag for s in self._split(split) for tag in s.tags.get(task) or [unset] * len(s.words)]
+
+
+def trimming_notes(corpus: Corpus) -> list[str]:
+    trimmed = sum(sentence.untrimmed is not None for split in corpus.splits for sentence in corpus._split(split))
+    advice = "Pass --verbatim to keep them as written."
+    return [f"Blanks or line breaks were trimmed from the ends of {count(trimmed, 'text')}. {advice}"] * bool(trimmed)
+
+
+def as_written(corpus: Corpus) -> Corpus:
+    """The corpus with no text trimmed."""
+    if not trimming_notes(corpus):
+        return corpus
+    splits = {
+        split: [s if s.untrimmed is None else Sentence((s.untrimmed,), s.tags) for s in corpus._split(split)]
+        for split in corpus.splits
+    }
+    return Corpus(corpus.name, corpus._about, splits, corpus.synthetic)
+
+
+def with_some_dev(corpus: Corpus) -> Corpus:
+    """A study chooses on dev. Where train is too short for the usual tenth, its last sentence serves."""
+    train = corpus._split("train")
+    if corpus._split("dev") or len(train) < FEWEST_TO_SPARE_ONE:
+        return corpus
+    notes = [*corpus._about.notes, "The study takes the last sentence of train as dev."]
+    splits = {"train": train[:-1], "dev": train[-1:], "test": corpus._split("test")}
+    return Corpus(corpus.name, replace(corpus._about, notes=notes), splits, corpus.synthetic)
+
+
+def task_named(corpus: Corpus, name: str) -> str:
+    """The task as the corpus spells it, given any spelling that a header could have. An unknown one is unchanged."""
+    if name in corpus.tasks:
+        return name
+    return next((task for task in corpus.tasks if names.canonical(task) == names.canonical(name)), name)
 
 
 def tags_by_sentence(corpus: Corpus, split: str) -> list[dict[str, list[str]]]:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from unprobe.corpus import names
 from unprobe.corpus.source import Source, fault
-from unprobe.corpus.table import Table
+from unprobe.corpus.table import Table, trimmed
 from unprobe.corpus.wording import clip, count, few
 from unprobe.errors import UnprobeError
 
@@ -61,17 +61,36 @@ def read_rows(source: Source, delimiter: str, quoting: bool, skip: int = 0) -> I
     elif not quoting:
         yield from ((number, _trim(text.split(delimiter))) for number, text in lines)
     elif first := next(lines, None):
-        # Blanks after a closing quote would otherwise be an error in strict mode.
-        texts = (re.sub(r'" +$', '"', text) + "\n" for _, text in chain([first], lines))
-        reader = csv.reader(texts, delimiter=delimiter, strict=True, skipinitialspace=True)
-        start = first[0]
-        try:
-            for cells in reader:
-                yield start, _trim(cells)
-                start = first[0] + reader.line_num
-        except csv.Error as error:
-            cause = f'not valid CSV ({error}). Is a quote left open? A lone " is written """".'
-            raise fault(source.name, start, cause) from None
+        yield from _quoted_rows(source, chain([first], lines), first[0], delimiter)
+
+
+def _quoted_rows(source: Source, lines: Iterable[tuple[int, str]], start: int, delimiter: str) -> Iterator[Row]:
+    record: list[str] = []
+
+    def fed() -> Iterator[str]:
+        for _, text in lines:
+            record.append(text + "\n")
+            yield _closed(record[-1])
+
+    try:
+        for cells in csv.reader(fed(), delimiter=delimiter, strict=True, skipinitialspace=True):
+            # That reading allows for hand-typed blanks round quotes. The plain one keeps the blanks that are text.
+            plain = next(csv.reader([*record[:-1], _closed(record[-1])], delimiter=delimiter))
+            if len(plain) == len(cells):
+                cells = [
+                    kept if kept.split() == cell.split() else cell for kept, cell in zip(plain, cells, strict=True)
+                ]
+            yield start, _trim(cells)
+            start += len(record)
+            record.clear()
+    except csv.Error as error:
+        cause = f'not valid CSV ({error}). Is a quote left open? A lone " is written """".'
+        raise fault(source.name, start, cause) from None
+
+
+def _closed(line: str) -> str:
+    """Blanks after a closing quote would be an error in strict mode."""
+    return re.sub(r'" +$', '"', line)
 
 
 def tabs_are_quoted(source: Source, skip: int = 0) -> bool:
@@ -162,7 +181,7 @@ def _is_comment(text: str) -> bool:
 
 
 def _trim(cells: list[str]) -> list[str]:
-    cells = [cell.strip(" \t") for cell in cells]
+    cells = list(map(trimmed, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells

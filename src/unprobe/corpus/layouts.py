@@ -12,7 +12,7 @@ from unprobe.corpus import names
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.splits import SPLIT_NAMES
-from unprobe.corpus.table import Table, is_missing
+from unprobe.corpus.table import Table, Trimmed, is_missing
 from unprobe.corpus.wording import clip, count, few
 from unprobe.errors import UnprobeError
 
@@ -165,7 +165,9 @@ def _filled(table: Table, column: str) -> list[str]:
 
 
 def _text_rows(table: Table, text: str, options: Options) -> Part:
-    texts = [value.strip() for value in _filled(table, text)]
+    cells = zip(table.columns[text], _filled(table, text), strict=True)
+    written = [cell.written if isinstance(cell, Trimmed) else value for cell, value in cells]
+    texts = [value.strip() for value in written]
     if not options.text_column:
         reason = None
         if parallel := _parallel_columns(table, text):
@@ -179,7 +181,8 @@ def _text_rows(table: Table, text: str, options: Options) -> Part:
     part = Part(table.name, _label_columns(table, [text], lists=False), level="sentence")
     labels = {task: table.labels(task) for task in part.tasks}
     for row, value in enumerate(texts):
-        part.add(table.where(row), [value], {task: [values[row]] for task, values in labels.items()})
+        tags = {task: [values[row]] for task, values in labels.items()}
+        part.add(table.where(row), [value], tags, None if value == written[row] else written[row])
     if long := [table.lines[row] for row, value in enumerate(texts) if "\n" in value]:
         # In a CSV file, this is also what two stray quotes look like.
         part.notes.append(f"{table.name} has {count(len(long), 'text')} with line breaks ({table.unit} {few(long)}).")

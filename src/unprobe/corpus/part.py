@@ -12,6 +12,7 @@ from unprobe.errors import UnprobeError
 class Sentence:
     words: tuple[str, ...]
     tags: Mapping[str, Sequence[str]]
+    untrimmed: str | None = None  # a whole text as it was written, if that had blanks round it
 
 
 @dataclass
@@ -28,7 +29,9 @@ class Part:
     unset: str | None = None  # the tag that means "no value", in formats whose tasks vary from word to word
     task_hint: str = ""  # added to the error for an unknown task
 
-    def add(self, where: str, words: Sequence[str], tags: Mapping[str, Sequence[str]]) -> None:
+    def add(
+        self, where: str, words: Sequence[str], tags: Mapping[str, Sequence[str]], untrimmed: str | None = None
+    ) -> None:
         """Every sentence of every format comes through here, so that none can be misaligned."""
         if not words:
             raise UnprobeError(f"{where}: a sentence with no words.")
@@ -38,7 +41,7 @@ class Part:
                 raise UnprobeError(f"{where}: {count(len(words), 'token')} but {count(len(values), 'tag')} in {task}.")
             if not all(values):
                 raise UnprobeError(f"{where}: word {list(values).index('') + 1} of the sentence has no {task} tag.")
-        self.sentences.append(Sentence(tuple(words), tags))
+        self.sentences.append(Sentence(tuple(words), tags, untrimmed))
 
 
 def check_length(where: str, words: int) -> None:

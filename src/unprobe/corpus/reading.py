@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from unprobe.corpus.corpus import Corpus, assemble
+from unprobe.corpus.corpus import Corpus, as_written, assemble
 from unprobe.corpus.folders import check_unpacked, claim_splits, is_zip, open_folder
 from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS
 from unprobe.corpus.memory import read_objects
@@ -28,6 +28,7 @@ def read_corpus(
     quality: str | None = None,
     language: str | None = None,
     seed: int = 0,
+    verbatim: bool = False,
 ) -> Corpus:
     """Read a corpus. An option that does not apply to its format is an error.
 
@@ -43,6 +44,7 @@ def read_corpus(
         quality: "gold" (the default) or "silver", in a PMB or sem-0.1.0 release.
         language: Which language of a PMB release to read, such as "en".
         seed: For cutting the splits that the corpus lacks.
+        verbatim: Keep the blanks and line breaks round each whole text.
 
     Example:
         >>> corpus = read_corpus([{"tokens": ["Owls", "hoot"], "pos": ["NOUN", "VERB"]}])
@@ -54,6 +56,12 @@ def read_corpus(
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     if format is not None and format not in FILE_FORMATS:
         raise UnprobeError(f"Unknown format {format!r}. The formats are {few(FILE_FORMATS, 20)}.")
+    corpus = _read(path, options, seed)
+    return as_written(corpus) if verbatim else corpus
+
+
+def _read(path: Any, options: Options, seed: int) -> Corpus:
+    format, encoding = options.format, options.encoding
     if not isinstance(path, str | os.PathLike):
         return assemble("data", read_objects(path, options), seed)
     if not os.fspath(path):

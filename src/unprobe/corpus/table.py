@@ -10,6 +10,20 @@ from unprobe.corpus.wording import few
 from unprobe.errors import UnprobeError
 
 
+class Trimmed(str):
+    """A cell without the blanks round it, which remembers them in case it turns out to be a text."""
+
+    written: str
+
+
+def trimmed(cell: str) -> str:
+    if (bare := cell.strip(" \t")) == cell:
+        return cell
+    remembering = Trimmed(bare)
+    remembering.written = cell
+    return remembering
+
+
 @dataclass
 class Table:
     name: str

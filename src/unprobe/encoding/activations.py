@@ -17,7 +17,9 @@ class Activations:
     _sizes: dict[str, int]
     _width: int
     layers: tuple[int, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    _checksums: dict[int, str]
+    _unknown_share: float
 
     def __getitem__(self, key: tuple[int, str]) -> np.ndarray:
         layer, split = key
@@ -33,9 +35,14 @@ class Activations:
         return vectors[start : start + self._sizes[split]]
 
 
-def activations_key(activations: Activations) -> str:
-    """A hash of everything that the vectors depend on."""
-    return activations._entry.folder.name
+def layer_checksum(activations: Activations, layer: int) -> str:
+    """A hash of the vectors themselves, so that no result outlives the ones that it came from."""
+    return activations._checksums[layer]
+
+
+def unknown_share(activations: Activations) -> float:
+    """How much of the corpus the model saw as its unknown token."""
+    return activations._unknown_share
 
 
 def layer_file(activations: Activations, layer: int) -> Path:

@@ -1,9 +1,13 @@
-"""The activation cache: one folder an encoded corpus, with a manifest and one `.npy` file a layer."""
+"""The activation cache: one folder an encoded corpus, with a manifest and one `.npy` file a layer.
+
+A file is sealed by a checksum beside it. One with no seal, as release 1 wrote them, is checked against the model first.
+"""
 
 import json
 import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from unprobe.errors import UnprobeError
-from unprobe.storage import atomic_path, cache_root, check_version, write_json
+from unprobe.storage import atomic_path, cache_root, check_version, file_checksum, write_json, write_text
 
 FORMAT_VERSION = 1
 
@@ -39,6 +43,31 @@ def write_blocks(path: Path, shape: tuple[int, ...], dtype: Any, blocks: Iterabl
             file.write(np.ascontiguousarray(block, dtype=dtype).tobytes())
 
 
+def _seal_of(path: Path) -> Path:
+    return path.with_suffix(".sha256")
+
+
+def verified_checksum(path: Path) -> str | None:
+    """The checksum of a file that still is what was sealed."""
+    try:
+        sealed = _seal_of(path).read_bytes().strip()
+        found = file_checksum(path)
+    except FileNotFoundError:
+        return None
+    return found if found.encode() == sealed else None
+
+
+def write_sealed(path: Path, shape: tuple[int, ...], dtype: Any, blocks: Iterable[np.ndarray]) -> None:
+    try:
+        write_blocks(path, shape, dtype, blocks)
+    except PermissionError:
+        # Windows will not replace a file that another run has just written and mapped. That one serves as well.
+        if not verified_checksum(path):
+            raise
+    else:
+        write_text(_seal_of(path), file_checksum(path) + "\n")
+
+
 def require_disk(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     if needed > free:
@@ -55,13 +84,28 @@ class Entry:
     def layer_path(self, layer: int) -> Path:
         return self.folder / f"layer-{layer}.npy"
 
+    def checksum(self, layer: int, shape: tuple[int, ...]) -> str | None:
+        """None unless the layer's file is whole, sealed and undamaged."""
+        path = self.layer_path(layer)
+        return None if open_whole(path, shape) is None else verified_checksum(path)
+
+    def is_sealed(self, layer: int) -> bool:
+        return _seal_of(self.layer_path(layer)).exists()
+
+    def seal(self, layer: int) -> str:
+        checksum = file_checksum(self.layer_path(layer))
+        # A cache that is shared read-only still serves. It is only checked again next time.
+        with suppress(OSError):
+            write_text(_seal_of(self.layer_path(layer)), checksum + "\n")
+        return checksum
+
     def manifest(self) -> dict[str, Any] | None:
         path = self.folder / "manifest.json"
         try:
             manifest = json.loads(path.read_text(encoding="utf-8"))
         except (FileNotFoundError, ValueError):
             return None
-        check_version(manifest.get("format_version"), FORMAT_VERSION, path)
+        check_version(manifest.get("format_version") if isinstance(manifest, dict) else None, FORMAT_VERSION, path)
         return manifest
 
     def describe(self, **about: Any) -> None:

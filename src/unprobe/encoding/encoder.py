@@ -1,32 +1,41 @@
 """From a corpus to one cached vector a word."""
 
 import shutil
+import uuid
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unprobe.corpus import Corpus
+from unprobe.corpus import Corpus, as_written, trimming_notes
 from unprobe.encoding.activations import Activations
-from unprobe.encoding.cache import Entry, activations_root, open_whole, require_disk, write_blocks
-from unprobe.encoding.models import ModelSource, window_size
+from unprobe.encoding.cache import Entry, activations_root, open_whole, require_disk, write_sealed
+from unprobe.encoding.checks import safe_batching, sees_ahead
+from unprobe.encoding.custody import Custody
+from unprobe.encoding.filling import Filling
+from unprobe.encoding.models import ModelSource
+from unprobe.encoding.own_embedding import OwnEmbedding, has_own_embedding
 from unprobe.encoding.pieces import Splitter
-from unprobe.encoding.shards import Shard, divide, encode_on_worker, in_corpus_order
-from unprobe.encoding.sites import Sites, check_layer, intervene
-from unprobe.encoding.windows import POOLINGS, Window, cut_windows
-from unprobe.errors import UnprobeError, UnprobeWarning
-from unprobe.execution import Progress, no_progress, run_calls
-from unprobe.linalg.devices import pick_device
-from unprobe.linalg.projection import Projection, fingerprint
-from unprobe.storage import digest
+from unprobe.encoding.sites import check_layer
+from unprobe.encoding.stacks import text_config, unsupported
+from unprobe.encoding.windows import Cut, cut_windows
+from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
+from unprobe.execution import Progress, no_progress
+from unprobe.linalg.devices import full_precision, pick_device
+from unprobe.linalg.projection import Projection
+from unprobe.storage import digest, remove_leftovers
 
 ALGORITHM_VERSION = 1
+POOLINGS = ("mean", "first", "last", "model")
 STORAGES = ("float32", "float16")
+ABANDONED_SECONDS = 3600
+"""Other runs may be writing to the cache, but none leaves a scratch file alone for this long."""
 
 
 class Encoder:
@@ -35,12 +44,14 @@ class Encoder:
     Args:
         model: A name on the hub, or a local folder.
         revision: A branch, tag or commit on the hub. The attribute holds the exact revision in use.
-        pooling: How pieces become a word, or tokens a text: "mean", "first" or "last".
+        pooling: How pieces become a word, or tokens a text: "mean", "first" or "last". "model" gives a
+            sentence-transformers model's own embedding of each text, as its last layer.
         dtype: What the model computes in: "float32", "float16" or "bfloat16".
         storage: What the cache holds: "float32" or "float16".
         device: Such as "cpu" or "cuda:1". By default, CUDA or MPS when present.
         cache: The cache folder. By default `$UNPROBE_CACHE`, or `~/.cache/unprobe`.
         bos: Open each text with the beginning-of-text token where the tokenizer adds none, as GPT-2's does not.
+        verbatim: Give the model texts as written: untrimmed, and with the names of control tokens as those tokens.
         trust_remote_code: Allow the model's own Python code to run.
     """
 
@@ -55,44 +66,58 @@ class Encoder:
         device: str | None = None,
         cache: str | Path | None = None,
         bos: bool = False,
+        verbatim: bool = False,
         trust_remote_code: bool = False,
     ) -> None:
         for name, value, known in (("pooling", pooling, POOLINGS), ("storage", storage, STORAGES)):
             if value not in known:
                 raise UnprobeError(f"Unknown {name} {value!r}. Choose from {', '.join(known)}.")
-        pick_device(device)
-        location = str(Path(model).resolve()) if Path(model).is_dir() else str(model)
-        self._source = ModelSource(location, revision, dtype, trust_remote_code)
-        self._pooling, self._storage, self._device, self._bos = pooling, storage, device, bos
+        if pooling == "model" and bos:
+            raise UnprobeError("The pooling 'model' tokenizes as the model does, so bos does not apply to it.")
+        self._source = ModelSource.of(str(model), revision, dtype, trust_remote_code)
+        self._pooling, self._storage, self._device = pooling, storage, device
+        self._bos, self._verbatim = bos, verbatim
         self._root = activations_root(cache)
-        self._interventions: list[dict[str, str]] = []
-        self.revision = self._source.exact_revision()
-        self._config = self._source.config()
-        self.depth: int = getattr(self._config, "num_hidden_layers", 0)
-        self.width: int = getattr(self._config, "hidden_size", 0)
-        if not (self.depth and self.width):
-            raise UnprobeError(f"The architecture {self._config.model_type} is not supported: it is not a text model.")
+        self.revision = self._source.revision
+        config = text_config(self._source.config())
+        self.depth: int = getattr(config, "num_hidden_layers", 0)
+        self.width: int = getattr(config, "hidden_size", 0)
+        if not all(isinstance(size, int) and size > 0 for size in (self.depth, self.width)):
+            raise unsupported(config.model_type, "it is not a text model with one depth and one width")
+        self._own = OwnEmbedding(self._source, pick_device(device)) if pooling == "model" else None
+        self._custody = Custody(self._own.model if self._own else partial(self._source.model, pick_device(device)))
+        if self._own:
+            self.width = self._own.width
 
-    @cached_property
+    @property
     def model(self) -> Any:
-        """The transformers model, loaded on first use."""
-        return self._source.model(pick_device(self._device))
+        """The transformers model, loaded on first use.
+
+        If you change or hook it, `encode` gives the changed model's vectors, and keeps them out of the shared cache.
+        """
+        return self._custody.lend()
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        if self._own:
+            raise UnprobeError("With the pooling 'model', the model cannot be replaced. Edit it in place instead.")
+        self._custody.replace(model)
 
     @contextmanager
     def intervene(self, projections: Mapping[int, Projection]) -> Iterator[None]:
         """Apply `{layer: projection}` inside the model until the block ends. `encode` then gives the edited states."""
-        with intervene(self.model, projections):
-            self._interventions.append({str(layer): fingerprint(edit) for layer, edit in projections.items()})
-            try:
-                yield
-            finally:
-                self._interventions.pop()
+        with self._custody.intervening(projections):
+            yield
 
     def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None) -> int:
         """The most bytes that `encode` would add to the cache while it runs."""
-        missing = self._missing(self._entry(corpus), corpus, self._checked(layers))
-        return 2 * len(missing) * sum(_sizes(corpus).values()) * self.width * np.dtype(self._storage).itemsize
+        corpus = as_written(corpus) if self._verbatim else corpus
+        entry = self._entry(corpus, self._custody.is_edited())
+        wanted = self._checked(corpus, layers)
+        missing = [layer for layer in wanted if open_whole(entry.layer_path(layer), self._shape(corpus)) is None]
+        return self._bytes(corpus, missing)
 
+    @full_precision()
     def encode(
         self,
         corpus: Corpus,
@@ -102,97 +127,128 @@ class Encoder:
         progress: Progress = no_progress,
     ) -> Activations:
         """Vectors at `layers` (all by default; 0 is the embedding layer), from the cache where it has them."""
-        wanted = self._checked(layers)
-        entry = self._entry(corpus)
-        manifest = entry.manifest()
-        if manifest is None or self._missing(entry, corpus, wanted):
-            require_disk(self._root, self.disk_needed(corpus, wanted) - _shard_bytes(entry))
-            notes = self._fill(entry, corpus, wanted, executor, progress)
-        else:
-            notes = manifest["notes"]
+        corpus = as_written(corpus) if self._verbatim else corpus
+        wanted, edited = self._checked(corpus, layers), self._custody.is_edited()
+        entry = self._entry(corpus, edited)
+        manifest = entry.manifest() or {}
+        checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, self._shape(corpus)))}
+        missing = [layer for layer in wanted if layer not in checksums]
+        if missing or "unknown_share" not in manifest:
+            # Workers load the model from its files, and would know nothing of what was done to ours.
+            workers = None if edited or self._custody.interventions() else executor
+            fill = self._fill_with_own_embedding if self._own else self._fill_with_states
+            manifest, found_checksums = fill(entry, corpus, missing, edited, workers, progress)
+            checksums |= found_checksums
+            remove_leftovers(entry.folder, ABANDONED_SECONDS)
+        notes = (*manifest["notes"], *trimming_notes(corpus))
         for note in notes:
-            warnings.warn(note, UnprobeWarning, stacklevel=2)
-        return Activations(entry, _sizes(corpus), self.width, tuple(wanted), tuple(notes))
+            warnings.warn(note, NoteWarning, stacklevel=3)
+        activations = Activations(
+            entry, _sizes(corpus), self.width, tuple(wanted), notes, checksums, manifest["unknown_share"]
+        )
+        if edited:
+            weakref.finalize(activations, shutil.rmtree, entry.folder, ignore_errors=True)
+        return activations
 
-    def _checked(self, layers: Iterable[int] | None) -> list[int]:
-        chosen = list(range(self.depth + 1) if layers is None else layers)
+    def _checked(self, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:
+        every_layer = [self.depth] if self._own else range(self.depth + 1)
+        chosen = list(every_layer if layers is None else layers)
         for layer in chosen:
             check_layer(layer, self.depth)
+            if layer not in every_layer:
+                raise UnprobeError(f"The pooling 'model' gives only the last layer, {self.depth}, and not {layer}.")
+        if self._own and corpus.level != "sentence":
+            raise UnprobeError(f"The pooling 'model' embeds whole texts, and {corpus.name} has a label for each word.")
         return sorted(set(map(int, chosen)))
 
-    def _entry(self, corpus: Corpus) -> Entry:
+    def _entry(self, corpus: Corpus, edited: bool) -> Entry:
+        if edited:
+            # What a hook does cannot be put in a key, so this entry is never looked for again.
+            return Entry(self._root / digest(uuid.uuid4().hex))
         words = [corpus.model_words(split) for split in corpus.splits]
-        settings = [self._source.dtype, self._pooling, self._storage, self._bos, self._interventions]
+        settings = [self._source.dtype, self._pooling, self._storage, self._bos, self._custody.interventions()]
+        # Later settings join the key only when they are used, so that earlier entries are still found.
+        settings += ["verbatim"] * self._verbatim + (self._own.revision if self._own else [])
         return Entry(self._root / digest([ALGORITHM_VERSION, self.revision, settings, corpus.level, words]))
 
-    def _missing(self, entry: Entry, corpus: Corpus, layers: list[int]) -> list[int]:
-        shape = (sum(_sizes(corpus).values()), self.width)
-        return [layer for layer in layers if open_whole(entry.layer_path(layer), shape) is None]
+    def _shape(self, corpus: Corpus) -> tuple[int, int]:
+        return sum(_sizes(corpus).values()), self.width
 
-    def _fill(
-        self, entry: Entry, corpus: Corpus, wanted: list[int], executor: Executor | None, progress: Progress
-    ) -> list[str]:
-        tokenizer = self._source.tokenizer()
-        splitter = Splitter(tokenizer, self._bos)
-        sentences = [words for split in corpus.splits for words in corpus.model_words(split)]
-        size = window_size(self._config, tokenizer)
-        windows, notes = cut_windows(sentences, splitter, size, self._pooling, corpus.level)
-        entry.describe(
-            model=Path(self._source.name).name, revision=self.revision, corpus=corpus.name, pooling=self._pooling,
-            storage=self._storage, rows=_sizes(corpus), width=self.width, notes=notes,
-        )  # fmt: skip
-        # Another run that shares the cache may finish first and remove the shards, hence the loop.
-        for _ in range(3):
-            if not (layers := self._missing(entry, corpus, wanted)):
-                return notes
-            folder = entry.folder / f"shards-{digest(layers)}"
-            shards, rows = self._shards(folder, dict(zip(sentences, windows, strict=True)), sentences, layers, splitter)
-            self._encode_shards(shards, executor, progress)
-            parts = [part for shard in shards if (part := shard.stored()) is not None]
-            if len(parts) == len(shards):
-                for position, layer in enumerate(layers):
-                    blocks = in_corpus_order([part[position] for part in parts], rows)
-                    write_blocks(entry.layer_path(layer), (len(rows), self.width), self._storage, blocks)
-            if not self._missing(entry, corpus, layers):
-                shutil.rmtree(folder, ignore_errors=True)
-                return notes
-        raise UnprobeError(f"The encoded shards do not appear in {entry.folder}. Every worker must share that folder.")
+    def _bytes(self, corpus: Corpus, layers: list[int]) -> int:
+        """Each layer is written twice: in shards, and then in corpus order."""
+        return 2 * len(layers) * self._shape(corpus)[0] * self.width * np.dtype(self._storage).itemsize
 
-    def _shards(
+    def _manifest(self, corpus: Corpus, notes: list[str], unknown_share: float) -> dict[str, Any]:
+        about = {"model": Path(self._source.name).name, "revision": self.revision, "corpus": corpus.name}
+        about |= {"pooling": self._pooling, "storage": self._storage}
+        return about | {"rows": _sizes(corpus), "width": self.width, "notes": notes, "unknown_share": unknown_share}
+
+    def _fill_with_own_embedding(
+        self, entry: Entry, corpus: Corpus, missing: list[int], edited: bool, _: Executor | None, progress: Progress
+    ) -> tuple[dict[str, Any], dict[int, str]]:
+        assert self._own is not None
+        require_disk(self._root, self._bytes(corpus, missing))
+        texts = [text for split in corpus.splits for (text,) in corpus.model_words(split)]
+        share, notes = self._own.unseen(texts)
+        batching = safe_batching(self._custody.sites(edited), self._source.tokenizer().pad_token_id or 0)
+        entry.describe(**(manifest := self._manifest(corpus, notes, share)))
+        blocks = self._own.blocks(texts, batching, progress)
+        write_sealed(entry.layer_path(self.depth), self._shape(corpus), self._storage, blocks)
+        return manifest, {self.depth: entry.seal(self.depth)}
+
+    def _fill_with_states(
         self,
-        folder: Path,
-        distinct: dict[tuple[str, ...], list[Window]],
-        sentences: list[tuple[str, ...]],
-        layers: list[int],
-        splitter: Splitter,
-    ) -> tuple[list[Shard], np.ndarray]:
-        """Shards of the distinct sentences, and for each word of the corpus its row among all of theirs."""
-        listed = list(distinct)
-        shards, first_row, total = [], {}, 0
-        for group in divide(list(distinct.values())):
-            start, windows, first_rows = total, [], []
-            for words in (listed[at] for at in group):
-                first_row[words] = total
-                windows += distinct[words]
-                first_rows += [total - start] * len(distinct[words])
-                total += len(words)
-            shape = (len(layers), total - start, self.width)
-            path = folder / f"{digest(group)}.npy"
-            shards.append(Shard(path, windows, first_rows, layers, shape, self._storage, splitter.padding))
-        return shards, np.concatenate([first_row[words] + np.arange(len(words)) for words in sentences])
+        entry: Entry,
+        corpus: Corpus,
+        missing: list[int],
+        edited: bool,
+        workers: Executor | None,
+        progress: Progress,
+    ) -> tuple[dict[str, Any], dict[int, str]]:
+        tokenizer = self._source.tokenizer(self._verbatim)
+        splitter = Splitter(tokenizer, self._bos, self._verbatim)
+        sentences = [words for split in corpus.splits for words in corpus.model_words(split)]
+        cut = cut_windows(sentences, splitter, self._source.window_size(tokenizer), self._pooling, corpus.level)
+        notes = cut.notes + (self._pooling_notes(corpus, cut, edited) if corpus.level == "sentence" else [])
+        manifest = self._manifest(corpus, notes, cut.unknown_share)
+        filling = Filling(entry, self._source, sentences, cut.windows, self.width, self._storage, splitter.padding)
 
-    def _encode_shards(self, shards: list[Shard], executor: Executor | None, progress: Progress) -> None:
-        todo = [shard for shard in shards if shard.stored() is None]
-        progress("Encoding", len(shards) - len(todo), len(shards))
-        if executor is None or self._interventions:
-            executor, sites = None, Sites(self.model)
-            calls = [partial(shard.encode, sites) for shard in todo]
-        else:
-            calls = [partial(encode_on_worker, shard, self._source, self.revision, self._device) for shard in todo]
-        for done, (_, error) in enumerate(run_calls(calls, executor), len(shards) - len(todo) + 1):
-            if error is not None and not isinstance(error, FileNotFoundError):
-                raise error
-            progress("Encoding", done, len(shards))
+        present = [layer for layer in missing if open_whole(entry.layer_path(layer), filling.shape) is not None]
+        unsealed = [layer for layer in present if not entry.is_sealed(layer)]
+        sound = filling.spot_check(unsealed, self._custody.sites(edited)) if unsealed else []
+        checksums = {layer: entry.seal(layer) for layer in sound}
+        if not (missing := [layer for layer in missing if layer not in sound]):
+            with suppress(OSError):
+                entry.describe(**manifest)
+            return manifest, checksums
+        if spoilt := [layer for layer in present if layer not in sound]:
+            warnings.warn(
+                f"The cache's vectors for layer {', '.join(map(str, spoilt))} of {self._source.name} are damaged, or "
+                "are not this model's, so they are encoded again. Rerun any earlier study that used them.",
+                UnprobeWarning,
+                stacklevel=4,
+            )
+        require_disk(self._root, self._bytes(corpus, missing) - _shard_bytes(entry))
+        entry.describe(**manifest)
+        filling.fill(missing, partial(self._custody.sites, edited), workers, self._device, progress)
+        return manifest, checksums | {layer: entry.checksum(layer, filling.shape) or "" for layer in missing}
+
+    def _pooling_notes(self, corpus: Corpus, cut: Cut, edited: bool) -> list[str]:
+        """What a user may not expect of how whole texts are pooled."""
+        notes = []
+        if has_own_embedding(self._source):
+            notes.append(
+                f"With {self._pooling} pooling, the last layer is not this sentence-transformers model's own "
+                "embedding. --pooling model gives that."
+            )
+        if self._pooling == "first" and not sees_ahead(self._custody.sites(edited)):
+            if len(cut.windows) > 1 and len({windows[0].ids[0] for windows in cut.windows}) == 1:
+                raise UnprobeError(
+                    f"With first pooling, every vector would be the same: {self._source.name} reads from left to "
+                    f"right, and every text of {corpus.name} begins with the same token. Use --pooling last or mean."
+                )
+            notes.append("This model reads from left to right, so with first pooling it sees only each first token.")
+        return notes
 
 
 def _sizes(corpus: Corpus) -> dict[str, int]:

@@ -1,57 +1,66 @@
-"""Finding and loading a Hugging Face model."""
+"""Loading a Hugging Face model, its config and its tokenizer, all from the same files."""
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from unprobe.encoding.adapters import WITHOUT_ADAPTER, apply_adapter, base_of
+from unprobe.encoding.loading import loading
+from unprobe.encoding.revisions import Snapshot
+from unprobe.encoding.stacks import text_config, text_stacks
 from unprobe.errors import UnprobeError
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
-MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".py"}
 DEFAULT_WINDOW = 512
 
 
 @dataclass(frozen=True)
 class ModelSource:
-    """Everything that a worker needs to load the same model."""
+    """Everything that a worker needs to load the same model.
 
-    name: str
-    revision: str | None = None
-    dtype: str = "float32"
-    trust_remote_code: bool = False
+    Attributes:
+        files: What the user named.
+        base: The model that `files` adapts, if that holds a PEFT adapter.
+    """
 
-    def __post_init__(self) -> None:
-        if self.dtype not in DTYPES:
-            raise UnprobeError(f"Unknown dtype {self.dtype!r}. Choose from {', '.join(DTYPES)}.")
+    files: Snapshot
+    base: Snapshot | None
+    dtype: str
+    trust_remote_code: bool
 
-    def exact_revision(self) -> str:
-        """The commit of a hub model, or a hash of the files of a local one."""
-        if Path(self.name).is_dir():
-            if self.revision:
-                raise UnprobeError(f"{self.name} is a local folder, so it has no revision {self.revision!r}.")
-            state = hashlib.sha256()
-            for path in sorted(Path(self.name).iterdir()):
-                if path.suffix in MODEL_FILE_SUFFIXES and path.is_file():
-                    with path.open("rb") as content:
-                        state.update(path.name.encode() + hashlib.file_digest(content, "sha256").digest())
-            return f"sha256:{state.hexdigest()}"
-        with self._loading() as transformers:
-            return Path(transformers.utils.cached_file(self.name, "config.json", revision=self.revision)).parent.name
+    @classmethod
+    def of(
+        cls, name: str, revision: str | None = None, dtype: str = "float32", trust_remote_code: bool = False
+    ) -> "ModelSource":
+        if dtype not in DTYPES:
+            raise UnprobeError(f"Unknown dtype {dtype!r}. Choose from {', '.join(DTYPES)}.")
+        files = Snapshot.of(name, revision)
+        return cls(files, base_of(files), dtype, trust_remote_code)
 
-    def require_revision(self, revision: str) -> None:
-        if (found := self.exact_revision()) != revision:
-            raise UnprobeError(f"This machine has revision {found} of {self.name}, and the run is of {revision}.")
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def revision(self) -> str:
+        """The commit of a hub model or a hash of a local one, followed by that of an adapter's base."""
+        return "+".join(snapshot.revision for snapshot in self._snapshots())
+
+    def _snapshots(self) -> list[Snapshot]:
+        return list(dict.fromkeys([self.files, self.base or self.files]))
+
+    def require_unchanged(self) -> None:
+        for snapshot in self._snapshots():
+            snapshot.require_unchanged()
 
     def config(self) -> Any:
-        return self._load("AutoConfig")
+        return self._load("AutoConfig", self.base or self.files)
 
-    def tokenizer(self) -> Any:
-        tokenizer = self._load("AutoTokenizer", split_special_tokens=True)
+    def tokenizer(self, verbatim: bool = False) -> Any:
+        """Unless `verbatim`, it reads the name of a control token as plain text."""
+        home = self.base if self.base and not self.files.file("tokenizer_config.json") else self.files
+        tokenizer = self._load("AutoTokenizer", home, split_special_tokens=not verbatim)
         # Given a folder with no vocabulary, transformers makes an empty tokenizer without complaint.
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
             raise UnprobeError(f"The model {self.name!r} has no tokenizer files.")
@@ -59,68 +68,84 @@ class ModelSource:
 
     def language_model_kind(self) -> str:
         """Whether the model predicts "masked" or "next" tokens."""
+        return "masked" if self._loader(self.config(), with_head=True) == "AutoModelForMaskedLM" else "next"
+
+    def model(self, device: torch.device, with_head: bool = False) -> Any:
+        options = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
+        loader = self._loader(self.config(), with_head)
+        model, report = self._load(
+            loader, self.base or self.files, dtype=DTYPES[self.dtype], output_loading_info=True, **options
+        )
+        if missing := _needed(model, report["missing_keys"], with_head):
+            raise UnprobeError(
+                f"The model {self.name!r} has no stored weights for {missing[0]} ({len(missing)} missing in all), "
+                "so they would be random."
+            )
+        if self.base:
+            apply_adapter(model, self.files)
+            self.require_unchanged()
+        return model.eval().requires_grad_(False).to(device)
+
+    def window_size(self, tokenizer: Any) -> int:
+        """The most tokens that the model takes at once."""
         config = self.config()
-        with self._loading() as transformers:
+        positions = getattr(text_config(config), "max_position_embeddings", None) or 0
+        if not 0 < tokenizer.model_max_length <= (positions if positions > 0 else 1_000_000):
+            # RoBERTa and its kin keep two positions for padding, and their configs do not say so.
+            return positions - 2 if positions > 2 else DEFAULT_WINDOW
+        if positions - 2 < tokenizer.model_max_length <= positions:
+            return min(tokenizer.model_max_length, positions - self._reserved_positions(config))
+        return int(tokenizer.model_max_length)
+
+    def _reserved_positions(self, config: Any) -> int:
+        """A table of positions that has a row for padding counts from the row after it."""
+        with loading(self.name) as transformers, torch.device("meta"):
+            skeleton = transformers.AutoModel.from_config(config, trust_remote_code=self.trust_remote_code)
+        tables = [module for name, module in skeleton.named_modules() if name.endswith("position_embeddings")]
+        rows = [getattr(table, "padding_idx", None) for table in tables]
+        return max((row + 1 for row in rows if row is not None), default=0)
+
+    def _loader(self, config: Any, with_head: bool) -> str:
+        """The name of the class in transformers that loads this model."""
+        with loading(self.name) as transformers:
+            kind = type(config)
+            if not with_head:
+                saved_as = (config.architectures or [""])[0]
+                encoder_alone = saved_as.endswith("EncoderModel") and hasattr(transformers, saved_as)
+                return saved_as if encoder_alone else "AutoModel"
             if not config.is_encoder_decoder:
-                if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0):
-                    return "masked"
+                if kind in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
+                    return "AutoModelForMaskedLM"
                 remote = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-                if remote or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-                    return "next"
+                multimodal = kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+                if remote or kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+                    return "AutoModelForCausalLM"
+                if multimodal:
+                    return "AutoModelForImageTextToText"
         raise UnprobeError(
             f"Amnesic probing does not support the {config.model_type} architecture: "
             "it needs a masked or a next-token language model."
         )
 
-    def model(self, device: torch.device, with_head: bool = False) -> Any:
-        loader = "AutoModel"
-        if with_head:
-            loader = "AutoModelForMaskedLM" if self.language_model_kind() == "masked" else "AutoModelForCausalLM"
-        model, report = self._load(loader, dtype=DTYPES[self.dtype], output_loading_info=True)
-        unused = ("pooler.", "decoder.") if model.config.is_encoder_decoder else ("pooler.",)
-        if missing := sorted(key for key in report["missing_keys"] if not key.startswith(unused)):
-            raise UnprobeError(
-                f"The model {self.name!r} has no stored weights for {missing[0]} ({len(missing)} missing in all), "
-                "so they would be random."
+    def _load(self, loader: str, snapshot: Snapshot, **options: Any) -> Any:
+        with loading(snapshot.name) as transformers:
+            loaded = getattr(transformers, loader).from_pretrained(
+                snapshot.name, revision=snapshot.commit, trust_remote_code=self.trust_remote_code, **options
             )
-        return model.eval().requires_grad_(False).to(device)
-
-    def _load(self, loader: str, **options: Any) -> Any:
-        with self._loading() as transformers:
-            return getattr(transformers, loader).from_pretrained(
-                self.name, revision=self.revision, trust_remote_code=self.trust_remote_code, **options
-            )
-
-    @contextmanager
-    def _loading(self) -> Iterator[Any]:
-        """Silence transformers' own reports, and turn its errors into ours."""
-        import transformers
-
-        logs = transformers.utils.logging
-        verbosity, had_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
-        logs.set_verbosity_error()
-        logs.disable_progress_bar()
-        try:
-            yield transformers
-        except UnprobeError:
-            raise
-        except Exception as error:
-            cause = " ".join(str(error).split())[:300]
-            if "trust_remote_code" in str(error):
-                cause = "it needs its own Python code to be run. If you trust that code, pass --trust-remote-code."
-            elif "couldn't connect" in cause:
-                cause = "it is not a local folder, and the hub did not supply it. Check its name and the connection."
-            raise UnprobeError(f"Cannot load the model {self.name!r}: {cause}") from error
-        finally:
-            logs.set_verbosity(verbosity)
-            if had_bars:
-                logs.enable_progress_bar()
+        snapshot.require_unchanged()
+        return loaded
 
 
-def window_size(config: Any, tokenizer: Any) -> int:
-    """The most tokens that the model takes at once."""
-    positions = getattr(config, "max_position_embeddings", None) or 0
-    if 0 < tokenizer.model_max_length <= (positions if positions > 0 else 1_000_000):
-        return int(tokenizer.model_max_length)
-    # RoBERTa and its kin keep two positions for padding, and their configs do not say so.
-    return positions - 2 if positions > 2 else DEFAULT_WINDOW
+def _needed(model: Any, missing: set[str], with_head: bool) -> list[str]:
+    """Those of the missing weights that text passes through: not a pooler's, a decoder's or a vision tower's."""
+    paths = {module: f"{name}." if name else "" for name, module in model.named_modules()}
+    stacks, wanted = text_stacks(model), type(text_config(model.config))
+    inside = paths[next((stack for stack in stacks if type(getattr(stack, "config", None)) is wanted), stacks[0])]
+    body = paths[model.base_model]
+    tied = ("shared.",) if model.config.is_encoder_decoder else ()
+
+    def needed(key: str) -> bool:
+        in_head = with_head and not (body and key.startswith(body))
+        return in_head or (key.startswith((inside, *tied)) and not key.startswith(f"{inside}pooler."))
+
+    return sorted(filter(needed, missing))

@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from unprobe.encoding.batches import batch_tokens, by_length, model_inputs, stacked
-from unprobe.encoding.cache import open_whole, write_blocks
+from unprobe.encoding.batches import Batching, batch_tokens, by_length, model_inputs, stacked
+from unprobe.encoding.cache import open_whole, verified_checksum, write_sealed
+from unprobe.encoding.checks import require_repeatable, safe_batching
 from unprobe.encoding.models import ModelSource
 from unprobe.encoding.sites import Sites, one_thread_at_a_time
+from unprobe.encoding.stacks import unsupported
 from unprobe.encoding.windows import Window
 from unprobe.errors import UnprobeError
-from unprobe.linalg.devices import pick_device
+from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.linalg.rows import spans
 
 SHARD_TOKENS = 8192
@@ -34,40 +36,58 @@ class Shard:
     padding: int
 
     def stored(self) -> np.ndarray | None:
-        return open_whole(self.path, self.shape)
+        return open_whole(self.path, self.shape) if verified_checksum(self.path) else None
+
+    def encode(self, source: ModelSource, sites: Sites, batching: Batching) -> None:
+        vectors = self.vectors(sites, batching)
+        # Weights may be mapped from their file, and change with it.
+        source.require_unchanged()
+        write_sealed(self.path, self.shape, self.storage, vectors.numpy())
 
     @torch.no_grad()
-    def encode(self, sites: Sites) -> None:
+    @full_precision()
+    def vectors(self, sites: Sites, batching: Batching) -> torch.Tensor:
+        if sites.width != self.shape[2]:
+            raise unsupported(sites.name, f"its states have {sites.width} dimensions, and its config says otherwise")
         device = next(sites.stack.parameters()).device
-        sums = torch.zeros(self.shape, device=device)
-        counts = torch.zeros(self.shape[1], 1, device=device)
-        for batch in by_length([len(window.ids) for window in self.windows], batch_tokens(device)):
-            with sites.reading(self.layers, stop=True) as states:
-                sites.stack(**model_inputs(sites.stack, [self.windows[at].ids for at in batch], self.padding, device))
+        sums = torch.zeros(self.shape, dtype=torch.float32, device=device)
+        counts = sums.new_zeros(self.shape[1], 1)
+        for batch in by_length([len(window.ids) for window in self.windows], batch_tokens(device), batching):
+            inputs = model_inputs(sites.stack, [self.windows[at].ids for at in batch], self.padding, device)
+            states = sites.states(inputs, self.layers)
             words = stacked([self.windows[at].pooled for at in batch], -1, device)
             counted = words >= 0
             rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]
             counts.index_add_(0, rows, counts.new_ones(len(rows), 1))
             for total, layer in zip(sums, self.layers, strict=True):
-                total.index_add_(0, rows, states[layer][counted].float())
+                _add_rows(total, rows, states[layer][counted].float())
         vectors = sums.div_(counts).to(getattr(torch, self.storage)).cpu()
         for block, layer in zip(vectors, self.layers, strict=True):
             if not block.sum(dtype=torch.float32).isfinite():
                 raise UnprobeError(
                     f"Layer {layer} has values that are not finite. If --dtype or --storage is float16, use float32."
                 )
-        write_blocks(self.path, self.shape, self.storage, vectors.numpy())
+        return vectors
+
+
+def _add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
+    """Each of these two sums in a fixed order on only one kind of device."""
+    if total.is_cuda:
+        total.index_put_((rows,), values, accumulate=True)
+    else:
+        total.index_add_(0, rows, values)
 
 
 @lru_cache(maxsize=1)
-def _worker_sites(source: ModelSource, revision: str, device: str | None) -> Sites:
-    source.require_revision(revision)
-    return Sites(source.model(pick_device(device)))
+def _workers_model(source: ModelSource, device: str | None, padding: int) -> tuple[Sites, Batching]:
+    sites = Sites(source.model(pick_device(device)))
+    require_repeatable(sites)
+    return sites, safe_batching(sites, padding)
 
 
 @one_thread_at_a_time()
-def encode_on_worker(shard: Shard, source: ModelSource, revision: str, device: str | None) -> None:
-    shard.encode(_worker_sites(source, revision, device))
+def encode_on_worker(shard: Shard, source: ModelSource, device: str | None) -> None:
+    shard.encode(source, *_workers_model(source, device, shard.padding))
 
 
 def divide(sentences: list[list[Window]]) -> Iterator[list[int]]:

@@ -1,7 +1,7 @@
-"""Where each layer's states are read and edited, found by tracing the model rather than by its architecture.
+"""Reading and editing each layer's states in a loaded model.
 
 Layer 0 is the input of the first block, layer i the output of block i, and the last layer comes after any final
-norm. These are transformers' own `hidden_states`.
+norm. These are transformers' own `hidden_states`, and every site is checked against them before it is used.
 """
 
 import itertools
@@ -13,10 +13,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from unprobe.encoding.stacks import as_inputs, text_config, text_stacks, trial_run, unsupported, unwrapped
+from unprobe.encoding.tracing import Site, Trace, states_in, with_hidden_states, with_states
 from unprobe.errors import UnprobeError
-from unprobe.linalg.projection import Projection
 
 Edit = Callable[[torch.Tensor], torch.Tensor]
+TRIAL_TOKENS = 8
 _WORKERS_MODEL = threading.Lock()
 
 
@@ -31,77 +33,109 @@ class _Reached(Exception):
     """Ends a forward pass at the deepest layer needed."""
 
 
-def states_in(output: Any) -> Any:
-    return output[0] if isinstance(output, tuple | list) and output else output
-
-
-def _with_states(output: Any, states: torch.Tensor) -> Any:
-    return type(output)([states, *output[1:]]) if isinstance(output, tuple | list) else states
-
-
 def check_layer(layer: Any, depth: int) -> None:
     if isinstance(layer, bool) or not hasattr(layer, "__index__") or not 0 <= layer <= depth:
         raise UnprobeError(f"There is no layer {layer!r}: this model has layers 0 (the embeddings) to {depth}.")
 
 
 class Sites:
-    """The hook sites of one loaded model, with or without a head."""
+    """The layers of one loaded model, with or without a head.
+
+    Attributes:
+        stack: The module that is run on token ids.
+        trial_ids: Two short inputs that differ at every position, shape (2, tokens), for checking the model.
+    """
 
     def __init__(self, model: Any) -> None:
+        model = unwrapped(model)
         self.name = type(model).__name__
-        config = getattr(model, "config", None)
+        config = text_config(model.config)
         self.depth: int = getattr(config, "num_hidden_layers", 0)
-        if config is None or not self.depth:
-            raise self._unsupported("it is not a transformers model with a number of layers")
-        self.stack = model.get_encoder() if config.is_encoder_decoder else model.base_model
-        calls, last_states = self._trace()
-        block_calls = self._block_calls(calls)
-        self.blocks = [calls[position][0] for position in block_calls]
-        self._block_output = calls[block_calls[0]][1]
-        self.width: int = last_states.shape[-1]
-        if any(getattr(states_in(calls[at][1]), "shape", None) != last_states.shape for at in block_calls):
-            raise self._unsupported("its layers do not all give one vector of the same size for each token")
-        for position in range(block_calls[-1], len(calls)):
-            if isinstance(states := states_in(calls[position][1]), torch.Tensor) and torch.equal(states, last_states):
-                break
-        else:
-            raise self._unsupported("no module gives its last hidden state")
-        # ALBERT calls one block many times, so a site is a module and which of its calls is meant.
-        self._sites = [
-            (calls[at][0], sum(m is calls[at][0] for m, _ in calls[:at]), sum(m is calls[at][0] for m, _ in calls))
-            for at in [block_calls[0], *block_calls[:-1], position]
-        ]
+        if not self.depth:
+            raise unsupported(self.name, "it is not a text model with a number of layers")
+        self.trial_ids = _trial_ids(config, next(model.parameters()).device)
+        with trial_run(model):
+            self.stack, trace = self._traced(text_stacks(model))
+            self.width: int = trace.last_states.shape[-1]
+            self._sites: dict[int, Site] = {}
+            self._find_sites(trace)
+            if trace.hidden_states:
+                self._keep_true_sites()
+            else:
+                self._require_chained_blocks(trace)
 
-    def _unsupported(self, reason: str) -> UnprobeError:
-        return UnprobeError(f"The architecture {self.name} is not supported: {reason}.")
-
-    def _trace(self) -> tuple[list[tuple[nn.Module, Any]], torch.Tensor]:
-        calls: list[tuple[nn.Module, Any]] = []
-        with ExitStack() as undo, torch.no_grad():
-            for module in self.stack.modules():
-                undo.callback(setattr, module, "training", module.training)
-                module.training = False
-                undo.enter_context(module.register_forward_hook(lambda m, _, output: calls.append((m, output))))
+    def _traced(self, stacks: list[Any]) -> tuple[Any, Trace]:
+        for stack in stacks:
             try:
-                ids = torch.tensor([[3, 4, 5]], device=next(self.stack.parameters()).device)
-                return calls, self.stack(input_ids=ids, attention_mask=torch.ones_like(ids))[0]
-            except (TypeError, ValueError, AttributeError, RuntimeError) as error:
-                raise self._unsupported(f"it cannot be run on token ids alone ({error})") from error
+                trace = Trace.of(stack, as_inputs(stack, self.trial_ids[:1]))
+            except Exception as error:
+                fault = f"it cannot be run on token ids alone ({' '.join(str(error).split())[:200]})"
+                continue
+            shapes = {getattr(states, "shape", None) for states in (trace.last_states, *trace.hidden_states)}
+            if len(trace.hidden_states) not in (0, self.depth + 1):
+                fault = f"it gives {len(trace.hidden_states)} hidden states for its embeddings and {self.depth} layers"
+            elif None in shapes or shapes != {(1, TRIAL_TOKENS, trace.last_states.shape[-1])}:
+                fault = "its layers do not all give one vector of the same size for each token"
+            else:
+                return stack, trace
+        raise unsupported(self.name, fault)
 
-    def _block_calls(self, calls: list[tuple[nn.Module, Any]]) -> list[int]:
-        """The outermost list of modules whose members run once a layer holds the blocks."""
-        lists = [(name.count("."), m) for name, m in self.stack.named_modules() if isinstance(m, nn.ModuleList)]
-        found: list[int] = []
-        for _, members in sorted(lists, key=lambda entry: entry[0]):
-            positions = [at for at, (module, _) in enumerate(calls) if any(module is member for member in members)]
-            # ALBERT wraps its block in a group with the same output, and transformers records the inner one.
-            if len(positions) == self.depth and all(
-                calls[a][1] is calls[b][1] for a, b in zip(positions, found, strict=False)
-            ):
-                found = positions
-        if found:
-            return found
-        raise self._unsupported(f"no list of its modules runs once for each of its {self.depth} layers")
+    def _find_sites(self, trace: Trace) -> None:
+        blocks = trace.block_calls(self.stack, self.depth)
+        self.blocks = [trace.calls[position][0] for position in blocks]
+        if blocks:
+            self._block_output = trace.calls[blocks[0]][1]
+            positions = [blocks[0], *blocks[:-1], trace.first_to_give(trace.last_states, blocks[-1])]
+            self._sites = {layer: trace.site(at) for layer, at in enumerate(positions) if at is not None}
+
+    def _require_chained_blocks(self, trace: Trace) -> None:
+        """With no hidden states to compare, each site must at least give just what the next block takes."""
+        with self.reading(list(self._sites), stop=False) as found:
+            self.stack(**as_inputs(self.stack, self.trial_ids[:1]))
+        taken = [trace.first_inputs[at] for at in trace.block_calls(self.stack, self.depth)]
+        for layer, states in enumerate([*taken, trace.last_states]):
+            is_state = layer in found and getattr(states, "shape", None) == trace.last_states.shape
+            if not (taken and is_state and torch.equal(found[layer], states)):
+                raise unsupported(self.name, f"it gives no hidden states, and layer {layer} cannot be found by tracing")
+
+    def _keep_true_sites(self) -> None:
+        """A layer whose site does not give the model's own hidden state is read from those instead, and not edited."""
+        layers = list(self._sites)
+        # Someone else's hook may change the states before or after transformers records them.
+        with self.reading(layers, stop=False, first=True) as early, self.reading(layers, stop=False) as late:
+            own = self._hidden_states(as_inputs(self.stack, self.trial_ids[:1]))
+
+        def gives(layer: int, states: torch.Tensor) -> bool:
+            return any(layer in found and torch.equal(found[layer], states) for found in (early, late))
+
+        # Mamba leaves out the embeddings, and lists its last layer both before and after the final norm.
+        starts_at_one = self.depth > 1 and all(gives(layer, own[layer - 1]) for layer in range(1, self.depth))
+        starts_at_one = starts_at_one and not gives(0, own[0]) and gives(self.depth, own[-1])
+        if not starts_at_one:
+            self._sites = {layer: site for layer, site in self._sites.items() if gives(layer, own[layer])}
+
+    def _hidden_states(self, inputs: dict[str, Any]) -> list[torch.Tensor]:
+        output = with_hidden_states(self.stack, inputs)
+        return [*output.hidden_states[:-1], output[0]]
+
+    def is_hooked(self, layer: int) -> bool:
+        """Whether a module of the model gives this layer's states, so that they can be edited."""
+        return layer in self._sites
+
+    def states(self, inputs: dict[str, Any], layers: list[int]) -> dict[int, torch.Tensor]:
+        """Each layer's states, shape (batch, tokens, width). No deeper block is run than has to be."""
+        if all(map(self.is_hooked, layers)):
+            with self.reading(layers, stop=True) as found:
+                self.stack(**inputs)
+        else:
+            with self.reading(list(filter(self.is_hooked, layers)), stop=False) as found:
+                own = self._hidden_states(inputs)
+            found = {layer: found.get(layer, own[layer]) for layer in layers}
+        tokens = inputs["input_ids"].shape[1]
+        if missed := [layer for layer in layers if layer not in found or found[layer].shape[1] < tokens]:
+            raise unsupported(self.name, f"layer {missed[0]} did not give a vector for each of {tokens} tokens")
+        # Longformer and its kin pad their input on the right, to a multiple of their window.
+        return {layer: states[:, :tokens] for layer, states in found.items()}
 
     @contextmanager
     def editing(self, edits: Mapping[int, Edit], first: bool = True) -> Iterator[None]:
@@ -112,37 +146,46 @@ class Sites:
             yield
 
     def _attach(self, layer: int, edit: Edit, first: bool, hooks: ExitStack) -> None:
-        module, wanted, period = self._sites[layer]
+        site = self._sites[layer]
         counter = itertools.count()
 
         def restart(*_: Any) -> None:
             nonlocal counter
             counter = itertools.count()
 
+        def is_due() -> bool:
+            return next(counter) % site.calls_per_pass == site.call
+
         def before(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            if next(counter) % period != wanted:
+            if not is_due():
                 return None
             if args:
                 return (edit(args[0]), *args[1:]), kwargs
-            return args, {**kwargs, "hidden_states": edit(kwargs["hidden_states"])}
+            return (
+                (args, {**kwargs, "hidden_states": edit(kwargs["hidden_states"])})
+                if "hidden_states" in kwargs
+                else None
+            )
 
         def after(_: nn.Module, args: Any, output: Any) -> Any:
-            return _with_states(output, edit(states_in(output))) if next(counter) % period == wanted else None
+            return with_states(output, edit(states_in(output))) if is_due() else None
 
         hooks.enter_context(self.stack.register_forward_pre_hook(restart))
         if layer == 0:
-            hooks.enter_context(module.register_forward_pre_hook(before, with_kwargs=True, prepend=first))
+            hooks.enter_context(site.module.register_forward_pre_hook(before, with_kwargs=True, prepend=first))
         else:
-            hooks.enter_context(module.register_forward_hook(after, prepend=first))
+            hooks.enter_context(site.module.register_forward_hook(after, prepend=first))
 
     @contextmanager
-    def reading(self, layers: list[int], stop: bool) -> Iterator[dict[int, torch.Tensor]]:
+    def reading(self, layers: list[int], stop: bool, first: bool = False) -> Iterator[dict[int, torch.Tensor]]:
         """Collect the states of a pass made inside the block. With `stop`, the block ends at the deepest layer."""
         found: dict[int, torch.Tensor] = {}
 
         def reader(layer: int) -> Edit:
             def keep(states: torch.Tensor) -> torch.Tensor:
-                found[layer] = states
+                if isinstance(states, torch.Tensor):
+                    # The next block may go on to add to these in place.
+                    found[layer] = states.clone()
                 if stop and layer == max(layers):
                     raise _Reached
                 return states
@@ -150,7 +193,7 @@ class Sites:
             return keep
 
         try:
-            with self.editing({layer: reader(layer) for layer in layers}, first=False):
+            with self.editing({layer: reader(layer) for layer in layers}, first):
                 yield found
         except _Reached:
             return
@@ -162,7 +205,7 @@ class Sites:
 
         def skipping(forward: Any) -> Any:
             def maybe_forward(*args: Any, **kwargs: Any) -> Any:
-                return _with_states(self._block_output, states) if next(calls) < layer else forward(*args, **kwargs)
+                return with_states(self._block_output, states) if next(calls) < layer else forward(*args, **kwargs)
 
             return maybe_forward
 
@@ -173,25 +216,14 @@ class Sites:
                 else:
                     undo.callback(delattr, block, "forward")
                 block.forward = skipping(block.forward)
-            with self.editing({layer: lambda _: states}):
+            with self.editing({layer: lambda _: states.clone()}):
                 yield
 
 
-@contextmanager
-def intervene(model: Any, projections: Mapping[int, Projection]) -> Iterator[None]:
-    """Apply `{layer: projection}` to every token inside a transformers model, until the block ends.
-
-    The model may have any head, and may be generating. For an encoder-decoder, the layers are the encoder's.
-    """
-    sites = Sites(model)
-    for layer, projection in projections.items():
-        check_layer(layer, sites.depth)
-        if not isinstance(projection, Projection):
-            kind = type(projection).__name__
-            raise UnprobeError(f"Layer {layer} needs a Projection (a fitted eraser's `projection_`), not a {kind}.")
-        if projection.dim != sites.width:
-            raise UnprobeError(
-                f"The projection for layer {layer} has {projection.dim} dimensions, and the model has {sites.width}."
-            )
-    with sites.editing(projections):
-        yield
+def _trial_ids(config: Any, device: torch.device) -> torch.Tensor:
+    """Ordinary tokens: vocabularies begin with their control tokens, and often with unused ones."""
+    size = getattr(config, "vocab_size", None) or 16
+    controls = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos", "mask")]
+    ordinary = [token for token in range(size // 3, min(size, size // 3 + 20)) if token not in controls] or [0]
+    first = [ordinary[at % len(ordinary)] for at in range(TRIAL_TOKENS + 1)]
+    return torch.tensor([first[:-1], first[1:]], device=device)

@@ -1,5 +1,6 @@
 """Fitting sentences into a model's window, and saying which tokens stand for which word."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -7,8 +8,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from unprobe.encoding.pieces import Splitter
-
-POOLINGS = ("mean", "first", "last")
+from unprobe.encoding.unseen import alterations, examples, unknown_share
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,15 @@ class Window:
     """The word of the sentence that the token is a piece of, or -1 for a control token."""
     pooled: np.ndarray
     """The word whose vector the token counts toward, or -1. Overlapping windows never count a word twice."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Each sentence's windows, with notes on whatever the model does not see as written."""
+
+    windows: list[list[Window]]
+    notes: list[str]
+    unknown_share: float
 
 
 def _overlapping(sizes: list[int], room: int) -> Iterator[tuple[int, int, int, int]]:
@@ -69,19 +78,16 @@ def _text_windows(pieces: list[int], splitter: Splitter, room: int, pooling: str
 
 def cut_windows(
     sentences: Sequence[Sequence[str]], splitter: Splitter, size: int, pooling: str, level: str = "word"
-) -> tuple[list[list[Window]], list[str]]:
-    """The windows of each sentence, and notes on whatever the model does not see as written."""
+) -> Cut:
     room = size - len(splitter.prefix) - len(splitter.suffix)
-    pieces, vanished = splitter.split(chain.from_iterable(sentences), whole_texts=level == "sentence")
-    notes = []
-    if vanished:
-        count = sum(word in vanished for word in chain.from_iterable(sentences))
-        examples = ", ".join(ascii(word[:40]) for word in sorted(vanished)[:3])
-        notes.append(f"Words with no pieces in this model, encoded as its unknown token: {count} ({examples}).")
+    counts, whole_texts = Counter(chain.from_iterable(sentences)), level == "sentence"
+    pieces, vanished = splitter.split(counts, whole_texts)
+    share, notes = unknown_share(counts, pieces, splitter, whole_texts)
+    notes += alterations(counts, vanished, splitter, whole_texts)
     if level == "word" and (too_long := [word for word, ids in pieces.items() if len(ids) > room]):
         pieces.update({word: pieces[word][:room] for word in too_long})
-        examples = ", ".join(repr(word[:40]) + "..." for word in too_long[:3])
-        notes.append(f"Words longer than a whole window keep their first {room} pieces: {len(too_long)} ({examples}).")
+        kept = f"keep their first {room} pieces"
+        notes.append(f"Words longer than a whole window {kept}: {len(too_long)} ({examples(too_long)}).")
     if long := sum(sum(len(pieces[word]) for word in words) > room for words in sentences):
         whole = level == "word" or pooling == "mean"
         how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"
@@ -93,4 +99,4 @@ def cut_windows(
         return _word_windows([pieces[word] for word in words], splitter, room, pooling)
 
     done = {words: cut(words) for words in dict.fromkeys(map(tuple, sentences))}
-    return [done[tuple(words)] for words in sentences], notes
+    return Cut([done[tuple(words)] for words in sentences], notes, share)

@@ -1,21 +1,24 @@
 """What a fitted eraser changed and what it left, on held-out data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 
 from unprobe.errors import UnprobeError
+from unprobe.linalg.devices import full_precision
 from unprobe.linalg.projection import Projection, coordinates
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, check_settings, fit_converged
 from unprobe.probes.inputs import VectorEstimator, encode_classes, positions_in, require_classes, single_column
+from unprobe.probes.penalty import readable_C
+from unprobe.probes.ranking import MOST_RANKED_ROWS, class_auc, ranks_clearly
 
 NEIGHBOURS = 5
-MOST_REFERENCE_ROWS, MOST_QUERY_ROWS, MOST_RANKED_ROWS = 25_000, 2_000, 20_000
+LEAST_AUC_LEAD = 0.05
+MOST_REFERENCE_ROWS, MOST_QUERY_ROWS = 25_000, 2_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Audit:
         class_auc: That probe's one-against-the-rest AUC for each class; 0.5 is chance.
         refit_accuracy: Accuracy of a linear probe fitted on one half of the erased held-out vectors, on the other.
         nonlinear_accuracy: Accuracy of a vote among the five nearest erased training vectors.
+        original_accuracy: Accuracy of a linear probe before the erasure.
+        was_readable: Whether that probe ranks the classes clearly better than chance. If not, nothing was erased.
     """
 
     rank: int
@@ -39,10 +44,18 @@ class Audit:
     class_auc: dict[Any, float]
     refit_accuracy: float | None
     nonlinear_accuracy: float
+    original_accuracy: float | None = None
+    was_readable: bool | None = None
 
 
-def audit(eraser: Any, X_train: Any, y_train: Any, X_test: Any, y_test: Any, *, C: float = 0.1, seed: int = 0) -> Audit:
-    """Attack a fitted eraser, or a `Projection`. The test rows must be ones that it was not fitted on."""
+@full_precision()
+def audit(
+    eraser: Any, X_train: Any, y_train: Any, X_test: Any, y_test: Any, *, C: float | None = None, seed: int = 0
+) -> Audit:
+    """Attack a fitted eraser, or a `Projection`. The test rows must be ones that it was not fitted on.
+
+    By default the probes' `C` is 0.1, or more for vectors so small that this would underfit.
+    """
     check_settings("lbfgs", C)
     projection = eraser if isinstance(eraser, Projection) else getattr(eraser, "projection_", None)
     if projection is None:
@@ -59,8 +72,14 @@ def audit(eraser: Any, X_train: Any, y_train: Any, X_test: Any, y_test: Any, *, 
     gold = positions_in(classes, single_column(y_test, len(X_test), "y_test"))
     if (gold < 0).all():
         raise UnprobeError("No label in y_test is a class of y_train.")
+    original = Features(X_train)
+    C = C or readable_C(original)
+    before = fit_converged(original, codes, C)
+    del original
     probe = fit_converged(Features(X_train, coordinates(projection)), codes, C)
-    return attack(projection, probe, (X_train, codes), (X_test, gold), classes.tolist(), C, seed)
+    found = attack(projection, probe, (X_train, codes), (X_test, gold), classes.tolist(), C, seed)
+    accuracy = float(np.mean(before.predict(X_test) == gold))
+    return replace(found, original_accuracy=accuracy, was_readable=ranks_clearly(before, X_test, gold, LEAST_AUC_LEAD))
 
 
 def attack(
@@ -88,7 +107,7 @@ def attack(
         variance_changed=_variance_changed(projection, test[0]),
         majority=float(np.mean(test[1] == np.bincount(train[1]).argmax())),
         linear_accuracy=float(np.mean(probe.predict(test[0]) == test[1])),
-        class_auc={classes[code]: auc for code, auc in _class_auc(probe, *ranked).items()},
+        class_auc={classes[code]: auc for code, auc in class_auc(probe, *ranked).items()},
         refit_accuracy=_refit_accuracy(basis, *ranked, C),
         nonlinear_accuracy=_neighbour_accuracy(
             basis, sample(*train, MOST_REFERENCE_ROWS), sample(*test, MOST_QUERY_ROWS)
@@ -104,16 +123,6 @@ def _variance_changed(projection: Projection, X: Matrix) -> float:
         change += projection.removed(block).square().sum().item()
         variance += (block - mean).square().sum().item()
     return change / variance if variance else 0.0
-
-
-def _class_auc(probe: Fit, X: Matrix, y: np.ndarray) -> dict[int, float]:
-    scores = torch.cat([block.cpu().double().log_softmax(dim=1) for block in probe.scores(X)]).numpy()
-    found = {}
-    for code, count in zip(*np.unique(y, return_counts=True), strict=True):
-        if 0 <= code < scores.shape[1] and count < len(y):
-            rank_sum = rankdata(scores[:, code])[y == code].sum()
-            found[int(code)] = float((rank_sum - count * (count + 1) / 2) / (count * (len(y) - count)))
-    return found
 
 
 def _refit_accuracy(basis: torch.Tensor, X: Matrix, y: np.ndarray, C: float) -> float | None:

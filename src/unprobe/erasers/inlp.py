@@ -1,12 +1,13 @@
 """Iterative Nullspace Projection."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from unprobe.erasers.base import Eraser
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.moments import Moments
 from unprobe.linalg.projection import orthogonal_removal
 from unprobe.linalg.rows import Matrix
@@ -15,22 +16,28 @@ from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, check_settings, fit_adam, fit_converged
 from unprobe.probes.inputs import encode_classes, require_classes, single_column
 from unprobe.probes.linear import train_and_dev
+from unprobe.probes.penalty import choose_C
+from unprobe.probes.ranking import ranks_clearly
 
 Labelled = tuple[Matrix, np.ndarray]
+AUC_MARGINS = 10
+"""AUC is allowed this many times the margin of accuracy, so that it decides only where the classes are unbalanced."""
 
 
 class INLP(Eraser):
-    """Fit a probe, remove its row space, and repeat until dev accuracy is at majority (Ravfogel et al., 2020).
+    """Fit a probe, remove its row space, and repeat until it reads nothing on dev (Ravfogel et al., 2020).
 
     Args:
-        C, solver: Those of the probes, as in `LinearProbe`.
-        margin: Stop when dev accuracy is within this of always guessing the most frequent training class.
+        C, solver: Those of the probes, as in `LinearProbe`. By default, C is chosen on dev in the first round.
+        margin: Stop when dev accuracy is within this of always guessing the most frequent training class, and
+            dev AUC is not clearly more than ten times this above chance. The paper's Adam goes by accuracy alone.
         guard: Stop before a round that would use up the space. Without it, such a round maps every vector to zero.
         max_rounds: The most rounds of removal, or None for no limit.
         outputs: How many outputs the Adam probe has, if more than there are training classes, as in the paper.
         seed: For Adam, and for the dev rows that are set aside when none are given.
 
     Attributes:
+        C_: The C that was used.
         stop_reason_: "majority", "guard", "collapsed", "max_rounds", or "stalled" if a probe had no direction.
         history_: For each probe, a dict of its `round`, the `rank` removed before it, its `dev_accuracy` and whether
             it `converged`. The last entry describes `projection_`.
@@ -38,7 +45,7 @@ class INLP(Eraser):
 
     def __init__(
         self,
-        C: float = 0.1,
+        C: float | None = None,
         *,
         solver: str = "lbfgs",
         margin: float = 0.01,
@@ -69,6 +76,7 @@ class INLP(Eraser):
         remaining = self._starting_space(train[0])
         removed = remaining[:, :0]
         self.history_: list[dict[str, Any]] = []
+        self.C_ = self.C
         while True:
             probe = self._probe(train, held_out, remaining, self.outputs or len(classes))
             accuracy = float(np.mean(probe.predict(held_out[0]) == held_out[1]))
@@ -82,7 +90,10 @@ class INLP(Eraser):
             )
             slopes = probe.slopes.cpu().double() @ remaining
             found = column_space((slopes - slopes.mean(dim=0) if self.solver == "lbfgs" else slopes).T)
-            if reason := self._stop_reason(accuracy - majority, removed, found, remaining.shape[1]):
+            reads = accuracy > majority + self.margin + 1e-12 or (
+                self.solver == "lbfgs" and ranks_clearly(probe, *held_out, AUC_MARGINS * self.margin)
+            )
+            if reason := self._stop_reason(reads, removed, found, remaining.shape[1]):
                 break
             removed, remaining = torch.cat([removed, remaining @ found], dim=1), remaining @ complement(found)
             if remaining.shape[1] == 0:
@@ -91,6 +102,8 @@ class INLP(Eraser):
         self.stop_reason_ = reason
         self.projection_ = orthogonal_removal(removed, removed.new_zeros(len(removed)), "inlp")
         self.projection_.labels = tuple(map(str, classes))
+        if self.solver == "lbfgs" and not all(step["converged"] for step in self.history_):
+            warnings.warn("A probe inside INLP did not converge, so it may have stopped early.", UnprobeWarning, 2)
         return self
 
     def _starting_space(self, X: Matrix) -> torch.Tensor:
@@ -104,12 +117,17 @@ class INLP(Eraser):
     def _probe(self, train: Labelled, dev: Labelled, remaining: torch.Tensor, outputs: int) -> Fit:
         if self.solver == "adam":
             return fit_adam(train, dev, outputs, self.seed * 1000 + len(self.history_), remaining @ remaining.T)
-        return fit_converged(Features(train[0], remaining if self.history_ else None), train[1], self.C)
+        features = Features(train[0], remaining if self.history_ else None)
+        if self.C_ is not None:
+            return fit_converged(features, train[1], self.C_)
+        choice = choose_C(features, train[1], dev)
+        self.C_ = choice.C
+        return choice.probe
 
-    def _stop_reason(self, lead: float, removed: torch.Tensor, found: torch.Tensor, left: int) -> str | None:
+    def _stop_reason(self, reads: bool, removed: torch.Tensor, found: torch.Tensor, left: int) -> str | None:
         if removed.shape[1] == len(removed):
             return "collapsed"
-        if lead <= self.margin + 1e-12:
+        if not reads:
             return "majority"
         if self.max_rounds is not None and len(self.history_) > self.max_rounds:
             return "max_rounds"

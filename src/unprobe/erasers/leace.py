@@ -3,8 +3,9 @@
 from typing import Any, Self
 
 from unprobe.erasers.base import ClosedFormEraser
-from unprobe.linalg.moments import Moments, after_whitening, whitened
+from unprobe.linalg.moments import Moments
 from unprobe.linalg.projection import Projection
+from unprobe.linalg.whitening import after_whitening, whitened
 
 
 class LEACE(ClosedFormEraser):

@@ -7,8 +7,9 @@ import torch
 
 from unprobe.erasers.base import ClosedFormEraser
 from unprobe.errors import UnprobeError
-from unprobe.linalg.moments import Moments, after_whitening, whitened
+from unprobe.linalg.moments import Moments
 from unprobe.linalg.projection import Projection
+from unprobe.linalg.whitening import after_whitening, whitened
 
 MEETING_SINE = 1e-4
 ILL_CONDITIONED_DEGREES = 10

@@ -6,8 +6,7 @@ import torch
 
 from unprobe.linalg.rows import Matrix, device_of, read, rounding, spans
 from unprobe.linalg.subspaces import RANK_TOLERANCE, add_upper_gram, mirrored, orthonormalise
-
-RIDGE = 1e-10
+from unprobe.linalg.whitening import safe_colouring, typical_variance
 
 
 @dataclass(frozen=True)
@@ -122,27 +121,13 @@ class Moments:
         return orthonormalise(basis[:, kept] * self._magnitude[:, None])
 
     def colouring(self) -> torch.Tensor:
-        """A lower-triangular L with `L @ L.T` the covariance, so that its inverse whitens.
-
-        A tiny ridge on each column stands in for a pseudo-inverse. It affects how small a change is, never exactness.
-        """
-        covariance = self._centred("x", "x") / self.count
-        ridge = RIDGE * covariance.diagonal() + (1e-12 * self._magnitude).square()
-        return torch.linalg.cholesky(covariance + ridge.diag())
+        """A lower-triangular matrix whose inverse whitens the vectors."""
+        return safe_colouring(self._centred("x", "x") / self.count, self.count)
 
     def span(self) -> torch.Tensor:
         """An orthonormal basis of the directions in which the vectors vary by more than rounding."""
-        size = self._magnitude
+        # Measured in its own units, a dead column would pass for a live one.
+        size = self._magnitude.clamp(min=typical_variance(self._spread("x") / self.count) ** 0.5)
         values, vectors = torch.linalg.eigh(self._centred("x", "x") / self.count / size / size[:, None])
         floor = max((4 * self._rounding) ** 2, 1e-13 * values[-1].item())
         return orthonormalise(vectors[:, values > floor] * size[:, None])
-
-
-def whitened(colouring: torch.Tensor, directions: torch.Tensor) -> torch.Tensor:
-    """An orthonormal basis of `directions` after whitening."""
-    return orthonormalise(torch.linalg.solve_triangular(colouring, directions, upper=False))
-
-
-def after_whitening(readout: torch.Tensor, colouring: torch.Tensor) -> torch.Tensor:
-    """The rows that do to x what `readout` does to whitened x."""
-    return torch.linalg.solve_triangular(colouring, readout, upper=False, left=False)

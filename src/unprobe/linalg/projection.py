@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,12 +12,15 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import read, spans
 from unprobe.linalg.subspaces import complement, orthonormalise
 from unprobe.storage import atomic_path, check_version
 
 FORMAT_VERSION = 1
+MOST_STRETCH = 1000
+"""Past this, float16's rounding of an input is as large in the output as the input itself."""
 Vectors = TypeVar("Vectors", np.ndarray, torch.Tensor)
 
 
@@ -74,13 +78,14 @@ class Projection(torch.nn.Module):
             raise UnprobeError(f"This projection is for vectors of {self.dim} dimensions, not shape {tuple(x.shape)}.")
         if isinstance(x, torch.Tensor):
             x = x if x.is_floating_point() else x.float()
-            return self._map_tensor(x.to(torch.promote_types(x.dtype, torch.float32)), removed).to(x.dtype)
+            return self._map_tensor(x.to(_exact_dtype(x)), removed).to(x.dtype)
         flat = x.reshape(-1, self.dim)
         mapped = np.empty(flat.shape, dtype=x.dtype if x.dtype.kind == "f" else np.float64)
         for rows in spans(len(flat)):
             mapped[rows] = self._map_tensor(read(flat, rows, torch.float64), removed).numpy()
         return mapped.reshape(x.shape)
 
+    @full_precision()
     def _map_tensor(self, x: torch.Tensor, removed: bool) -> torch.Tensor:
         left, right, centre = (part.to(x.dtype).to(x.device) for part in (self.left, self.right, self.centre))
         if self.rank == self.dim:
@@ -97,6 +102,19 @@ class Projection(torch.nn.Module):
 
     @classmethod
     def load(cls, path: str | Path) -> "Projection":
+        """Read a saved eraser. One that magnifies noise gives an `UnprobeWarning`."""
+        projection = cls._read(path)
+        if (found := stretch(projection)) > MOST_STRETCH:
+            warnings.warn(
+                f"The eraser {path} is ill-conditioned: it stretches some directions {found:.2g} times, so noise in "
+                "a vector can swamp it. Fit it again, and if this recurs, bring the columns to like scales.",
+                UnprobeWarning,
+                stacklevel=2,
+            )
+        return projection
+
+    @classmethod
+    def _read(cls, path: str | Path) -> "Projection":
         if not Path(path).is_file():
             raise UnprobeError(f"There is no file {path}.")
         try:
@@ -107,6 +125,20 @@ class Projection(torch.nn.Module):
             return cls(left, right, centre, about["method"], json.loads(about["labels"]))
         except (SafetensorError, KeyError, json.JSONDecodeError) as error:
             raise UnprobeError(f"{path} is damaged or is not a saved eraser: {error}.") from error
+
+
+def _exact_dtype(x: torch.Tensor) -> torch.dtype:
+    """At least float32, and float64 where torch has been allowed to round float32 products, as TF32 does."""
+    backend = {"cuda": torch.backends.cuda.matmul, "cpu": getattr(torch.backends.mkldnn, "matmul", None)}
+    rounds = getattr(backend.get(x.device.type), "fp32_precision", None) in ("tf32", "bf16")
+    return torch.float64 if rounds else torch.promote_types(x.dtype, torch.float32)
+
+
+def stretch(projection: Projection) -> float:
+    """The most that the map can lengthen a vector. An orthogonal one has 1."""
+    if projection.rank == 0:
+        return 1.0
+    return torch.linalg.matrix_norm(torch.linalg.qr(projection.left).R @ projection.right, 2).item()
 
 
 def orthogonal_removal(basis: torch.Tensor, centre: torch.Tensor, method: str = "") -> Projection:

@@ -46,6 +46,14 @@ def device_of(matrix: Matrix) -> torch.device:
     return matrix.device if isinstance(matrix, torch.Tensor) else torch.device("cpu")
 
 
+def is_constant(matrix: Matrix, size: float | None = None) -> bool:
+    """Whether the rows differ by no more than a model's rounding of values of that size: by default, their own."""
+    first = read(matrix, slice(1), working_dtype(matrix))
+    tolerance = 1e-5 * (first.norm().item() if size is None else size)
+    blocks = (read(matrix, rows, first.dtype) for rows in spans(len(matrix)))
+    return all((block - first).norm(dim=1).max() <= tolerance for block in blocks)
+
+
 def require_finite(matrix: Matrix, name: str = "X") -> None:
     for rows in spans(len(matrix)):
         block = read(matrix, rows, working_dtype(matrix), device_of(matrix))

@@ -5,11 +5,17 @@ from typing import Any
 
 import torch
 
+from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, device_of, read, rounding, spans, working_dtype
 from unprobe.linalg.subspaces import add_upper_gram, mirrored
+from unprobe.linalg.whitening import typical_variance
 
 SAMPLE_ROWS = 4096
 VARIANCE_FLOOR = 1e-6
+MASSIVE = 10
+"""A row is massive when it lies this many times as far from the middle as the median row does."""
+Spectrum = tuple[torch.Tensor, torch.Tensor]
+"""Eigenvalues and eigenvectors of a covariance."""
 
 
 class Features:
@@ -18,6 +24,7 @@ class Features:
     When the rows are streamed, the basis is applied to the weights instead of to every block.
     """
 
+    @full_precision()
     def __init__(self, X: Matrix, basis: torch.Tensor | None = None, device: torch.device | None = None) -> None:
         self.count = len(X)
         self.width = X.shape[1] if basis is None else basis.shape[1]
@@ -54,19 +61,58 @@ class Features:
         return torch.as_tensor(rows, device=self.device)
 
     @cached_property
-    def spectrum(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Eigenvalues and eigenvectors of the covariance, from a sample: they only steer the solver."""
-        size = max(SAMPLE_ROWS, 4 * self.width)
-        chosen = torch.randperm(self.count, generator=torch.Generator().manual_seed(0))[:size].sort().values
-        sample = self.reduce(self.stored(chosen.numpy()))
+    def typical_variance(self) -> float:
+        """That of the median column of X, in a sample of the rows that are not massive."""
+        rows = self._sample(self._ordinary_rows(), SAMPLE_ROWS).numpy()
+        return typical_variance(read(self._source, rows, torch.float64).var(dim=0, correction=0))
+
+    @cached_property
+    def massive_rows(self) -> torch.Tensor:
+        """The positions of rows such as a decoder's first token, whose activations dwarf the others'."""
+        sample = read(self._source, self._sample(torch.arange(self.count), 256).numpy(), self.dtype, self.device)
+        middle = sample.median(dim=0).values
+        spreads = (sample - middle).abs().median(dim=0).values
+        # A column that is wide in every row must not hide what is massive in the others.
+        spreads = spreads.clamp(min=spreads.median()) if spreads.median() > 0 else torch.ones_like(spreads)
+        distances = torch.empty(self.count, dtype=self.dtype)
+        for rows in spans(self.count, 512):
+            distances[rows] = (read(self._source, rows, self.dtype, self.device) - middle).div_(spreads).norm(dim=1)
+        return (distances > MASSIVE * distances[distances > 0].median()).nonzero()[:, 0]
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """Of all the rows. It comes from a sample, which is drawn apart for the massive ones lest it miss them."""
+        groups = [rows for rows in (self._ordinary_rows(), self.massive_rows) if len(rows)]
+        return self._decomposed(sum(self._second_moment(rows) * (len(rows) / self.count) for rows in groups))
+
+    @cached_property
+    def ordinary_spectrum(self) -> Spectrum:
+        """Of the rows that are not massive, about their own mean."""
+        return self._decomposed(self._second_moment(self._ordinary_rows(), centred=True))
+
+    def _ordinary_rows(self) -> torch.Tensor:
+        return torch.ones(self.count, dtype=torch.bool).index_fill_(0, self.massive_rows, False).nonzero()[:, 0]
+
+    @staticmethod
+    def _sample(rows: torch.Tensor, size: int) -> torch.Tensor:
+        return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:size].sort().values]
+
+    def _second_moment(self, rows: torch.Tensor, centred: bool = False) -> torch.Tensor:
+        sample = self.reduce(self.stored(self._sample(rows, max(SAMPLE_ROWS, 4 * self.width)).numpy()))
+        if len(self.massive_rows):
+            # In float32, the rounding of a massive direction would bury the others.
+            sample = sample.cpu().double()
+        sample = sample - sample.mean(dim=0) if centred else sample
         products = mirrored(add_upper_gram(sample.new_zeros(self.width, self.width), sample))
-        covariance = (products / len(sample)).cpu().double()
+        return (products / len(sample)).cpu().double()
+
+    def _decomposed(self, covariance: Any) -> Spectrum:
         # The floors keep the solver from magnifying rounding residue until it looks like signal.
         residue = (4 * rounding(self._source) * self.mean).square()
         residue = residue if self._basis is None else residue @ self._basis.square()
         variances = covariance.diagonal()
         variances += VARIANCE_FLOOR * variances + residue.cpu().double() * self.count * self.width * 100
-        if self.width and variances.max() < 1e3 * variances.min():
+        if self.width and not len(self.massive_rows) and variances.max() < 1e3 * variances.min():
             covariance = covariance.to(self.dtype)
         floor = VARIANCE_FLOOR * variances.min().item() if self.width else 0.0
         values, vectors = torch.linalg.eigh(covariance)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from unprobe.errors import UnprobeError
+from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, device_of, read, spans, working_dtype
 from unprobe.probes.adam import solve_adam
 from unprobe.probes.features import Features
@@ -28,7 +29,9 @@ class Fit:
     def scores(self, X: Matrix) -> Iterator[torch.Tensor]:
         for rows in spans(len(X)):
             block = read(X, rows, self.slopes.dtype, self.slopes.device) - self.centre
-            yield torch.addmm(self.intercepts, block, self.slopes.T)
+            with full_precision():
+                scores = torch.addmm(self.intercepts, block, self.slopes.T)
+            yield scores
 
     def predict(self, X: Matrix) -> np.ndarray:
         predictions = np.empty(len(X), np.int64)
@@ -47,13 +50,14 @@ class Fit:
         return predictions, np.where(known, losses, np.nan)
 
 
-def check_settings(solver: str, C: float) -> None:
+def check_settings(solver: str, C: float | None) -> None:
     if solver not in SOLVERS:
         raise UnprobeError(f"Unknown solver {solver!r}. Choose from {', '.join(SOLVERS)}.")
-    if not 0 < C < float("inf"):
+    if C is not None and not 0 < C < float("inf"):
         raise UnprobeError(f"C must be a positive, finite number, not {C!r}.")
 
 
+@full_precision()
 def fit_converged(
     features: Features,
     y: np.ndarray,
@@ -71,6 +75,7 @@ def fit_converged(
     return Fit(features.in_source_coordinates(weights[:, :-1]), weights[:, -1], features.mean, solution)
 
 
+@full_precision()
 def fit_adam(
     train: tuple[Matrix, np.ndarray],
     dev: tuple[Matrix, np.ndarray],

@@ -29,14 +29,14 @@ class LinearProbe(ClassifierMixin, VectorEstimator):
     Args:
         C: The inverse of the penalty, as in scikit-learn's `LogisticRegression`.
         solver: "lbfgs" solves to convergence. "adam" is the paper's recipe, and ignores `C`, `tol` and `max_iter`.
-        tol: Stop when four iterations together improve the objective by less than this share of it.
+        tol: Stop when the latest iterations together improve the objective by less than this share of it.
         max_iter: The most L-BFGS iterations.
         seed: For Adam's start, and the dev rows that it sets aside when given none.
 
     Attributes:
         classes_, coef_, intercept_: As in `LogisticRegression`.
         n_iter_: Iterations or epochs run.
-        converged_: Whether the stopping rule was met.
+        converged_: Whether the objective is judged to be at its optimum. At the default `tol`, that is within 1%.
     """
 
     def __init__(

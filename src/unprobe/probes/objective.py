@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from unprobe.linalg.rows import RESIDENT_BYTES, spans
-from unprobe.probes.features import Features
+from unprobe.probes.features import Features, Spectrum
 
 BATCH_ROWS = 2048
 UNSETTLED_LOSS = 0.06
@@ -28,13 +28,13 @@ class Preconditioner:
     A class's curvature sits around its own mean. The intercept is free, so it can absorb that shift exactly.
     """
 
-    features: Features
+    spectrum: Spectrum
     penalty: float
     curvature: torch.Tensor
     centres: torch.Tensor | None = None
 
     def __call__(self, gradient: torch.Tensor) -> torch.Tensor:
-        values, vectors = self.features.spectrum
+        values, vectors = self.spectrum
         slopes, intercepts = gradient[:, :-1], gradient[:, -1:]
         if self.centres is not None:
             slopes = slopes - intercepts * self.centres
@@ -43,6 +43,12 @@ class Preconditioner:
         if self.centres is not None:
             intercepts = intercepts - (slopes * self.centres).sum(1, keepdim=True)
         return torch.cat([slopes, intercepts], dim=1)
+
+    def exact(self) -> "Preconditioner":
+        """The same in float64, on the CPU."""
+        values, vectors, curvature = (part.cpu().double() for part in (*self.spectrum, self.curvature))
+        centres = None if self.centres is None else self.centres.cpu().double()
+        return Preconditioner((values, vectors), self.penalty, curvature, centres)
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,13 @@ class Objective:
 
     def __init__(self, features: Features, y: torch.Tensor, penalty: float) -> None:
         self.features, self.y, self.penalty = features, y, penalty
+
+    @property
+    def spectrum(self) -> Spectrum:
+        return self.features.spectrum
+
+    def without_massive_rows(self) -> "Objective":
+        return _Ordinary(self.features, self.y, self.penalty)
 
     def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
         """Rows, their labels and, if they are a sample, how many rows each stands for."""
@@ -100,7 +113,7 @@ class Objective:
         preconditioner = None
         if refresh:
             mass = mass[:, None] + 1e-3
-            preconditioner = Preconditioner(self.features, self.penalty, mass, self.features.reduce(moment.T) / mass)
+            preconditioner = Preconditioner(self.spectrum, self.penalty, mass, self.features.reduce(moment.T) / mass)
         return Point(weights, value, self.gradient(weights, pull.T, excess), by_row, preconditioner)
 
     def at_prior(self, counts: torch.Tensor) -> Point:
@@ -123,6 +136,18 @@ class Objective:
         if len(chances) < 2 * BATCH_ROWS or not 0 < len(rows) <= LARGEST_SAMPLE * len(chances) or not fits:
             return None
         return Sample(self, anchor, rows, 1 / chances[rows, None])
+
+
+class _Ordinary(Objective):
+    @property
+    def spectrum(self) -> Spectrum:
+        return self.features.ordinary_spectrum
+
+    def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
+        counted = self.features.mean.new_ones(len(self.y), 1)
+        counted[self.features.massive_rows] = 0
+        for (block, y, _), multiples in zip(super().blocks(), counted.split(BATCH_ROWS), strict=True):
+            yield block, y, multiples
 
 
 class Sample(Objective):

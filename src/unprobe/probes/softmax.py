@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from unprobe.probes.features import Features
+from unprobe.probes.massive import examine
 from unprobe.probes.objective import BATCH_ROWS, Objective, Point, Preconditioner, Sample, dot, residuals_of
 
 WARM_UP_EPOCHS, WARM_UP_STEPS = 5, 200
@@ -18,8 +19,12 @@ WARM_UP_RATE, MOMENTUM = 0.06, 0.7
 REFRESH_AT = (10, 25, 50, 100)
 MEMORY = 15
 STEPS_PER_SAMPLE, MOST_MISSES = 10, 3
-PATIENCE = 4
-"""Convergence is judged by what this many iterations gained together."""
+PATIENCE, PATIENCE_SHARE = 4, 0.1
+"""A stall is judged on the last four iterations, or the last tenth: a slow descent has more left behind each gain."""
+GAIN_LEFT = 0.25
+"""The share of the tolerance that may be left beside massive rows. The estimate of it can be ten times too low."""
+MOST_RESTARTS, STRETCH = 12, 100
+"""Beside massive rows, a descent that creeps is examined after this many iterations, without waiting for a stall."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,8 @@ def _warm_up(objective: Objective, weights: torch.Tensor, counts: torch.Tensor) 
         residuals *= count / len(rows)
         gradient = objective.gradient(weights, (block.T @ residuals).T, residuals.sum(0))
         curvature = 0.8 * curvature + 0.2 * residuals.abs_().sum(0)
-        velocity = MOMENTUM * velocity + Preconditioner(features, objective.penalty, curvature[:, None] + 1)(gradient)
+        precondition = Preconditioner(features.spectrum, objective.penalty, curvature[:, None] + 1)
+        velocity = MOMENTUM * velocity + precondition(gradient)
         weights = weights - WARM_UP_RATE * (1 - step / steps) * velocity
     return weights
 
@@ -61,6 +67,12 @@ class _Descent:
         self.precondition: Preconditioner | None = None
         self.history: deque[tuple[torch.Tensor, torch.Tensor, float]] = deque(maxlen=MEMORY)
 
+    def restart(self) -> None:
+        """Forget the curvature that was learnt, and ask more of the next descent."""
+        self.tol /= 2
+        self.history.clear()
+        self.precondition = None
+
     def noise(self, value: float) -> float:
         return 2 * torch.finfo(self.objective.features.dtype).eps * abs(value)
 
@@ -69,7 +81,8 @@ class _Descent:
         return max(self.tol * min(value, self.prior.value - value), self.noise(value))
 
     def stalled(self, values: list[float]) -> bool:
-        return len(values) > PATIENCE and values[-1 - PATIENCE] - values[-1] <= self.negligible(values[-1])
+        patience = max(PATIENCE, int(self.iterations * PATIENCE_SHARE))
+        return len(values) > patience and values[-1 - patience] - values[-1] <= self.negligible(values[-1])
 
     def direction(self, gradient: torch.Tensor) -> torch.Tensor:
         """The two-loop recursion."""
@@ -121,12 +134,13 @@ class _Descent:
         self.values = [checked.value]
         return checked
 
-    def run(self, start: torch.Tensor) -> Solution:
+    def run(self, start: torch.Tensor, most: int) -> Solution:
+        last = min(self.iterations + most, self.max_iter)
         point = self.objective.at(start)
         if not point.value <= self.prior.value:
             point = self.objective.at(self.prior.weights)
         self.values, generator = [point.value], torch.Generator().manual_seed(0)
-        while not self.stalled(self.values) and self.iterations < self.max_iter:
+        while not self.stalled(self.values) and self.iterations < last:
             if self.misses < MOST_MISSES and (sample := self.objective.sampled(point, generator)):
                 point = self.on_sample(sample, point)
                 # Its rows must go before the next sample's are read.
@@ -149,12 +163,31 @@ def solve(
     prior = objective.at_prior(counts)
     if features.width == 0:
         return Solution(prior.weights, 0, True)
-    if (
-        dot(prior.gradient, Preconditioner(features, penalty, counts[:, None])(prior.gradient))
-        <= 1e-7 * tol * prior.value
-    ):
+    first_step = Preconditioner(features.spectrum, penalty, counts[:, None])(prior.gradient)
+    if dot(prior.gradient, first_step) <= 1e-7 * tol * prior.value:
         # Equal class means: the class frequencies are the exact optimum.
         return Solution(prior.weights, 0, True)
     if start is None:
         start = _warm_up(objective, prior.weights, counts) if len(y) >= 2 * BATCH_ROWS else prior.weights
-    return _Descent(objective, prior, tol, max_iter).run(start)
+    descent = _Descent(objective, prior, tol, max_iter)
+    if len(features.massive_rows):
+        return _past_massive_rows(descent, descent.run(start, STRETCH))
+    return descent.run(start, max_iter)
+
+
+def _past_massive_rows(descent: _Descent, solution: Solution) -> Solution:
+    """A stall beside massive rows proves nothing. Step past them and descend again, until little is left to gain."""
+    objective = descent.objective
+    point = objective.at(solution.weights)
+    allowed, first_value = GAIN_LEFT * descent.negligible(point.value), point.value
+    for _ in range(MOST_RESTARTS):
+        step, gain = examine(objective, point.weights)
+        if gain <= allowed * point.value / first_value:
+            return Solution(point.weights, descent.iterations, True)
+        if descent.iterations >= descent.max_iter:
+            break
+        stepped = (objective.at(point.weights + share * step) for share in (1, 0.5, 0.25, 0.1))
+        start = next((trial for trial in stepped if trial.value < point.value), point)
+        descent.restart()
+        point = objective.at(descent.run(start.weights, STRETCH).weights)
+    return Solution(point.weights, descent.iterations, False)

@@ -144,7 +144,7 @@ def _amnesic(run: Run) -> Iterator[Chart]:
 
 
 def _recovery(run: Run) -> Iterator[Chart]:
-    maps = [(erasure, task) for erasure in run.erasures("recovery") for task in run.tasks]
+    maps = [(erasure, task) for erasure in run.erasures("recovery") for task in run.amnesic_tasks]
     if not maps:
         return
     figure, grid = panels(len(maps), height=3.8)

@@ -7,9 +7,11 @@ from typing import Any
 
 from unprobe.amnesic.jobs import EVERY_LAYER
 from unprobe.corpus.wording import count
+from unprobe.encoding.unseen import MOSTLY_UNKNOWN
 from unprobe.report.phrases import interval, layer_list, number, percent
 from unprobe.report.run import Run
 from unprobe.study.plan import describe
+from unprobe.study.verdicts import FEWEST_SENTENCES
 
 AMNESIC_RULE = (
     "The model is said to rely on a concept at a layer when erasing it adds more loss than removing as many random "
@@ -23,6 +25,9 @@ _VERDICTS = {
     "collapsed": "Erasing {erased} collapsed the space, which says nothing about {task}.",
     "not erased": "{erased} was not fully erased, so there is no verdict on {task}.",
     "unreadable": "There is no verdict on erasing {erased}: it or {task} is not read above majority in the controls.",
+    "not converged": "There is no verdict on erasing {erased}: a probe behind it did not converge.",
+    "constant": "There is no verdict on erasing {erased}: every vector at layer {layer} is the same.",
+    "not specific": "There is no verdict on erasing {erased}: shuffled labels may harm {task} just as much.",
 }
 
 
@@ -33,6 +38,13 @@ class Finding:
 
 
 def findings(run: Run) -> list[Finding]:
+    if (share := run.record.get("unknown_share", 0)) >= MOSTLY_UNKNOWN:
+        evidence = f"It sees {percent(share)} of it as its unknown token, so the figures below reflect little but "
+        evidence += "positions and lengths. Choose a model whose vocabulary covers this script."
+        return [Finding("There is no verdict: the model cannot read this corpus.", evidence)]
+    if (sentences := run.record["corpus"]["splits"]["test"]["sentences"]) < FEWEST_SENTENCES:
+        evidence = f"It has {count(sentences, 'sentence')}, and an interval needs at least {FEWEST_SENTENCES}."
+        return [Finding("There is no verdict: the test split is too small.", evidence)]
     return [*_separability(run), *_readability(run), *_inlp(run), *_what_remains(run), *_overlap(run), *_amnesic(run)]
 
 
@@ -47,7 +59,12 @@ def _readability(run: Run) -> Iterator[Finding]:
             evidence += (
                 f". Selectivity over a random tag for each word is {interval(control, 'selectivity', unit=' points')}"
             )
-        yield Finding(f"A linear probe {'reads' if lead else 'does not clearly read'} {task}.", evidence + ".")
+        claim = f"A linear probe {'reads' if lead else 'does not clearly read'} {task}."
+        if run.focus in run.record.get("constant_layers", []):
+            claim = f"There is no verdict on reading {task}: every vector at layer {run.focus} is the same."
+        elif not row["converged"]:
+            claim = f"There is no verdict on reading {task}: its probe did not converge."
+        yield Finding(claim, evidence + ".")
 
 
 def _by_layer(rows: list[dict[str, Any]]) -> str:
@@ -64,6 +81,8 @@ def _cost(row: dict[str, Any]) -> str:
         f"and leaves {row['task']} at {interval(row, 'accuracy', unit='%')}, against {percent(row['random'])} "
         f"after as many random directions and {percent(row['majority'])} for the majority class."
     )
+    if row["verdict"] == "not specific":
+        text += f" Fitted on shuffled labels, the same eraser leaves {percent(row['shuffled'])}."
     return text + (
         f" The share lost is {interval(row, 'share_lost', unit='%')}." if row["share_lost"] is not None else ""
     )
@@ -101,6 +120,8 @@ def _inlp(run: Run) -> Iterator[Finding]:
             last["stop_reason"],
             f"INLP stopped after {last['rank']} of {width} directions, with {erased} still readable.",
         )
+        if not all(step["converged"] for step in run.records("inlp_path", layer=run.focus, erased=erased)):
+            claim = f"There is no verdict on INLP of {erased}: one of its probes did not converge."
         evidence = f"That is at layer {run.focus}, after {count(last['round'], 'round')}."
         for row in run.records("verdicts", layer=run.focus, eraser="inlp", erased=erased):
             evidence += f" It leaves {row['task']} at {interval(row, 'accuracy', unit='%')}"
@@ -150,7 +171,10 @@ def _amnesic(run: Run) -> Iterator[Finding]:
         for row in (row for row in rows if row["layer"] == EVERY_LAYER):
             evidence += f" Scrubbing all these layers at once adds {interval(row, 'added_loss', 2, 1)}"
             evidence += f", and random scrubbing {interval(row, 'random_added_loss', 2, 1)}."
-        yield Finding(f"{erasure} hurts {prediction} more than random directions do {where}.", evidence)
+        claim = f"{erasure} hurts {prediction} more than random directions do {where}."
+        if worst["sentences"] < FEWEST_SENTENCES:
+            claim = f"There is no verdict on {erasure} and {prediction}: too few sentences were scored."
+        yield Finding(claim, evidence)
 
 
 def warnings(run: Run) -> list[str]:

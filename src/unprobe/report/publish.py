@@ -10,6 +10,7 @@ import pandas as pd
 from unprobe.corpus import Corpus
 from unprobe.execution import Progress, no_progress
 from unprobe.report.page import write_report
+from unprobe.study.claims import claimed
 from unprobe.study.preparation import Machine, prepare
 from unprobe.study.runner import execute
 from unprobe.study.spec import load_study, parse_study
@@ -40,8 +41,9 @@ def run_study(
     """
     spec = parse_study(study) if isinstance(study, Mapping) else load_study(Path(study))
     prepared = prepare(spec, Machine(device, cache, trust_remote_code), corpus)
-    execute(prepared, Path(out), executor, progress)
-    run = write_report(Path(out))
+    with claimed(Path(out)) as folder:
+        execute(prepared, folder, executor, progress)
+        run = write_report(folder)
     if failures := run.record["failures"]:
         raise RuntimeError("These jobs failed: " + "; ".join(f"{name} ({why})" for name, why in failures.items()))
     return run.tables["results"]

@@ -23,6 +23,7 @@ class Run:
             raise UnprobeError(f"The run in {folder} has not finished. Repeat its command to resume it.")
         self.spec: dict[str, Any] = self.record["spec"]
         self.tasks: list[str] = self.spec["tasks"]
+        self.amnesic_tasks: list[str] = self.spec.get("amnesic", {}).get("tasks", self.tasks)
         self.tables = {name: pd.DataFrame(rows).convert_dtypes() for name, rows in read_tables(folder).items() if rows}
         results = self.tables.get("results", pd.DataFrame())
         extra = [name for name in results.columns if name not in RESULT_COLUMNS]

@@ -27,10 +27,13 @@ def amnesic_tables(jobs: Iterable[Job], results: Mapping[Job, Result], classes: 
                 text = "A probe reached its limit before it converged."
                 tables["warnings"].append({"layer": None, "kind": "not converged", "subject": job.name, "text": text})
         elif job.function is fit_in_model and job in results:
-            tables["warnings"] += [{"subject": job.name, **warning} for warning in results[job]["warnings"]]
+            how = "scrubbing by " if job.settings.get("scrub") else ""
+            for warning in map(dict, results[job]["warnings"]):
+                subject = f"in the model: {how}{describe(warning.pop('erasure'))}"
+                tables["warnings"].append({"subject": subject, **warning})
     for shards in sweeps.values():
         # A sweep that lost a shard would pass for one over all its sentences.
-        if all(job in results for job in shards):
+        if all(job in results and results[job]["conditions"] for job in shards):
             _add_sweep(tables, shards[0], [results[job] for job in shards], classes)
     return tables
 

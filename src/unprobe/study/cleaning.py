@@ -5,15 +5,22 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import torch
 
+from unprobe.corpus import spelling_warnings
+from unprobe.corpus.names import canonical
 from unprobe.erasers.audit import audit
 from unprobe.erasers.methods import method_named
 from unprobe.errors import UnprobeError
 from unprobe.linalg.projection import Projection
+from unprobe.linalg.rows import is_constant, read
 from unprobe.study.vectors import Vectors
 
 AUDIT_FORMAT_VERSION = 1
 WORD_COLUMN = "word"
+MOST_NUMBERED_CLASSES = 10
+"""More whole numbers than this are more likely a quantity, such as an age, than the names of classes."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,17 @@ class Cleaning:
     """What goes in audit.json."""
 
 
+def _word_column(vectors: Vectors, labels: dict[str, list[str]]) -> str | None:
+    """The column called `word`, or else one that lists the vectors' own words, whatever it is called."""
+    words = set(vectors.words or ())
+    named = (name for name in labels if name.lower() == WORD_COLUMN)
+    listing = (name for name, values in labels.items() if len(words.intersection(values)) > len(values) / 2)
+    return next(named, None) or (next(listing, None) if len(labels) > 1 else None)
+
+
 def _labelled_rows(vectors: Vectors, labels: dict[str, list[str]]) -> tuple[np.ndarray, dict[str, list[str]]]:
     """The vector of each row of the labels: by word if both have words, and otherwise by position."""
-    key = next((name for name in labels if name.lower() == WORD_COLUMN), None)
+    key = _word_column(vectors, labels)
     concepts = {name: values for name, values in labels.items() if name != key}
     if key is None or vectors.words is None:
         if (count := len(next(iter(labels.values())))) != len(vectors.rows):
@@ -47,7 +62,7 @@ def _labelled_rows(vectors: Vectors, labels: dict[str, list[str]]) -> tuple[np.n
 
 
 def _column(labels: dict[str, list[str]], name: str) -> np.ndarray:
-    matches = [name] if name in labels else [found for found in labels if found.lower() == name.lower()]
+    matches = [name] if name in labels else [found for found in labels if canonical(found) == canonical(name)]
     if len(matches) != 1:
         raise UnprobeError(f"The labels have no column {name!r}. They have {', '.join(labels)}.")
     return np.array(labels[matches[0]], dtype=object)
@@ -62,6 +77,17 @@ def _held_out(classes: np.ndarray, share: float, seed: int) -> np.ndarray:
     if not chosen.any():
         raise UnprobeError(f"No class has enough rows to hold out {share:g} of them. Is this column a concept?")
     return chosen
+
+
+def _label_warnings(name: str, labels: dict[str, list[str]]) -> list[str]:
+    values = set(_column(labels, name))
+    said = spelling_warnings(name, values)
+    if len(values) > MOST_NUMBERED_CLASSES and pd.to_numeric(pd.Series(list(values)), errors="coerce").notna().all():
+        said.append(
+            f"{name}: its {len(values):,} different numbers are taken as that many classes. If it is a quantity, "
+            "group it into a few classes, or use LEACE(continuous=True) in Python."
+        )
+    return said
 
 
 def fit_and_audit(
@@ -80,21 +106,42 @@ def fit_and_audit(
     if not 0 < test_share < 1:
         raise UnprobeError(f"--test-share must lie between 0 and 1, not {test_share}.")
     rows, labels = _labelled_rows(vectors, labels)
-    concepts = concepts or [name for name in labels if name.lower() != (other or "").lower()]
+    concepts = concepts or [name for name in labels if canonical(name) != canonical(other or "")]
     if not concepts:
         raise UnprobeError("The labels have no column to erase.")
     y = np.stack([_column(labels, name) for name in concepts], axis=1)
     test = _held_out(np.array(["\0".join(row) for row in y], dtype=object), test_share, seed)
     X_train, X_test = vectors.rows[rows[~test]], vectors.rows[rows[test]]
     fitted = method.fit(X_train, y[~test], _column(labels, other)[~test] if other else None, seed=seed)
+    sample = read(X_train, slice(None, None, len(X_train) // 1000 + 1), torch.float64)
+    projection = fitted.projection_
+    said = [text for name in [*concepts, *filter(None, [other])] for text in _label_warnings(name, labels)]
+    if is_constant(sample):
+        raise UnprobeError("Every vector is the same, so there is nothing to erase.")
+    if is_constant(projection(sample), sample.norm(dim=1).median().item()):
+        classes = ", ".join(f"{name} has {len(set(y[:, at])):,} classes" for at, name in enumerate(concepts))
+        raise UnprobeError(
+            " ".join(
+                [f"The erasure would leave every vector the same: {classes}, in {projection.dim} dimensions.", *said]
+            )
+        )
+    if projection.rank > projection.dim / 2:
+        said.append(f"The erasure removes {projection.rank} of the {projection.dim} dimensions.")
     audits = {
         name: asdict(audit(fitted, X_train, y[~test, at], X_test, y[test, at], seed=seed))
         for at, name in enumerate(concepts)
     }
+    said += [
+        f"{name}: a linear probe did not clearly read it before the erasure, so there may have been nothing to erase. "
+        "Are the labels in the same order as the vectors?"
+        for name, found in audits.items()
+        if not found["was_readable"]
+    ]
     record = {"format_version": AUDIT_FORMAT_VERSION, "eraser": eraser, "other": other, "seed": seed}
     record |= {
         "stop_reason": getattr(fitted, "stop_reason_", None),
         "train_rows": len(X_train),
         "test_rows": len(X_test),
+        "warnings": said,
     }
     return Cleaning(fitted.projection_, record | {"concepts": audits, "held_out": np.sort(rows[test]).tolist()})

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from unprobe.execution import Progress, run_calls
-from unprobe.storage import check_version, digest, write_json
+from unprobe.storage import check_version, digest, file_checksum, write_json
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 """Raise this whenever a change alters what any job computes, so that no stale result is reused."""
 FORMAT_VERSION = 1
 Result = dict[str, Any]
@@ -55,7 +55,10 @@ class Job:
 
 
 def _execute(function: Callable[..., Result], inputs: Inputs, settings: dict[str, Any], path: Path) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION, "result": function(inputs, **settings)})
+    """A result lists, under "files", whatever else the job wrote beside it."""
+    result = function(inputs, **settings)
+    files = {name: file_checksum(path.parent / name) for name in result.pop("files", [])}
+    write_json(path, {"format_version": FORMAT_VERSION, "result": result, "files": files})
 
 
 def _stored(path: Path) -> Result | None:
@@ -64,6 +67,9 @@ def _stored(path: Path) -> Result | None:
     except (FileNotFoundError, ValueError):
         return None
     check_version(content.get("format_version"), FORMAT_VERSION, path)
+    for name, checksum in content.get("files", {}).items():
+        if not (path.parent / name).is_file() or file_checksum(path.parent / name) != checksum:
+            return None
     return content["result"]
 
 

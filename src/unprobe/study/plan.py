@@ -6,6 +6,7 @@ from typing import Any
 
 from unprobe.amnesic.jobs import AmnesicInputs, fit_in_model, probe_recovery, score_conditions
 from unprobe.erasers.methods import METHODS
+from unprobe.storage import digest
 from unprobe.study.jobs import Job
 from unprobe.study.probing_jobs import (
     LayerInputs,
@@ -62,21 +63,23 @@ def _layer_jobs(study: Study, layer: int, inputs: LayerInputs, control_task: boo
 
 
 def amnesic_plan(spec: AmnesicSpec, tasks: list[str], inputs: AmnesicInputs, sentences: int) -> Iterator[Job]:
+    settings: dict[str, Any]
     chosen = list(erasures(spec.erasers, spec.concepts, tasks))
     fit = Job("in the model: fit erasers", fit_in_model, inputs, {"erasures": chosen, "layers": spec.layers})
     yield fit
     for erasure in chosen:
-        name, common = describe(erasure), {"erasure": erasure, "layers": spec.layers}
-        needs = {"folder": (fit, "folder")}
+        name, key = describe(erasure), digest(erasure)
+        needs = {"saved": (fit, key)}
         if spec.recovery:
-            settings = common | {"tasks": tasks, "sentences": spec.recovery_sentences}
+            settings = {"layers": spec.layers, "tasks": tasks, "sentences": spec.recovery_sentences}
             yield Job(f"in the model: recovery after {name}", probe_recovery, inputs, settings, erasure, needs)
         if spec.scrub and len(spec.layers or []) > 1:
             settings = {"erasures": [erasure], "layers": spec.layers, "scrub": True}
             yield (scrub := Job(f"in the model: fit scrubbing by {name}", fit_in_model, inputs, settings))
-            needs = needs | {"scrub_folder": (scrub, "folder")}
+            needs = needs | {"scrubbing": (scrub, key)}
         for mode, start in product(spec.modes or [], range(0, sentences, SENTENCES_PER_JOB)):
             stop = min(start + SENTENCES_PER_JOB, sentences)
-            settings = common | {"mode": mode, "seeds": spec.seeds, "cap": sentences, "start": start, "stop": stop}
+            settings = {"erasure": erasure, "mode": mode, "seeds": spec.seeds, "cap": sentences}
+            settings |= {"start": start, "stop": stop}
             title = f"in the model: {name}, {mode}, sentences {start + 1} to {stop}"
             yield Job(title, score_conditions, inputs, settings, erasure, needs)

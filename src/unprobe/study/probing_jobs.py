@@ -13,13 +13,15 @@ from unprobe.erasers.methods import METHODS, cautions
 from unprobe.erasers.random import random_removal
 from unprobe.erasers.splince import NoSolution
 from unprobe.linalg.devices import pick_device
-from unprobe.linalg.moments import Design, Moments, whitened
+from unprobe.linalg.moments import Design, Moments
 from unprobe.linalg.projection import Projection, coordinates
-from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, read
+from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, is_constant, read
 from unprobe.linalg.subspaces import principal_angles
+from unprobe.linalg.whitening import whitened
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, fit_adam, fit_converged
 from unprobe.probes.metrics import measure
+from unprobe.probes.penalty import USUAL_C, choose_C
 from unprobe.study.jobs import Result
 from unprobe.study.labels import SPLITS, Labels
 
@@ -94,20 +96,14 @@ def _outputs(y: dict[str, np.ndarray]) -> int:
     return int(max(codes.max() for codes in y.values())) + 1
 
 
-def probe_original(inputs: LayerInputs, task: str, grid: list[float]) -> Result:
-    """Also chooses the task's C at this layer: the smallest whose dev accuracy is within one standard error of best."""
+def probe_original(inputs: LayerInputs, task: str, grid: list[float] | None) -> Result:
+    """Also chooses the task's C at this layer."""
     layer = _Layer(inputs)
     y = layer.y(task)
     if layer.paper:
-        return {"C": None, "rest": {task: layer.scored(layer.probes({task: y}, {})[task], y)}}
-    features = Features(layer.X["train"], device=layer.device)
-    probes, probe = {}, None
-    for C in sorted(grid):
-        probes[C] = probe = fit_converged(features, y["train"], C, start=probe)
-    accuracy = {C: layer.dev_accuracy(probe, y) for C, probe in probes.items()}
-    best = max(accuracy.values())
-    chosen = min(C for C in probes if accuracy[C] >= best - (best * (1 - best) / len(y["dev"])) ** 0.5)
-    return {"C": chosen, "rest": {task: layer.scored(probes[chosen], y)}}
+        return {"C": None, "at_edge": False, "rest": {task: layer.scored(layer.probes({task: y}, {})[task], y)}}
+    choice = choose_C(Features(layer.X["train"], device=layer.device), y["train"], layer.pair(y, "dev"), grid)
+    return {"C": choice.C, "at_edge": choice.at_edge, "rest": {task: layer.scored(choice.probe, y)}}
 
 
 def probe_control_task(inputs: LayerInputs, task: str, seed: int, C: float | None) -> Result:
@@ -147,6 +143,9 @@ def erase_and_probe(
         return {"rank": 0, "warnings": [], "unchanged": True}
     probes, rest = layer.probe_all(C, projection, "rest")
     result = {"rank": projection.rank, "rest": rest, "warnings": cautions(fitted)}
+    # With dead dimensions, or fewer rows than dimensions, nothing may be left long before the rank is full.
+    sample = read(layer.X["train"], slice(None, None, len(y["train"]) // 1000 + 1), torch.float64)
+    result["collapsed"] = is_constant(projection(sample), sample.norm(dim=1).median().item())
     if METHODS[eraser].iterative:
         result |= {"history": fitted.history_, "stop_reason": fitted.stop_reason_}
         result["nominal"] = (len(fitted.history_) - 1) * _outputs(y)
@@ -154,7 +153,10 @@ def erase_and_probe(
         result["removed"] = layer.probe_all(C, projection, "removed")[1]
         train, test = layer.pair(y, "train"), layer.pair(y, "test")
         codes = list(map(str, range(_outputs(y))))
-        result["audit"] = asdict(attack(projection, probes[erased], train, test, codes, C[erased] or 0.1, seed))
+        found = asdict(attack(projection, probes[erased], train, test, codes, C[erased] or USUAL_C, seed))
+        result["audit"] = {
+            name: value for name, value in found.items() if name not in ("original_accuracy", "was_readable")
+        }
     return result
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unprobe.encoding.unseen import MOSTLY_UNKNOWN
 from unprobe.probes.metrics import measure, public, with_interval
 from unprobe.study import verdicts
 from unprobe.study.jobs import Job, Result
@@ -24,10 +25,18 @@ Tables = dict[str, list[dict[str, Any]]]
 
 class ProbingTables:
     def __init__(
-        self, results: Mapping[Job, Result], labels: Labels, classes: dict[str, list[str]], width: int
+        self,
+        results: Mapping[Job, Result],
+        labels: Labels,
+        classes: dict[str, list[str]],
+        width: int,
+        unknown_share: float,
+        constant_layers: list[int],
     ) -> None:
         self.tables: Tables = defaultdict(list)
         self._classes, self._width = classes, width
+        self._is_unseen, self._constant_layers = unknown_share >= MOSTLY_UNKNOWN, constant_layers
+        self._test_sentences = len(np.unique(labels.sentence_ids("test")))
         self._gold = {task: labels.codes(task)[labels.rows("test")] for task in classes}
         self._majority = {}
         for task, gold in self._gold.items():
@@ -39,6 +48,11 @@ class ProbingTables:
             if job.function is probe_original
         }
         self._random = [(job, result) for job, result in results.items() if job.function is probe_random]
+        self._shuffled = {
+            tuple(job.about.values()): self._with_scores(job, result)
+            for job, result in results.items()
+            if job.settings.get("shuffled")
+        }
         adders = {
             probe_original: self._add_original,
             probe_control_task: self._add_selectivity,
@@ -52,6 +66,12 @@ class ProbingTables:
 
     def _before(self, layer: int, task: str) -> Result:
         return self._original[layer, task]["rest"][task]
+
+    def _with_scores(self, job: Job, result: Result) -> Result:
+        """An eraser that removed nothing was not probed again."""
+        if not result.get("unchanged"):
+            return result
+        return result | {"rest": {task: self._before(job.about["layer"], task) for task in self._classes}}
 
     def _warn(self, job: Job, kind: str, text: str) -> None:
         subject = job.name.partition(": ")[2]
@@ -75,7 +95,9 @@ class ProbingTables:
 
     def _add_original(self, job: Job, result: Result) -> None:
         self._add_rows(job, result, eraser="none")
-        if len(job.settings["grid"]) > 1 and result["C"] == max(job.settings["grid"]):
+        if job.about["layer"] in self._constant_layers:
+            self._warn(job, "constant", "Every training vector is the same, so there is nothing to read or to erase.")
+        elif result["at_edge"]:
             self._warn(job, "largest C", "Dev chose the largest C on offer, so a larger one may do better.")
 
     def _add_control(self, job: Job, result: Result, name: str = "random") -> None:
@@ -104,9 +126,7 @@ class ProbingTables:
         for text in result["warnings"]:
             self._warn(job, "refused" if result["rank"] is None else "ill-conditioned", text)
         if job.settings["shuffled"]:
-            if result.get("unchanged"):
-                result = result | {"rest": {task: self._before(job.about["layer"], task) for task in self._classes}}
-            self._add_control(job, result, "shuffled")
+            self._add_control(job, self._with_scores(job, result), "shuffled")
             return
         if result["rank"] is None:
             return
@@ -128,24 +148,37 @@ class ProbingTables:
     def _obstacle(self, job: Job, result: Result) -> str | None:
         """Why this erasure can say nothing about separability, if so."""
         erased = job.about["erased"]
-        if result["rank"] == self._width or result.get("stop_reason") == "collapsed":
-            text = f"The space collapsed: all {self._width} directions are gone, and every vector is the same."
+        if self._is_unseen:
+            return "unknown words"
+        if self._test_sentences < verdicts.FEWEST_SENTENCES:
+            return "too few sentences"
+        if job.about["layer"] in self._constant_layers:
+            return "constant"
+        if result["collapsed"]:
+            text = f"The space collapsed: {result['rank']} of {self._width} directions are gone, and no vector differs."
             self._warn(job, "collapse", text)
             return "collapsed"
         # Conditional erasure is meant to leave whatever the other task explains.
         after = np.array(result["rest"][erased]["series"])
-        if job.about["eraser"] != "conditional" and verdicts.leaks(after, self._majority[erased]):
+        stopped_early = result.get("stop_reason", "majority") != "majority"
+        if stopped_early or (job.about["eraser"] != "conditional" and verdicts.leaks(after, self._majority[erased])):
             cause = " INLP stopped before using up the space." if result.get("stop_reason") == "guard" else ""
-            self._warn(job, "incomplete erasure", f"A linear probe still reads {erased} above majority.{cause}")
+            self._warn(job, "incomplete erasure", f"A linear probe still reads {erased}.{cause}")
             return "not erased"
         return None
 
     def _add_verdict(self, job: Job, result: Result, task: str, obstacle: str | None) -> None:
         layer, erased = job.about["layer"], job.about["erased"]
-        controls = [found["rest"][task]["series"] for control, found in self._random if control.about == job.about]
+        controls = [found["rest"][task] for control, found in self._random if control.about == job.about]
         if not controls:
             return
-        random, after = np.mean(controls, axis=0), np.array(result["rest"][task]["series"])
+        shuffled = self._shuffled.get(tuple(job.about.values()), {}).get("rest", {}).get(task)
+        behind = [self._before(layer, erased), self._before(layer, task), result["rest"][erased], result["rest"][task]]
+        behind += [*controls, *result.get("history", []), *([shuffled] if shuffled else [])]
+        if obstacle in (None, "not erased") and not all(probe["converged"] for probe in behind):
+            obstacle = "not converged"
+        random = np.mean([control["series"] for control in controls], axis=0)
+        after, placebo = np.array(result["rest"][task]["series"]), np.array(shuffled["series"]) if shuffled else None
         lead = np.array(self._before(layer, erased)["series"]) - self._majority[erased]
         self.tables["verdicts"].append(
             {**job.about, "erasure": describe(job.about), "task": task, "directions_removed": result["rank"]}
@@ -153,7 +186,8 @@ class ProbingTables:
             | with_interval("accuracy", after)
             | with_interval("random", random)
             | with_interval("beyond_random", after - random)
-            | verdicts.judge(after, random, self._majority[task], lead, obstacle)
+            | {"shuffled": shuffled and shuffled["accuracy"]}
+            | verdicts.judge(after, random, placebo, self._majority[task], lead, obstacle)
         )
 
     def _add_tags(self, job: Job, result: Result, task: str) -> None:

@@ -16,6 +16,8 @@ from unprobe.storage import check_version
 
 FORMAT_VERSION = 1
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
+PROBING_ONLY = ("pooling", "storage", "bos")
+"""Amnesic probing works on every piece, caches nothing, and always gives a decoder its beginning-of-text token."""
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 
 
@@ -61,10 +63,12 @@ class ModelSpec(_Section):
     dtype: str = "float32"
     storage: str = "float32"
     bos: bool = False
+    verbatim: bool = False
 
 
 class AmnesicSpec(_Section):
     concepts: Names
+    tasks: Names | None = None
     erasers: Annotated[Erasers, Field(min_length=1)] = ["leace"]
     layers: Counts | None = None
     seeds: Counts = [0, 1, 2]
@@ -83,7 +87,7 @@ class Study(_Section):
     layers: Counts | None = None
     erasers: Erasers | None = None
     seeds: Counts = [0, 1, 2]
-    C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] = [0.01, 0.1, 1.0]
+    C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None
     corpus: CorpusSpec = CorpusSpec()
     model: ModelSpec = ModelSpec()
     amnesic: AmnesicSpec | None = None
@@ -112,10 +116,15 @@ def load_study(path: Path) -> Study:
         study = parse_study(tomllib.loads("\n".join(line for _, line in read_lines(path))), path.name)
     except tomllib.TOMLDecodeError as error:
         raise UnprobeError(f"{path.name} is not valid TOML: {error}.") from error
+    return seen_from(path.parent, study)
+
+
+def seen_from(folder: Path, study: Study) -> Study:
+    """The study with its paths taken as relative to `folder`."""
     if study.corpus.path is not None:
-        study.corpus.path = str(path.parent / Path(study.corpus.path).expanduser())
-    if (folder := path.parent / Path(study.model.name).expanduser()).is_dir():
-        study.model.name = str(folder)
+        study.corpus.path = str(folder / Path(study.corpus.path).expanduser())
+    if (model := folder / Path(study.model.name).expanduser()).is_dir():
+        study.model.name = str(model)
     return study
 
 
@@ -126,7 +135,8 @@ def portable(study: Study, folder: Path) -> dict[str, Any]:
         target, base = Path(path).resolve(), folder.resolve()
         return os.path.relpath(target, base) if target.parts[:2] == base.parts[:2] else str(target)
 
-    settings = study.model_dump(exclude_none=True)
+    unused = {} if study.probing else {"model": set(PROBING_ONLY)}
+    settings = study.model_dump(exclude_none=True, exclude=unused)
     if study.corpus.path is not None:
         settings["corpus"]["path"] = seen_from_folder(study.corpus.path)
     if Path(study.model.name).is_dir():
@@ -136,7 +146,3 @@ def portable(study: Study, folder: Path) -> dict[str, Any]:
 
 def as_toml(settings: Mapping[str, Any]) -> str:
     return f"{HEADING}\n{tomlkit.dumps(settings)}"
-
-
-def written_by_us(path: Path) -> bool:
-    return path.read_bytes().startswith(HEADING.encode())

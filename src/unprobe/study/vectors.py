@@ -1,5 +1,6 @@
 """Reading and writing vectors that users bring."""
 
+import warnings
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from unprobe.corpus import read_lines
 from unprobe.encoding.cache import write_blocks
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.projection import Projection
 from unprobe.linalg.rows import require_finite, spans
 from unprobe.storage import atomic_path
@@ -100,9 +101,22 @@ def _read_text(path: Path, encoding: str | None) -> Vectors:
         raise UnprobeError(f"{path.name} has no vectors.")
     if count is not None and count != len(rows):
         raise UnprobeError(f"{path.name} has {len(rows)} vectors where its first line says {count}.")
-    if all("." in word and _numbers([word]) is not None for word in words):
-        raise UnprobeError(f"{path.name}: each line starts with a number, not a word. Save a bare matrix as .npy.")
-    return Vectors(np.stack(rows), words, count is not None)
+    vectors = Vectors(np.stack(rows), words, count is not None)
+    if not vectors.has_header and _numbers(words) is not None:
+        _check_numbers_are_names(path, words, vectors.rows)
+    return vectors
+
+
+def _check_numbers_are_names(path: Path, words: list[str], rows: np.ndarray) -> None:
+    """The nodes of a graph are often numbered. Otherwise, a line that starts with a number is a row of a matrix."""
+    are_ids = all(word.isdigit() for word in words) and len(set(words)) == len(words)
+    if not are_ids or (rows == rows.round()).all():
+        raise UnprobeError(
+            f"{path.name}: each line starts with a number, not a word. Save a bare matrix as .npy. "
+            "If those numbers are names, put a line with the counts of vectors and dimensions first."
+        )
+    text = f"{path.name}: the whole number that starts each line is taken as its name, and not as a dimension."
+    warnings.warn(text, UnprobeWarning, stacklevel=2)
 
 
 def cleaned_path(vectors: Vectors, folder: Path) -> Path:

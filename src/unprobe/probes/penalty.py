@@ -1,0 +1,92 @@
+"""Choosing a probe's C on dev data, at any scale of the vectors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unprobe.linalg.rows import Matrix
+from unprobe.probes.features import Features
+from unprobe.probes.fitting import Fit, fit_converged
+
+USUAL_C = 0.1
+C_TIMES_VARIANCE = 0.03
+"""A probe depends on C only through this product. This is about what suits BERT, whose C is 0.1."""
+MOST_WIDENINGS = 4
+"""Powers of ten by which a search may go beyond its first three values."""
+LEAST_LEARNT = 3
+"""Nats over all of dev, which is odds of 20 to 1. Less may be chance, with the concept in columns too faint as yet."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`at_edge` says that C is the largest that was tried, so that a larger one may do better."""
+
+    C: float
+    probe: Fit
+    at_edge: bool
+
+
+@dataclass(frozen=True)
+class _Trial:
+    probe: Fit
+    accuracy: float
+    learnt: float
+    """Dev loss saved, beside guessing by the classes' frequencies."""
+
+
+def _natural_exponent(features: Features) -> int:
+    return round(math.log10(C_TIMES_VARIANCE / features.typical_variance))
+
+
+def readable_C(features: Features) -> float:
+    """For a probe with no dev data: the usual C, or more if the vectors are so small that it would underfit."""
+    return max(USUAL_C, 10.0 ** _natural_exponent(features))
+
+
+def choose_C(
+    features: Features, y: np.ndarray, dev: tuple[Matrix, np.ndarray], grid: Sequence[float] | None = None
+) -> Choice:
+    """The smallest C whose dev accuracy is within a standard error of the best.
+
+    With no `grid`, three powers of ten are tried around what suits the vectors' scale, and more while the best is at
+    an edge or none reads anything.
+    """
+    X_dev, y_dev = dev
+    prior_losses = -np.log(np.bincount(y) / len(y))
+    trials: dict[float, _Trial] = {}
+
+    def attempt(C: float) -> None:
+        nearest = min(trials, key=lambda tried: abs(math.log(tried / C)), default=None)
+        probe = fit_converged(features, y, C, start=None if nearest is None else trials[nearest].probe)
+        predictions, losses = probe.judge(X_dev, y_dev)
+        known = ~np.isnan(losses)
+        learnt = (prior_losses[y_dev[known]] - losses[known]).sum()
+        trials[C] = _Trial(probe, float(np.mean(predictions == y_dev)), float(learnt))
+
+    def stands_out(C: float) -> bool:
+        return all(trial.accuracy < trials[C].accuracy for tried, trial in trials.items() if tried != C)
+
+    natural = _natural_exponent(features)
+    for C in sorted(grid or [10.0 ** (natural + step) for step in (-1, 0, 1)]):
+        attempt(C)
+    for _ in range(0 if grid else MOST_WIDENINGS):
+        reads_nothing = all(trial.learnt < LEAST_LEARNT for trial in trials.values())
+        if reads_nothing or stands_out(max(trials)) or _smallest_adequate(trials, len(y_dev)) == max(trials):
+            attempt(10.0 ** round(math.log10(max(trials)) + 1))
+        elif stands_out(min(trials)):
+            attempt(10.0 ** round(math.log10(min(trials)) - 1))
+        else:
+            break
+    chosen = _smallest_adequate(trials, len(y_dev))
+    return Choice(chosen, trials[chosen].probe, len(trials) > 1 and chosen == max(trials))
+
+
+def _smallest_adequate(trials: dict[float, _Trial], dev_rows: int) -> float:
+    # On unbalanced classes, a probe that has learnt next to nothing is as accurate as one that has learnt much.
+    most = max(trials, key=lambda C: trials[C].learnt)
+    enough = trials[most].learnt / 2
+    fitted = {C: trial.accuracy for C, trial in trials.items() if most <= C or trial.learnt >= enough}
+    best = max(fitted.values())
+    return min(C for C, accuracy in fitted.items() if accuracy >= best - math.sqrt(best * (1 - best) / dev_rows))
