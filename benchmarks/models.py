@@ -9,10 +9,11 @@ import transformers
 from timing import comparison, side_by_side, timed
 
 from unprobe import Encoder, RandomProjection, run_study
-from unprobe.amnesic.language_model import LanguageModel, Reader
-from unprobe.amnesic.scoring import Condition, sweep
-from unprobe.encoding.models import ModelSource
-from unprobe.study.cluster import open_executor
+from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer
+from unprobe.analyses.interventions.spec import MODES
+from unprobe.jobs.cluster import open_executor
+from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.models.source import ModelSource
 
 MODEL = "google-bert/bert-base-uncased"
 
@@ -63,12 +64,13 @@ def encoding(corpus, activations, repeats):
 
 def _amnesic(model, passages, tags, mode, repeats):
     removal = RandomProjection(rank=16).fit(np.zeros((2, 768))).projection_
-    conditions = [Condition({layer: removal}) for layer in range(13)]
-    ours, peer = side_by_side(
-        lambda: sweep(model, passages, tags, mode, conditions)[0],
-        lambda: sweep(model, passages, tags, mode, conditions, share_lower_layers=False)[0],
-        repeats,
-    )
+    conditions = [Intervention({layer: removal}) for layer in range(13)]
+
+    def losses(shared):
+        scored = LanguageScorer(model, passages, tags, MODES[mode], shares_lower_layers=shared).score(conditions)
+        return np.stack([predictions.losses for predictions in scored.edited])
+
+    ours, peer = side_by_side(lambda: losses(shared=True), lambda: losses(shared=False), repeats)
     difference = np.abs(ours.answer - peer.answer).max()
     name, check = f"Amnesic sweep, {mode}", f"largest difference {difference:.0e}"
     return comparison(name, "a full pass a condition", ours, peer, 1.5, check, difference < 1e-3)

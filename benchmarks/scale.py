@@ -12,10 +12,11 @@ from models import MODEL
 from timing import timed
 
 from unprobe import LEACE, Encoder, LinearProbe, RandomProjection, read_corpus
-from unprobe.amnesic.language_model import LanguageModel, Reader
-from unprobe.amnesic.scoring import Condition, sweep
-from unprobe.encoding.cache import write_blocks
-from unprobe.encoding.models import ModelSource
+from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer
+from unprobe.analyses.interventions.spec import MODES
+from unprobe.arrays import write_blocks
+from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.models.source import ModelSource
 
 WIDTH, CLASSES, SIZES = 768, 72, (25_000, 250_000, 1_650_000)
 
@@ -69,7 +70,7 @@ def _sweep(data, sentences):
     passages = model.passages(corpus.model_words("train"), range(sentences))
     removal = RandomProjection(rank=16).fit(np.zeros((2, WIDTH))).projection_
     tags = np.unique(corpus.labels("sem", "train"), return_inverse=True)[1]
-    return int(sweep(model, passages, tags, "unmasked", [Condition({12: removal})])[0][0, :, 0].sum())
+    return len(LanguageScorer(model, passages, tags, MODES["unmasked"]).score([Intervention({12: removal})]).units)
 
 
 def amnesic_memory(data):

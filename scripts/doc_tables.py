@@ -6,12 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from unprobe.report.phrases import interval, layer_name, number
+from unprobe.metrics.estimate import Interval
+from unprobe.report import phrases
+from unprobe.report.phrases import layer_name, number
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
 SPEED = ("probe", "inlp", "leace", "encoding", "study", "amnesic")
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
+
+
+def interval(row, name, *style):
+    figures = [row.get(name + ending) for ending in ("", "_low", "_high")]
+    return phrases.interval(None if figures[0] is None else Interval(*figures), *style)
 
 
 def rows(study, table, /, **where):
@@ -169,7 +176,18 @@ def hardware():
         yield {"Benchmarks": ", ".join(name for name in machines if machines[name] == machine), "Timed on": machine}
 
 
+def architectures():
+    record = json.loads((RESULTS / "architectures.json").read_text())
+    jobs = {"reading": "Vectors at every layer", "editing": "`intervene`", "scoring": "Amnesic probing"}
+    built = (
+        f"Of the {record['built']} that build, of {record['architectures']} in transformers {record['transformers']}"
+    )
+    for job, title in jobs.items():
+        yield {built: title} | {name.title(): record[job].get(name, 0) for name in ("right", "refused", "wrong")}
+
+
 TABLES = {
+    "architectures": architectures,
     "headline": headline,
     "table-2": table_two,
     "paper-by-layer": paper_by_layer,

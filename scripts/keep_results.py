@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from unprobe import open_run
 from unprobe.report.exports import as_csv
-from unprobe.report.paper import is_paper_run, table_two
-from unprobe.report.run import Run
+from unprobe.study.record import read_record
+from unprobe.study.run import page_for
 
 ROOT = Path(__file__).resolve().parents[1]
+
 TABLES = (
     "results",
     "verdicts",
@@ -28,24 +30,20 @@ FIGURES = {"gold": ("accuracy_by_layer", "inlp_path"), "amnesic-gold": ("amnesic
 
 def keep(name: str) -> None:
     source, target = ROOT / "runs" / name, ROOT / "results" / name
-    run = Run(source)
-    if run.record["status"] != "finished":
+    run, stored = open_run(source), read_record(source)
+    if stored.status != "finished":
         raise SystemExit(f"runs/{name} has failed jobs.")
-    tables = {table: run.tables[table] for table in TABLES if table in run.tables}
-    if "warnings" in tables:
-        # These quote words of the corpus.
-        tables["warnings"] = tables["warnings"].query("kind != 'tokenizer'")
-    if is_paper_run(run):
-        shown = table_two(run)
-        tables["table_2"] = pd.DataFrame(shown.rows, columns=shown.header)
+    tables = {table: run.table(table) for table in TABLES if table in run.tables}
+    for shown in (table for section in page_for(run).sections if section.is_printed for table in section.tables):
+        tables[shown.name] = pd.DataFrame(shown.rows, columns=shown.header)
     for table, rows in tables.items():
         if len(rows):
             (target / f"{table}.csv").write_text(as_csv(rows), encoding="utf-8")
     for figure in FIGURES.get(name, ()):
         shutil.copyfile(source / "figures" / f"{figure}.png", target / f"{figure}.png")
-    record = {key: run.record[key] for key in ("corpus_hash", "model_revision", "packages")}
-    record["splits"] = run.record["corpus"]["splits"]
-    record["spec"] = {key: value for key, value in run.spec.items() if key != "corpus"}
+    record = stored.model_dump(include={"corpus_hash", "model_revision", "packages"})
+    record["splits"] = stored.corpus["splits"]
+    record["spec"] = {key: value for key, value in stored.spec.items() if key != "corpus"}
     (target / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
 
 

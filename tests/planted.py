@@ -3,7 +3,7 @@
 import numpy as np
 
 from unprobe import Encoder, read_corpus, run_study
-from unprobe.encoding.cache import write_sealed
+from unprobe.models.cache import write_sealed
 
 TAGS = np.array(["S\\NP", "PRP$", "<b>", "=A1", "$x_1$", "</td><script>document.title='run'</script>"])
 

@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 import torch
 from samples import largest_offset, tagged_sentences
+from sweeps import by_sentence
 
 from unprobe import Projection, RandomProjection, read_corpus
-from unprobe.amnesic.language_model import LanguageModel, Reader
-from unprobe.amnesic.scoring import MASK_STRIDE, Condition, sweep
-from unprobe.encoding.models import ModelSource
+from unprobe.analyses.interventions.scoring import MASK_STRIDE, LanguageScorer
+from unprobe.analyses.interventions.spec import MODES
+from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.models.source import ModelSource
 
 SENTENCES = [record["tokens"] for record in tagged_sentences(8)]
 
@@ -48,11 +50,11 @@ def test_the_sweep_equals_plain_forward_passes(tiny, name, mode):
     removal = RandomProjection(rank=12).fit(np.ones((2, 48))).projection_
     edits = [{0: removal}, {2: removal}, {3: removal}, {1: removal, 3: removal}]
     tags = np.arange(sum(map(len, SENTENCES))) % 3
-    by_sentence, by_tag = sweep(model, passages, tags, mode, [Condition(edit) for edit in edits])
     expected = [[piece_by_piece(model, passage, mode, edit) for passage in passages] for edit in [{}, *edits]]
-    np.testing.assert_allclose(by_sentence, expected, atol=1e-3)
+    np.testing.assert_allclose(by_sentence(model, passages, mode, edits), expected, atol=1e-3)
     words = np.concatenate([passage.word[passage.word >= 0] for passage in passages])
-    assert by_tag[0, :, 0].tolist() == np.bincount(tags[words]).tolist()
+    scored = LanguageScorer(model, passages, tags, MODES[mode]).score([])
+    assert np.bincount(scored.tags).tolist() == np.bincount(tags[words]).tolist()
 
 
 @pytest.mark.parametrize("name", ["bert", "gpt2"])
@@ -79,14 +81,14 @@ def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
     assert (recovery[recovery["layer"].isna()].eval("accuracy - majority") > 0.1).all()
 
     # With every scrubbing eraser in place, no layer's class means differ: each was fitted on scrubbed states.
-    jobs = [json.loads(path.read_text()) for path in (tmp_path / "jobs").glob("[0-9a-f]*.json")]
+    results = [json.loads(path.read_text())["result"] for path in (tmp_path / "jobs").glob("[0-9a-f]*.json")]
+    fits = [result[0]["erasers"] for result in results if isinstance(result, list) and "erasers" in result[0]]
     model, corpus = LanguageModel(Reader(ModelSource.of(tiny(name))), torch.device("cpu")), read_corpus(corpus_file)
     passages = model.passages(corpus.sentences("train"), range(len(corpus.sentences("train"))))
     y = corpus.labels("kind", "train")[np.concatenate([p.word[p.word >= 0] for p in passages])]
     offsets = []
-    for files in (job["files"] for job in jobs if job["files"]):
-        paths = [tmp_path / "jobs" / name for name in files if name.endswith(".safetensors")]
-        erasers = dict(enumerate(map(Projection.load, paths)))
+    for fit in fits:
+        erasers = {each["layer"]: Projection.load(tmp_path / each["eraser"]) for each in fit}
         top = [plain_pass(model, p.ids, p.word, erasers).hidden_states[3][0, p.word >= 0] for p in passages]
         offsets.append(largest_offset(torch.cat(top), y))
     assert min(offsets) < 1e-4 and max(offsets) > 0.1

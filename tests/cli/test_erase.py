@@ -10,7 +10,7 @@ from samples import clusters, largest_offset
 from sklearn.linear_model import LogisticRegression
 
 from unprobe import UnprobeWarning
-from unprobe.study.vectors import read_vectors
+from unprobe.vectors.files import read_vectors
 
 X, Y = clusters(rows=200, width=6, classes=3)
 X = X.astype(np.float32)
@@ -84,7 +84,10 @@ def test_accuracy_before_is_printed_beside_the_refitted_accuracy_after(command, 
     test, audit = record["held_out"], record["concepts"]["group"]
     train = np.setdiff1d(np.arange(200), test)
     before = LogisticRegression(C=0.1).fit(X[train], Y[train]).score(X[test], Y[test])
-    assert re.search(rf"before erasure +{before:.1%}\n.*refitted after +{audit['refit_accuracy']:.1%}", found.out)
+    assert re.search(rf"eraser's rows +{before:.1%} +{audit['majority']:.1%}\n", found.out)
+    assert re.search(
+        rf"held-out rows +{audit['original_refit_accuracy']:.1%} +{audit['refit_accuracy']:.1%}\n", found.out
+    )
     assert before > 0.8 and not found.err
 
 
@@ -117,3 +120,11 @@ def test_numbered_vectors_are_read_but_a_bare_matrix_is_not(command, files):
     np.savetxt(files / "nodes.txt", np.c_[np.arange(200), X], fmt=["%d"] + ["%f"] * 6)
     with pytest.warns(UnprobeWarning, match="taken as its name"):
         assert read_vectors(files / "nodes.txt").rows.shape == (200, 6)
+
+
+def test_an_erasure_of_nothing_says_so_and_shows_no_drop(command, files):
+    pd.DataFrame({"group": Y, "same": Y}).to_csv(files / "mine.csv", index=False)
+    found = command("erase", files / "v.npy", "--labels", files / "mine.csv", "--given", "same", "--out", files / "out")
+    audit = json.loads((files / "out/audit.json").read_text())["concepts"]["group"]
+    assert "found nothing to remove" in found.err
+    assert audit["original_refit_accuracy"] == audit["refit_accuracy"] > audit["majority"] + 0.2

@@ -9,12 +9,13 @@ from locations import CASES
 from typer.testing import CliRunner
 
 from unprobe.cli import corpora
+from unprobe.cli.options import with_groups
 
 
 def run(*arguments):
     app = typer.Typer()
     for verb in (corpora.inspect, corpora.fetch, corpora.supertag):
-        app.command()(verb)
+        app.command()(with_groups(verb))
     result = CliRunner().invoke(app, ["inspect", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout

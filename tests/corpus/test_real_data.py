@@ -65,6 +65,7 @@ def test_sem_gold_is_cut_like_the_paper():
     assert len(set(tags(corpus, "sem"))) == 72
 
 
+@pytest.mark.slow
 def test_sem_silver():
     corpus = read_corpus(DATA / "sem-0.1.0.zip", quality="silver")
     ids = [corpus.sentence_ids(split) for split in corpus.splits]

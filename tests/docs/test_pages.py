@@ -6,12 +6,15 @@ import tomllib
 import pytest
 import typer
 from doc_tables import RESULTS, TABLES
+from examples import run_program
 from fill_docs import MARKED, PAGES, filled
 
 import unprobe
+from unprobe.analyses.interventions.spec import AmnesicSpec
 from unprobe.cli.main import app
-from unprobe.corpus import demo_corpus
-from unprobe.study.spec import AmnesicSpec, CorpusSpec, ModelSpec, Study, load_study, parse_study
+from unprobe.corpus.spec import CorpusSpec
+from unprobe.models.spec import ModelSpec
+from unprobe.study.spec import Study, load_study, parse_study
 
 TEXT = {page.name: page.read_text(encoding="utf-8") for page in PAGES}
 VERBS = typer.main.get_command(app).commands
@@ -43,17 +46,7 @@ def test_committed_studies_are_the_ones_that_were_run(study):
 
 @pytest.mark.parametrize("page", examples("python"))
 def test_python_examples_run(page, tmp_path, monkeypatch):
-    """With the real models. A few demo sentences stand in for the paper's corpus."""
-    monkeypatch.chdir(tmp_path)
-    (folder := tmp_path / "data" / "paper-gold").mkdir(parents=True)
-    demo = demo_corpus()
-    for split, count in (("train", 40), ("dev", 10), ("test", 10)):
-        tags = zip(demo.labels("sem", split), demo.labels("ccg", split), strict=True)
-        blocks = ["".join("\t".join([w, *next(tags)]) + "\n" for w in words) for words in demo.sentences(split)[:count]]
-        (folder / f"{split}.tsv").write_text("word\tsem\tccg\n" + "\n".join(blocks))
-    names = {}
-    for example in examples("python")[page]:
-        exec(compile(example, page, "exec"), names)
+    run_program("\n".join(examples("python")[page]), page, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("page", examples("toml"))

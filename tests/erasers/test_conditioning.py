@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from unprobe import INLP, LEACE, SPLINCE, Projection, UnprobeWarning, audit
-from unprobe.linalg.projection import stretch
+from unprobe.edits.projection import stretch
 
 FITS = {
     "leace": lambda X, y: LEACE().fit(X, y),

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from unprobe import LEACE, LinearProbe, UnprobeError
-from unprobe.linalg.projection import coordinates
+from unprobe.edits.projection import coordinates
 from unprobe.probes import features
 from unprobe.probes.adam import solve_adam
 from unprobe.probes.fitting import fit_converged

@@ -7,12 +7,10 @@ import subprocess
 import pytest
 from planted import TAGS, planted_study
 
-from unprobe.report.drawing import house_style
+from unprobe import open_run
+from unprobe.report.content import Table
 from unprobe.report.exports import as_latex
-from unprobe.report.figures import charts
 from unprobe.report.phrases import layer_list
-from unprobe.report.run import Run
-from unprobe.report.tables import Table
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -37,9 +35,8 @@ def test_the_page_needs_no_network(folder):
 
 
 def test_tags_stay_text_in_plots(folder):
-    with house_style():
-        figure = next(chart.figure for chart in charts(Run(folder)) if chart.name == "worst_tags")
-        labels = [label for axes in figure.axes for label in axes.get_yticklabels()]
+    figure = open_run(folder).figure("worst_tags")
+    labels = [label for axes in figure.axes for label in axes.get_yticklabels()]
     assert any(label.get_text().startswith("$x_1$") for label in labels)
     assert not any(label.get_parse_math() for label in labels)
 

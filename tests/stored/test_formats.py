@@ -1,6 +1,7 @@
 """What a release wrote must open in every later one. The fixtures are never regenerated: add a folder instead."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from unprobe import Encoder, Projection, UnprobeError, read_corpus, run_study
+from unprobe import Encoder, Projection, UnprobeError, load, open_run, read_corpus, run_study
 
 
 @pytest.fixture
@@ -50,6 +51,24 @@ def test_the_run_folder_is_redrawn_whole(stored, command):
     assert len(before) > 5 and "Does the model use it?" in (stored / "run" / "report.html").read_text()
     for path, table in before.items():
         pd.testing.assert_frame_equal(pd.read_csv(path)[table.columns], table)
+
+
+def test_the_run_opens_in_python_and_says_what_it_lacks(stored):
+    run, before = open_run(stored / "run"), pd.read_csv(stored / "run" / "results.csv")
+    np.testing.assert_allclose(run.results["accuracy"].to_numpy(float), before["accuracy"], atol=1e-6)
+    assert set(run.results["probe"].dropna()) == {"linear"} and set(run.results["eval_set"]) == {"test"}
+    assert len(run.findings) > 5 and len(run.table("verdicts")) == 4 and run.figure("amnesic").axes
+    for ask in (lambda: run.probe("kind", layer=1), lambda: run.eraser("leace", "kind", layer=1)):
+        with pytest.raises(UnprobeError, match=r"release 1, which kept .* not its probes or erasers.*unprobe run"):
+            ask()
+    run_study(stored / "run" / "study.toml", stored / "run", cache=stored / "cache")
+    assert open_run(stored / "run").eraser("leace", "kind", layer=1).rank == load(stored / "eraser.safetensors").rank
+
+
+def test_estimators_that_a_user_pickled_still_work(stored):
+    found = pickle.loads((stored / "estimators.pickle").read_bytes())
+    np.testing.assert_allclose(found["eraser"].transform(found["X"]), found["erased"])
+    np.testing.assert_allclose(found["probe"].predict_proba(found["X"]), found["chances"])
 
 
 def test_the_study_file_repeats_the_run(stored):

@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from estimates import verdict_for
 from locations import DATA, needs_data
 from planted import planted_study
 
 from unprobe import read_corpus, run_study
-from unprobe.study.label_statistics import baselines, label_overlap
-from unprobe.study.labels import Labels
-from unprobe.study.verdicts import judge
+from unprobe.analyses.baselines import baselines, label_overlap
+from unprobe.analyses.labels import Labels
 
 
 @pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (3, "partly shared"), (4, "inseparable")])
@@ -38,25 +38,28 @@ def test_nothing_is_fitted_or_chosen_on_test(tiny, tmp_path):
     [(0.83, 0.9, 0.5, "inconclusive"), (0.2, 0.2, 0.5, "unreadable"), (0.9, 0.9, 0.0, "unreadable")],
 )
 def test_doubtful_cases_get_no_verdict(after, random, lead, verdict):
-    noise = np.r_[0, np.random.default_rng(0).normal(0, 0.01, 1000)]
-    flat = np.ones(1001)
-    assert judge(after + noise, random * flat, random * flat, 0.2 * flat, lead + noise, None)["verdict"] == verdict
+    assert verdict_for(after, random, random, lead) == verdict
+
+
+def test_losing_no_row_of_a_small_test_set_does_not_show_separability():
+    assert verdict_for(0.3, 0.3, rows=200, noise=np.zeros(1001)) == "inconclusive"
+    assert verdict_for(0.3, 0.3, rows=2000, noise=np.zeros(1001)) == "separable"
 
 
 def test_baselines_and_overlap_of_known_labels():
     train = [{"tokens": list("abcd"), "fine": list("wxyz"), "coarse": list("ppqq")}] * 3
     test = [{"tokens": list("abcn"), "fine": list("wxyU"), "coarse": list("ppqq")}]
     labels = Labels.of(read_corpus({"train": train, "dev": train, "test": test}), ["fine", "coarse"])
-    found = {(row["task"], row["baseline"]): row["accuracy"] for row in baselines(labels, ["fine", "coarse"], True)}
+    found = {(row.task, row.baseline): row.metrics["accuracy"].value for row in baselines(labels, by_word=True)}
     assert (found["fine", "majority"], found["fine", "word"], found["coarse", "tag"]) == (0.25, 0.75, 0.75)
-    (overlap,) = label_overlap(labels, ["fine", "coarse"])
-    assert (overlap["mutual_information"], overlap["first_entropy"]) == pytest.approx((1, 2))
+    (overlap,) = label_overlap(labels)
+    assert (overlap.mutual_information, overlap.first_entropy) == pytest.approx((1, 2))
 
 
 @needs_data
 def test_the_papers_majority_baselines():
     labels = Labels.of(read_corpus(DATA / "paper-gold"), ["ccg", "sem"])
-    found = [row["accuracy"] for row in baselines(labels, ["ccg", "sem"], True) if row["baseline"] == "majority"]
+    found = [row.metrics["accuracy"].value for row in baselines(labels, True) if row.baseline == "majority"]
     assert found == pytest.approx([0.2293, 0.1657], abs=5e-5)
 
 
@@ -64,5 +67,9 @@ def test_a_refused_splince_is_a_warning_and_not_a_result(tiny, tmp_path):
     words = [["a", "dog", "ran"], ["ran", "dog", "a", "a"]]
     records = [{"tokens": w, "one": w, "two": [str(x == "a") for x in w]} for w in words * 20]
     study = {"model": {"name": tiny("bert")}, "layers": [1], "erasers": ["splince"]}
-    assert set(run_study(study, tmp_path, corpus=read_corpus(records))["eraser"]) <= {"none", "shuffled"}
+    results = run_study(study, tmp_path, corpus=read_corpus(records))
+    assert results.query("eraser != 'shuffled'")[["eraser", "task"]].values.tolist() == [
+        ["none", "one"],
+        ["none", "two"],
+    ]
     assert "SPLINCE has no solution" in (tmp_path / "report.html").read_text()

@@ -14,9 +14,10 @@ import tomlkit
 from samples import tagged_sentences, write_jsonl
 
 from unprobe import run_study
-from unprobe.encoding import shards
-from unprobe.study import plan, probing_jobs
-from unprobe.study.cluster import worker_environments
+from unprobe.analyses.interventions import plan
+from unprobe.analyses.separability import jobs
+from unprobe.jobs.cluster import worker_environments
+from unprobe.models import shards
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def start(*arguments):
     )
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("blow", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
 def test_a_killed_run_resumes_to_the_same_results(study_file, unbroken, tmp_path, command, blow):
     process = start("run", study_file, "--out", tmp_path)
     while len(finished_jobs(tmp_path)) < 10:
@@ -68,6 +69,7 @@ def test_a_killed_run_resumes_to_the_same_results(study_file, unbroken, tmp_path
     assert_same(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache(study_file, unbroken, tmp_path):
     runs = [start("run", study_file, "--layers", "3", "--out", tmp_path / x, "--cache", tmp_path) for x in "ab"]
     assert [(process.communicate(), process.returncode)[1] for process in runs] == [0, 0]
@@ -97,7 +99,7 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(study_file, unbroken, tm
 
 def test_one_failing_job_loses_no_other(study_file, unbroken, tmp_path, command, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(probing_jobs, "principal_angles", lambda *_: 1 / 0)
+        patch.setattr(jobs, "principal_angles", lambda *_: 1 / 0)
         found = command("run", study_file, "--out", tmp_path)
     assert found.status == 1
     for text in (found.err, (tmp_path / "report.html").read_text()):
@@ -137,6 +139,7 @@ def test_an_interrupted_rerun_withdraws_the_old_report(small_study, tmp_path):
     assert not list(tmp_path.glob("figures/*"))
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_survives_a_killed_worker(study_file, unbroken, tmp_path, command):
     from distributed import Client, LocalCluster
 

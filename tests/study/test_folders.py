@@ -80,9 +80,9 @@ def test_amnesic_runs_add_to_probing_and_to_each_other(study, tmp_path):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"layers": [2]}, "the probing results with the layer 1"),
-        ({"C": [1.0]}, "the probing results with the default C"),
-        ({"model": "gpt2"}, "all the results with the model bert"),
+        ({"layers": [2]}, "the probing results that were made with the layer 1"),
+        ({"C": [1.0]}, "the probing results that were made with the default C"),
+        ({"model": "gpt2"}, "all the results that were made with the model bert"),
     ],
 )
 def test_what_is_replaced_is_said_and_kept(small_study, tiny, tmp_path, command, change, said):
@@ -125,8 +125,7 @@ def test_one_refused_splince_spoils_no_other_sweep(tiny, tmp_path):
 
 def test_lost_erasers_are_fitted_again_and_leftovers_go(study, tmp_path):
     study("amnesic", "--concept", "kind", "--no-recovery")
-    for folder in tmp_path.glob("jobs/erasers-*"):
-        shutil.rmtree(folder)
+    shutil.rmtree(tmp_path / "fitted")
     (tmp_path / "jobs/.partial-killed/train").mkdir(parents=True)
     (tmp_path / ".partial-killed.json").touch()
     study("amnesic", "--concept", "kind")

@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from estimates import verdict_for
 from planted import planted_study
 
 from unprobe import UnprobeError, read_corpus, run_study
 from unprobe.probes import fitting
-from unprobe.study.verdicts import judge
-
-FLAT, NOISE = np.ones(1001), np.r_[0, np.random.default_rng(0).normal(0, 0.01, 1000)]
 
 
 def verdicts(folder):
@@ -31,8 +29,7 @@ def verdicts(folder):
     ],
 )
 def test_damage_that_shuffled_labels_do_too_earns_no_verdict(after, shuffled, verdict):
-    found = judge(after + NOISE, 0.9 * FLAT, shuffled and shuffled * FLAT, 0.2 * FLAT, 0.5 * FLAT, None)
-    assert found["verdict"] == verdict
+    assert verdict_for(after, shuffled=shuffled) == verdict
 
 
 @pytest.mark.parametrize(

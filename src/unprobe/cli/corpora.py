@@ -2,54 +2,37 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from unprobe.cli.options import VerbatimOption
-from unprobe.corpus import Corpus, as_written, corpus_warnings, read_corpus
+from unprobe.cli.options import Chosen, Group
+from unprobe.corpus import Corpus, corpus_warnings, read_corpus
+from unprobe.corpus.corpus import Size
 from unprobe.corpus.downloads import DOWNLOADS, fetch_corpus
-from unprobe.corpus.formats import FILE_FORMATS
+from unprobe.corpus.options import Options
 from unprobe.corpus.supertag import FAILURES_FILE, supertag_corpus
 from unprobe.corpus.wording import count
-
-
-def _option(flag: str, text: str) -> Any:
-    return typer.Option(flag, help=text, rich_help_panel="Reading the corpus", show_default=False)
-
+from unprobe.models.spec import ModelSpec
 
 CorpusArgument = Annotated[Path, typer.Argument(help="A file, a folder of splits, or a zip.", show_default=False)]
-FormatOption = Annotated[str | None, _option("--format", f"One of {', '.join(FILE_FORMATS)}. Default: by content.")]
-EncodingOption = Annotated[str | None, _option("--encoding", "For files that are not UTF-8, such as latin-1.")]
-ColumnsOption = Annotated[str | None, _option("--columns", "A name for each column, as in _,word,pos (_ skips one).")]
-WordColumnOption = Annotated[str | None, _option("--word-column", "The column of words.")]
-SentenceColumnOption = Annotated[str | None, _option("--sentence-column", "The column of sentence ids.")]
-TextColumnOption = Annotated[str | None, _option("--text-column", "The column of whole texts, for labels on texts.")]
-QualityOption = Annotated[str | None, _option("--quality", "gold (default) or silver, in a PMB or sem-0.1.0 release.")]
-LanguageOption = Annotated[str | None, _option("--language", "Which language of a PMB release, such as en.")]
+ReadingFlags = Annotated[Chosen, Group(Options, "Reading the corpus")]
 
 
 def inspect(
     corpus: CorpusArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    verbatim: VerbatimOption = False,
-    format: FormatOption = None,
-    encoding: EncodingOption = None,
-    columns: ColumnsOption = None,
-    word_column: WordColumnOption = None,
-    sentence_column: SentenceColumnOption = None,
-    text_column: TextColumnOption = None,
-    quality: QualityOption = None,
-    language: LanguageOption = None,
+    *,
+    texts: Annotated[Chosen, Group(ModelSpec, "Reading the corpus", only=["verbatim"])],
+    reading: ReadingFlags,
 ) -> None:
     """Show what is read from a corpus: sizes, tasks, a first sentence, and anything that needs care."""
-    found = _read(corpus, format, encoding, columns, word_column, sentence_column, text_column, quality, language)
-    found = as_written(found) if verbatim else found
-    summary = found.summary()
-    summary["warnings"] = corpus_warnings(found, found.default_tasks)
+    found = _read(corpus, reading | texts)
+    summary, warnings = found.summary(), corpus_warnings(found, found.default_tasks)
     if as_json:
-        typer.echo(json.dumps(summary, indent=2))
+        typer.echo(json.dumps({**summary, "warnings": warnings}, indent=2))
         return
     typer.echo(f"{found.name}: {_size(found, summary)}")
     for split, size in summary["splits"].items():
@@ -63,7 +46,7 @@ def inspect(
         typer.echo("  " + "  ".join(f"{cell[:100]:<16}" for cell in row).rstrip())
     for note in found.notes:
         typer.echo(f"Note: {note}")
-    for warning in summary["warnings"]:
+    for warning in warnings:
         typer.echo(f"Warning: {warning}")
 
 
@@ -84,17 +67,11 @@ def supertag(
     model: Annotated[
         str | None, typer.Option(help="A depccg model's folder or name. Default: its English one.")
     ] = None,
-    format: FormatOption = None,
-    encoding: EncodingOption = None,
-    columns: ColumnsOption = None,
-    word_column: WordColumnOption = None,
-    sentence_column: SentenceColumnOption = None,
-    text_column: TextColumnOption = None,
-    quality: QualityOption = None,
-    language: LanguageOption = None,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Add CCG tags to an English corpus with depccg, word for word."""
-    found = _read(corpus, format, encoding, columns, word_column, sentence_column, text_column, quality, language)
+    found = _read(corpus, reading)
     for note in found.notes:
         typer.echo(f"Note: {note}")
     total = sum(len(found.sentences(split)) for split in found.splits)
@@ -105,15 +82,11 @@ def supertag(
     typer.echo(count(len(result.failed), "failed parse") + listed)
 
 
-def _read(path: Path, format: str | None, encoding: str | None, columns: str | None, *rest: str | None) -> Corpus:
-    keywords: dict[str, Any] = dict(
-        zip(("word_column", "sentence_column", "text_column", "quality", "language"), rest, strict=True)
-    )
-    names = None if columns is None else [name.strip() for name in columns.split(",")]
-    return read_corpus(path, format, encoding, columns=names, **keywords)
+def _read(path: Path, chosen: Mapping[str, Any]) -> Corpus:
+    return read_corpus(path, **chosen)
 
 
-def _size(corpus: Corpus, counts: dict[str, Any]) -> str:
+def _size(corpus: Corpus, counts: Size) -> str:
     if corpus.level == "sentence":
         return count(counts["sentences"], "text")
     return f"{count(counts['sentences'], 'sentence')}, {count(counts['words'], 'word')}"

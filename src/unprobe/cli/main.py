@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from unprobe.cli import cache, corpora, erase, studies
+from unprobe.cli.options import with_groups
 from unprobe.errors import UnprobeError
 
 BAD_INPUT = 2
@@ -17,7 +18,7 @@ for verb in (
     *(studies.run, studies.paper, studies.amnesic, studies.report, erase.erase),
     *(corpora.inspect, corpora.fetch, corpora.supertag, cache.cache),
 ):
-    app.command()(verb)
+    app.command()(with_groups(verb))
 
 
 def _show_version(asked: bool) -> None:

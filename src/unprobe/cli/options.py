@@ -1,63 +1,102 @@
-"""The options that the study verbs share, and how they become a study's settings."""
+"""Giving a verb the flags of a group of settings, each of which is declared once, where it is defined."""
 
+import functools
+import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
 from unprobe.errors import UnprobeError
+from unprobe.options import Flag, Settings
 
 MOST_IN_RANGE = 10_000
+Chosen = dict[str, object]
+"""The values of those flags of a group that the user set, by the names of their fields."""
 
 
-def _option(panel: str, flag: str, text: str, **more: Any) -> Any:
-    return typer.Option(flag, help=text, rich_help_panel=panel, show_default=False, **more)
+@dataclass(frozen=True)
+class Group:
+    """In `Annotated[Chosen, Group(...)]`, it stands for the flags of `settings`, or `only` some of them."""
+
+    settings: type[Settings]
+    panel: str
+    only: Collection[str] | None = None
 
 
-OutOption = Annotated[Path | None, _option("Study", "--out", "The run folder. Default: under runs/. A rerun resumes.")]
-LayersOption = Annotated[str | None, _option("Study", "--layers", "Such as 12, 0,4,8 or 0-12. Default: all.")]
-TasksOption = Annotated[str | None, _option("Study", "--tasks", "Tag columns, such as upos,deprel.")]
-ErasersOption = Annotated[str | None, _option("Study", "--erasers", "Of inlp, leace, conditional, mean, splince.")]
-SeedsOption = Annotated[str | None, _option("Study", "--seeds", "Seeds of the random controls. Default: 0,1,2.")]
-DryRunOption = Annotated[bool, _option("Study", "--dry-run", "List the jobs and the disk needed, and stop.")]
-
-ModelOption = Annotated[str | None, _option("Model", "--model", "A hub name or a folder. Default: bert-base-uncased.")]
-RevisionOption = Annotated[str | None, _option("Model", "--revision", "A branch, tag or commit on the hub.")]
-PoolingOption = Annotated[str | None, _option("Model", "--pooling", "mean (default), first, last, or model.")]
-DtypeOption = Annotated[str | None, _option("Model", "--dtype", "float32 (default), float16 or bfloat16.")]
-StorageOption = Annotated[str | None, _option("Model", "--storage", "Cache as float32 (default) or float16.")]
-BosOption = Annotated[bool, _option("Model", "--bos", "Add a beginning-of-text token where the tokenizer has none.")]
-VerbatimOption = Annotated[bool, _option("Model", "--verbatim", "Keep texts as written, control tokens included.")]
-TrustOption = Annotated[bool, _option("Model", "--trust-remote-code", "Let the model's own Python code run.")]
-
-DeviceOption = Annotated[str | None, _option("Machine", "--device", "cpu, cuda, cuda:1 or mps. Default: the best.")]
-CacheOption = Annotated[Path | None, _option("Machine", "--cache", "The cache folder. Default: ~/.cache/unprobe.")]
-WorkersOption = Annotated[int | None, _option("Machine", "--workers", "Start a local Dask cluster.", min=1)]
-SchedulerOption = Annotated[str | None, _option("Machine", "--scheduler", "Join the Dask cluster at this address.")]
-
-ConceptOption = Annotated[list[str], _option("Amnesic", "--concept", "The tag column to erase. May be repeated.")]
-ModesOption = Annotated[
-    str | None, _option("Amnesic", "--modes", "Of masked, unmasked, next. Default: all that apply.")
-]
-MaxSentencesOption = Annotated[
-    int | None, _option("Amnesic", "--max-sentences", "Test sentences scored, 0 for all. Default: 200.")
-]
-RecoverySentencesOption = Annotated[
-    int | None, _option("Amnesic", "--recovery-sentences", "Sentences a split for recovery, 0 for all. Default: 1000.")
-]
-NoRecoveryOption = Annotated[bool, _option("Amnesic", "--no-recovery", "Do not probe the layers above an erasure.")]
-NoScrubOption = Annotated[bool, _option("Amnesic", "--no-scrub", "Do not erase at every layer at once.")]
+@dataclass(frozen=True)
+class _Option:
+    field: str
+    parameter: inspect.Parameter
+    value_of: Callable[[Any], object]
 
 
-def names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",")]
+def with_groups(verb: Callable[..., None]) -> Callable[..., None]:
+    """The verb as Typer must see it, with each group's flags in the place of the group."""
+    hints, own = get_type_hints(verb, include_extras=True), inspect.signature(verb).parameters
+    groups = {
+        name: list(_options(name, group))
+        for name, hint in hints.items()
+        for group in get_args(hint)
+        if isinstance(group, Group)
+    }
+
+    @functools.wraps(verb)
+    def flattened(**values: Any) -> None:
+        for name, options in groups.items():
+            typed = [(option, values.pop(option.parameter.name)) for option in options]
+            values[name] = {
+                each.field: each.value_of(text) for each, text in typed if text is not None and text is not False
+            }
+        verb(**values)
+
+    parameters = [parameter for name, parameter in own.items() if name not in groups]
+    parameters += [option.parameter for options in groups.values() for option in options]
+    flattened.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flattened.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flattened
 
 
-def numbers(text: str | None, flag: str) -> list[int] | None:
-    if text is None:
-        return None
+def _options(prefix: str, group: Group) -> Iterator[_Option]:
+    for name, field in group.settings.model_fields.items():
+        flag = next((mark for mark in field.metadata if isinstance(mark, Flag)), None)
+        if flag is None or (group.only is not None and name not in group.only):
+            continue
+        spelling = flag.name or ("--no-" if field.default is True else "--") + name.replace("_", "-")
+        kind, value_of = _reading(_leaves(field.annotation), flag, spelling, field.default)
+        option = typer.Option(spelling, help=flag.help, rich_help_panel=group.panel, show_default=False)
+        default = inspect.Parameter.empty if field.is_required() else False if kind is bool else None
+        parameter = inspect.Parameter(
+            f"{prefix}_{name}", inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+        )
+        yield _Option(name, parameter, value_of)
+
+
+def _leaves(annotation: Any) -> set[Any]:
+    """Such as {list, int, NoneType} for an optional list of counts."""
+    arguments = get_args(annotation)[:1] if get_origin(annotation) is Annotated else get_args(annotation)
+    return {get_origin(annotation) or annotation}.union(*map(_leaves, arguments))
+
+
+def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tuple[Any, Callable[[Any], object]]:
+    """The type that Typer parses, and what makes the field's value of that."""
+    if flag.repeats:
+        return list[str], lambda texts: [name for text in texts for name in names(text)]
+    if list in leaves:
+        return str | None, functools.partial(numbers, flag=spelling) if int in leaves else names
+    if bool in leaves:
+        return bool, lambda _: not default
+    return next((kind for kind in (int, Path) if kind in leaves), str) | None, lambda value: value
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def numbers(text: str, flag: str) -> list[int]:
     found: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,10})(?:-([0-9]{1,10}))?\s*", part)
@@ -66,8 +105,3 @@ def numbers(text: str | None, flag: str) -> list[int] | None:
             raise UnprobeError(f"{flag} takes numbers from 0 and ranges, such as 0,4,8-12, and not {part!r}.")
         found += span
     return list(dict.fromkeys(found))
-
-
-def given(options: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    """Those of the options that the user set."""
-    return {key: options[key] for key in keys if options.get(key) is not None and options[key] is not False}

@@ -1,104 +1,77 @@
 """The verbs that run a study or redraw its report."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+from pydantic import Field
 
-from unprobe.cli import corpora as reading
-from unprobe.cli import options as o
+from unprobe.analyses.interventions.spec import AmnesicSpec
+from unprobe.cli.corpora import ReadingFlags
+from unprobe.cli.options import Chosen, Group
+from unprobe.models.spec import Machine, ModelSpec
+from unprobe.options import Flag, Settings
+from unprobe.study.spec import Study, load_study, parse_study
+
+
+class Launch(Settings):
+    out: Annotated[Path | None, Flag("The run folder. Default: under runs/. A rerun resumes.")] = None
+    dry_run: Annotated[bool, Flag("List the jobs and the disk needed, and stop.")] = False
+    workers: Annotated[int | None, Field(ge=1), Flag("Start a local Dask cluster.")] = None
+    scheduler: Annotated[str | None, Flag("Join the Dask cluster at this address.")] = None
+
 
 SourceArgument = Annotated[
     Path | None,
     typer.Argument(metavar="[CORPUS or STUDY.toml]", help="Default: the built-in demo corpus.", show_default=False),
 ]
+ModelFlags = Annotated[Chosen, Group(ModelSpec, "Model")]
+MachineFlags = Annotated[Chosen, Group(Machine, "Machine")]
+LaunchFlags = Annotated[Chosen, Group(Launch, "Running")]
 
 
 def run(
     source: SourceArgument = None,
-    out: o.OutOption = None,
-    layers: o.LayersOption = None,
-    tasks: o.TasksOption = None,
-    erasers: o.ErasersOption = None,
-    seeds: o.SeedsOption = None,
-    dry_run: o.DryRunOption = False,
-    model: o.ModelOption = None,
-    revision: o.RevisionOption = None,
-    pooling: o.PoolingOption = None,
-    dtype: o.DtypeOption = None,
-    storage: o.StorageOption = None,
-    bos: o.BosOption = False,
-    verbatim: o.VerbatimOption = False,
-    trust_remote_code: o.TrustOption = False,
-    device: o.DeviceOption = None,
-    cache: o.CacheOption = None,
-    workers: o.WorkersOption = None,
-    scheduler: o.SchedulerOption = None,
-    format: reading.FormatOption = None,
-    encoding: reading.EncodingOption = None,
-    columns: reading.ColumnsOption = None,
-    word_column: reading.WordColumnOption = None,
-    sentence_column: reading.SentenceColumnOption = None,
-    text_column: reading.TextColumnOption = None,
-    quality: reading.QualityOption = None,
-    language: reading.LanguageOption = None,
+    *,
+    study: Annotated[Chosen, Group(Study, "Study")],
+    model: ModelFlags,
+    launch: LaunchFlags,
+    machine: MachineFlags,
+    reading: ReadingFlags,
 ) -> None:
     """Probe each task, erase each in turn with controls, and write a report."""
-    _launch("run", locals())
+    _start(_laid_over(_study_of(source), study, model, reading), source, launch, machine)
 
 
 def paper(
     data: Annotated[Path | None, typer.Option(help="The paper's splits. Default: download them.")] = None,
-    out: o.OutOption = None,
-    layers: o.LayersOption = None,
-    dry_run: o.DryRunOption = False,
-    model: o.ModelOption = None,
-    device: o.DeviceOption = None,
-    cache: o.CacheOption = None,
-    workers: o.WorkersOption = None,
-    scheduler: o.SchedulerOption = None,
+    *,
+    study: Annotated[Chosen, Group(Study, "Study", only=["layers"])],
+    model: Annotated[Chosen, Group(ModelSpec, "Model", only=["name"])],
+    launch: LaunchFlags,
+    machine: MachineFlags,
 ) -> None:
     """Rerun the paper by its own recipe, and print its Table 2 beside the result."""
-    _launch("paper", locals())
+    corpus = {"path": str(data)} if data else {"builtin": "paper"}
+    recipe = parse_study({"corpus": corpus, "recipe": "paper", "tasks": ["ccg", "sem"], "seeds": [0]})
+    _start(_laid_over(recipe, study, model, {}), None, launch, machine, name="paper")
 
 
 def amnesic(
-    concept: o.ConceptOption,
     source: SourceArgument = None,
-    modes: o.ModesOption = None,
-    max_sentences: o.MaxSentencesOption = None,
-    recovery_sentences: o.RecoverySentencesOption = None,
-    no_recovery: o.NoRecoveryOption = False,
-    no_scrub: o.NoScrubOption = False,
-    out: o.OutOption = None,
-    layers: o.LayersOption = None,
-    tasks: o.TasksOption = None,
-    erasers: o.ErasersOption = None,
-    seeds: o.SeedsOption = None,
-    dry_run: o.DryRunOption = False,
-    model: o.ModelOption = None,
-    revision: o.RevisionOption = None,
-    pooling: o.PoolingOption = None,
-    dtype: o.DtypeOption = None,
-    storage: o.StorageOption = None,
-    bos: o.BosOption = False,
-    verbatim: o.VerbatimOption = False,
-    trust_remote_code: o.TrustOption = False,
-    device: o.DeviceOption = None,
-    cache: o.CacheOption = None,
-    workers: o.WorkersOption = None,
-    scheduler: o.SchedulerOption = None,
-    format: reading.FormatOption = None,
-    encoding: reading.EncodingOption = None,
-    columns: reading.ColumnsOption = None,
-    word_column: reading.WordColumnOption = None,
-    sentence_column: reading.SentenceColumnOption = None,
-    text_column: reading.TextColumnOption = None,
-    quality: reading.QualityOption = None,
-    language: reading.LanguageOption = None,
+    *,
+    amnesic: Annotated[Chosen, Group(AmnesicSpec, "Amnesic")],
+    study: Annotated[Chosen, Group(Study, "Amnesic", only=["tasks"])],
+    model: ModelFlags,
+    launch: LaunchFlags,
+    machine: MachineFlags,
+    reading: ReadingFlags,
 ) -> None:
     """Erase a concept inside the model at each layer, and score the model's predictions."""
-    _launch("amnesic", locals())
+    base = _study_of(source, probing=False)
+    # Here --tasks means this part's tasks, so it overrides those that a study file gave it.
+    section = base.amnesic.model_dump(exclude=set(study), exclude_none=True) if base.amnesic else {}
+    _start(_laid_over(base, study | {"amnesic": section | amnesic}, model, reading), source, launch, machine)
 
 
 def report(folder: Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]) -> None:
@@ -108,7 +81,32 @@ def report(folder: Annotated[Path, typer.Argument(help="A run folder.", show_def
     redraw(folder)
 
 
-def _launch(verb: str, options: dict[str, Any]) -> None:
-    from unprobe.cli.launch import launch
+def _is_study_file(source: Path | None) -> bool:
+    return source is not None and source.suffix.lower() == ".toml"
 
-    launch(verb, options)
+
+def _study_of(source: Path | None, probing: bool = True) -> Study:
+    if source is None:
+        # The demo is meant to be quick.
+        return parse_study({"corpus": {"builtin": "demo"}, "probing": probing, "seeds": [0]})
+    return (
+        load_study(source)
+        if _is_study_file(source)
+        else parse_study({"corpus": {"path": str(source)}, "probing": probing})
+    )
+
+
+def _laid_over(base: Study, study: Chosen, model: Chosen, reading: Chosen) -> Study:
+    settings = base.model_dump(exclude_none=True)
+    # A revision belongs to the model that the file named.
+    settings["model"] |= ({"revision": None} if "name" in model else {}) | model
+    settings["corpus"] |= reading
+    return parse_study(settings | study, "The options")
+
+
+def _start(study: Study, source: Path | None, launch: Chosen, machine: Chosen, name: str | None = None) -> None:
+    from unprobe.cli.launch import start
+
+    how = Launch.parse(launch, "The options")
+    # A study file says all that is to be in the folder. Options add to what is there.
+    start(study, Machine.parse(machine, "The options"), adds=not _is_study_file(source), name=name, **how.model_dump())

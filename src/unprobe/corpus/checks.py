@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from unprobe.corpus.corpus import Corpus
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 
 
 def spelling_warnings(task: str, tags: Iterable[str]) -> list[str]:
@@ -13,7 +13,9 @@ def spelling_warnings(task: str, tags: Iterable[str]) -> list[str]:
     for tag in sorted(set(tags)):
         spellings[unicodedata.normalize("NFKC", tag).casefold().removesuffix(".0").removesuffix(".")].append(tag)
     alike = [" / ".join(group) for group in spellings.values() if len(group) > 1]
-    return [f"{task}: tags that differ only in spelling count as different classes ({few(alike)})."] if alike else []
+    return (
+        [f"{task}: tags that differ only in spelling count as different classes ({name_some(alike)})."] if alike else []
+    )
 
 
 def corpus_warnings(corpus: Corpus, tasks: Iterable[str]) -> list[str]:
@@ -25,14 +27,15 @@ def corpus_warnings(corpus: Corpus, tasks: Iterable[str]) -> list[str]:
         if unseen := [tag for tag, _ in test.most_common() if tag not in train]:
             wrong = count(sum(test[tag] for tag in unseen), f"test {unit}")
             found.append(
-                f"{task}: {count(len(unseen), 'test tag')} absent from train ({few(unseen)}); {wrong} scored as wrong."
+                f"{task}: {count(len(unseen), 'test tag')} absent from train ({name_some(unseen)}); "
+                f"{wrong} scored as wrong."
             )
         if single := sorted(tag for tag, examples in train.items() if examples == 1):
-            found.append(f"{task}: {count(len(single), 'tag')} with only 1 training example ({few(single)}).")
+            found.append(f"{task}: {count(len(single), 'tag')} with only 1 training example ({name_some(single)}).")
         found += spelling_warnings(task, {*train, *test})
     seen = set(corpus.sentences("train"))
     if repeated := [" ".join(words) for words in corpus.sentences("test") if words in seen]:
         verb = "occurs" if len(repeated) == 1 else "occur"
-        examples = few(map(repr, dict.fromkeys(repeated)), 3)
+        examples = name_some(map(repr, dict.fromkeys(repeated)), 3)
         found.append(f"{count(len(repeated), 'test sentence')} also {verb} in train ({examples}).")
     return found

@@ -6,18 +6,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypedDict
 
 from unprobe.corpus import limits, names
 from unprobe.corpus.part import Part, Sentence, describe_together
 from unprobe.corpus.splits import SPLITS, complete_splits
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 FEWEST_TO_SPARE_ONE = 5
+
+
+class Size(TypedDict):
+    sentences: int
+    words: int
+
+
+class Summary(Size):
+    name: str
+    level: str
+    documents: int | None
+    tags: dict[str, int]
+    default_tasks: list[str]
+    splits: dict[str, Size]
+    synthetic: bool
+    fingerprint: str
+    notes: list[str]
 
 
 class Corpus:
@@ -32,27 +49,29 @@ class Corpus:
         synthetic: Whether the sentences were generated.
     """
 
-    def __init__(self, name: str, about: Part, splits: Mapping[str, list[Sentence]], synthetic: bool = False) -> None:
+    def __init__(
+        self, name: str, description: Part, splits: Mapping[str, list[Sentence]], synthetic: bool = False
+    ) -> None:
         self.name = name
-        self.level = about.level
-        self.tasks = about.tasks
+        self.level = description.level
+        self.tasks = description.tasks
         self.splits: tuple[str, ...] = SPLITS
         self.synthetic = synthetic
-        self._about = about
+        self._description = description
         self._sentences = splits
-        self.notes = (*about.notes, *trimming_notes(self))
+        self.notes = (*description.notes, *trimming_notes(self))
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{split}={len(self._split(split))}" for split in self.splits)
         return f"Corpus({self.name!r}, level={self.level!r}, tasks={self.tasks}, {sizes})"
 
     def sentences(self, split: str) -> list[tuple[str, ...]]:
-        """The words as written."""
+        """The words of each sentence of the split, as written. A whole text is a sentence of one word."""
         return [sentence.words for sentence in self._split(split)]
 
     def model_words(self, split: str) -> list[tuple[str, ...]]:
         """The words as a model should see them: the PMB's `ice~cream` is `ice cream`, and a lone `~` stays."""
-        if not self._about.tilde_is_space:
+        if not self._description.tilde_is_space:
             return self.sentences(split)
         return [tuple(w.replace("~", " ") if w.strip("~") else w for w in words) for words in self.sentences(split)]
 
@@ -60,8 +79,8 @@ class Corpus:
         """One string a word, shape (words,). The case of `task` does not matter."""
         task = task_named(self, task)
         if task not in self.tasks:
-            known = f"Its tasks are {few(self.tasks, 60)}." if self.tasks else "It has no labels."
-            raise UnprobeError(f"{self.name} has no task {task!r}. {known} {self._about.task_hint}".strip())
+            known = f"Its tasks are {name_some(self.tasks, 60)}." if self.tasks else "It has no labels."
+            raise UnprobeError(f"{self.name} has no task {task!r}. {known} {self._description.task_hint}".strip())
         if self._classes[task] > limits.CLASSES:
             raise UnprobeError(
                 f"{task} in {self.name} has {self._classes[task]:,} classes, over the limit of {limits.CLASSES:,}."
@@ -88,16 +107,16 @@ class Corpus:
         """The tasks that a study probes when none is named."""
         if {"ccg", "sem"} <= set(self.tasks):
             return ("ccg", "sem")
-        if preferred := tuple(task for task in self._about.preferred_tasks if task in self.tasks):
+        if preferred := tuple(task for task in self._description.preferred_tasks if task in self.tasks):
             return preferred
         words = sum(len(sentence.words) for split in self.splits for sentence in self._split(split))
         # A column whose values mostly occur once identifies its rows. A handful of rows cannot show that.
         most = min(max(words // 2, 20), limits.CLASSES)
         return tuple(task for task in self.tasks if 1 < self._classes[task] <= most and not names.is_bookkeeping(task))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """What `unprobe inspect --json` prints. Counts are over all splits unless they are under "splits"."""
-        splits = {
+        splits: dict[str, Size] = {
             split: {"sentences": len(self._split(split)), "words": sum(map(len, self.sentences(split)))}
             for split in self.splits
         }
@@ -106,7 +125,7 @@ class Corpus:
             "level": self.level,
             "sentences": sum(size["sentences"] for size in splits.values()),
             "words": sum(size["words"] for size in splits.values()),
-            "documents": self._about.documents or None,
+            "documents": self._description.documents or None,
             "tags": dict(self._classes),
             "default_tasks": list(self.default_tasks),
             "splits": splits,
@@ -121,11 +140,11 @@ class Corpus:
 
     def _split(self, split: str) -> list[Sentence]:
         if split not in self.splits:
-            raise UnprobeError(f"There is no split {split!r}. The splits are {few(self.splits)}.")
+            raise UnprobeError(f"There is no split {split!r}. The splits are {name_some(self.splits)}.")
         return self._sentences[split]
 
     def _tags(self, task: str, split: str) -> list[str]:
-        unset = self._about.unset or ""
+        unset = self._description.unset or ""
         return [tag for s in self._split(split) for tag in s.tags.get(task) or [unset] * len(s.words)]
 
 
@@ -143,7 +162,7 @@ def as_written(corpus: Corpus) -> Corpus:
         split: [s if s.untrimmed is None else Sentence((s.untrimmed,), s.tags) for s in corpus._split(split)]
         for split in corpus.splits
     }
-    return Corpus(corpus.name, corpus._about, splits, corpus.synthetic)
+    return Corpus(corpus.name, corpus._description, splits, corpus.synthetic)
 
 
 def with_some_dev(corpus: Corpus) -> Corpus:
@@ -151,9 +170,9 @@ def with_some_dev(corpus: Corpus) -> Corpus:
     train = corpus._split("train")
     if corpus._split("dev") or len(train) < FEWEST_TO_SPARE_ONE:
         return corpus
-    notes = [*corpus._about.notes, "The study takes the last sentence of train as dev."]
+    notes = [*corpus._description.notes, "The study takes the last sentence of train as dev."]
     splits = {"train": train[:-1], "dev": train[-1:], "test": corpus._split("test")}
-    return Corpus(corpus.name, replace(corpus._about, notes=notes), splits, corpus.synthetic)
+    return Corpus(corpus.name, replace(corpus._description, notes=notes), splits, corpus.synthetic)
 
 
 def task_named(corpus: Corpus, name: str) -> str:
@@ -173,15 +192,17 @@ def assemble(
     name: str, parts: Sequence[tuple[str | None, Part]], seed: int, notes: Sequence[str] = (), synthetic: bool = False
 ) -> Corpus:
     """Join parts, each with the split that its file name claims, and cut whatever splits are missing."""
-    about = describe_together([part for _, part in parts])
-    given: dict[str, list[Sentence]] = {}
+    description = describe_together([part for _, part in parts])
+    supplied: dict[str, list[Sentence]] = {}
     for claimed, part in parts:
         if bool(part.splits) != bool(parts[0][1].splits):
             raise UnprobeError(f"Only one of {parts[0][1].name} and {part.name} has a split column.")
         if claimed and len(parts) > 1 and (others := set(part.splits) - {claimed}):
-            raise UnprobeError(f"{part.name} is named as {claimed}, but its split column says {few(sorted(others))}.")
+            raise UnprobeError(
+                f"{part.name} is named as {claimed}, but its split column says {name_some(sorted(others))}."
+            )
         for index, sentence in enumerate(part.sentences):
-            given.setdefault(part.splits[index] if part.splits else claimed or "train", []).append(sentence)
-    splits, cuts = complete_splits(given, seed)
-    about.notes += [*notes, *cuts]
-    return Corpus(name, about, splits, synthetic)
+            supplied.setdefault(part.splits[index] if part.splits else claimed or "train", []).append(sentence)
+    splits, cuts = complete_splits(supplied, seed)
+    description.notes += [*notes, *cuts]
+    return Corpus(name, description, splits, synthetic)

@@ -8,7 +8,7 @@ from itertools import chain
 from unprobe.corpus import names
 from unprobe.corpus.source import Source, fault
 from unprobe.corpus.table import Table, trimmed
-from unprobe.corpus.wording import clip, count, few
+from unprobe.corpus.wording import clip, count, name_some
 from unprobe.errors import UnprobeError
 
 Row = tuple[int, list[str]]
@@ -125,7 +125,7 @@ def read_table(
     if columns and len(columns) != len(header):
         raise fault(source.name, line, f"{count(len(header), 'column')}, but --columns names {len(columns)}.")
     if unnamed := [position for position, name in enumerate(columns or header, 1) if not name]:
-        notes.append(f"{source.name}: columns with no name are not used (number {few(unnamed)}).")
+        notes.append(f"{source.name}: columns with no name are not used (number {name_some(unnamed)}).")
 
     def without_repeated_header() -> Iterator[Row]:
         for number, cells in rows:
@@ -142,7 +142,7 @@ def read_table(
 def table_of_rows(source: Source, rows: Iterable[Row], header: Sequence[str], origin: str, delimiter: str) -> Table:
     kept = {position: name for position, name in enumerate(header) if name not in ("", names.SKIP)}
     if len(set(kept.values())) < len(kept):
-        raise UnprobeError(f"{source.name}: two columns have the same name ({few(header, 30)}).")
+        raise UnprobeError(f"{source.name}: two columns have the same name ({name_some(header, 30)}).")
     table = Table(source.name, {name: [] for name in kept.values()}, [])
     short: dict[int, int] = {}
     for number, cells in rows:
@@ -173,7 +173,7 @@ def _is_padded(text: str, delimiter: str, filled: int, width: int) -> bool:
 
 
 def _ragged(source: Source, line: int, found: int, header: Sequence[str], origin: str) -> UnprobeError:
-    return fault(source.name, line, f"{count(found, 'column')} where {origin} {len(header)} ({few(header, 12)}).")
+    return fault(source.name, line, f"{count(found, 'column')} where {origin} {len(header)} ({name_some(header, 12)}).")
 
 
 def _is_comment(text: str) -> bool:

@@ -9,7 +9,7 @@ from unprobe.corpus.memory import read_objects
 from unprobe.corpus.options import Options
 from unprobe.corpus.pickles import read_frame
 from unprobe.corpus.splits import SPLITS
-from unprobe.corpus.wording import few
+from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 from unprobe.storage import atomic_path, cache_root
 
@@ -86,7 +86,7 @@ def paper_corpus() -> Corpus:
 def fetch_corpus(name: str, folder: Path) -> None:
     """Put a corpus of `DOWNLOADS` in `folder`, in a form that `read_corpus` reads. No other data is overwritten."""
     if name not in DOWNLOADS:
-        raise UnprobeError(f"There is no corpus {name!r} to fetch. The names are {few(DOWNLOADS, 20)}.")
+        raise UnprobeError(f"There is no corpus {name!r} to fetch. The names are {name_some(DOWNLOADS, 20)}.")
     if name == _PAPER:
         corpus = paper_corpus()
         contents = {f"{split}.tsv": _as_tsv(corpus, split).encode() for split in SPLITS}
@@ -96,7 +96,7 @@ def fetch_corpus(name: str, folder: Path) -> None:
     if taken := [
         file for file, data in contents.items() if (folder / file).exists() and (folder / file).read_bytes() != data
     ]:
-        raise UnprobeError(f"{folder} already holds a different {few(taken)}. Choose another folder with --out.")
+        raise UnprobeError(f"{folder} already holds a different {name_some(taken)}. Choose another folder with --out.")
     for file, data in contents.items():
         with atomic_path(folder / file) as scratch:
             scratch.write_bytes(data)

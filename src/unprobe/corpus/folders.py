@@ -13,7 +13,7 @@ from typing import IO
 from unprobe.corpus import limits
 from unprobe.corpus.source import Source, plain_suffix
 from unprobe.corpus.splits import SPLIT_NAMES
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 _NOT_DATA = re.compile(
@@ -47,8 +47,14 @@ class Folder:
         """A note on files that could hold data but have no place in a release."""
         names = [file.name for file in unread if _may_be_data(file) and not _PAPERWORK.search(file.name)]
         if rivals := [name for name in names if _claim(name.rpartition("/")[2], 0)]:
-            raise UnprobeError(f"{self.name} holds both a release and splits ({few(rivals)}). Give the path of one.")
-        return [f"{count(len(names), 'file')} outside the release's layout went unread: {few(names)}."] if names else []
+            raise UnprobeError(
+                f"{self.name} holds both a release and splits ({name_some(rivals)}). Give the path of one."
+            )
+        return (
+            [f"{count(len(names), 'file')} outside the release's layout went unread: {name_some(names)}."]
+            if names
+            else []
+        )
 
 
 def _may_be_data(file: Source) -> bool:
@@ -133,15 +139,17 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
         if len({plain_suffix(file.name) for file in files}) > 1:
             raise UnprobeError(
                 f"{folder.name} holds files of several kinds, and none is named train, dev or test "
-                f"({few(claims)}). Give the path of one."
+                f"({name_some(claims)}). Give the path of one."
             )
-        note = f"No file is named train, dev or test, so all {len(files):,} were read as one corpus: {few(claims)}."
+        note = (
+            f"No file is named train, dev or test, so all {len(files):,} were read as one corpus: {name_some(claims)}."
+        )
         return [(None, file) for file in files], [note]
     for split in dict.fromkeys(split for split, _ in chosen):
         claimants = [file.name for claimed, file in chosen if claimed == split]
         if len({claims[name] for name in claimants}) > 1 or len(set(map(plain_suffix, claimants))) > 1:
             raise UnprobeError(
-                f"{folder.name}: more than one file is named as the {split} split ({few(claimants)}). "
+                f"{folder.name}: more than one file is named as the {split} split ({name_some(claimants)}). "
                 "Keep one in the folder, or give the path of a subfolder."
             )
         _check_shards(folder.name, claimants)
@@ -149,7 +157,9 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
     if any(_CCGBANK_FILE.fullmatch(PurePosixPath(file.name).name) for _, file in chosen):
         notes.append("CCGbank's usual splits were used: sections 02 to 21 train, 00 dev and 23 test.")
     if unused := [name for name, claim in claims.items() if claim is None]:
-        notes.append(f"{count(len(unused), 'file')} in the folder belonged to no split and went unread: {few(unused)}.")
+        notes.append(
+            f"{count(len(unused), 'file')} in the folder belonged to no split and went unread: {name_some(unused)}."
+        )
     return list(chosen), notes
 
 
@@ -165,7 +175,7 @@ def _claim(name: str, shared: int) -> tuple[str, str] | None:
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", re.sub(r"(?<=[Tt]est)[AB]\b", lambda m: m[0].lower(), base))
     found = sorted({SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES})
     if len(found) > 1:
-        raise UnprobeError(f"{name} is named as more than one split ({few(found)}). Rename it.")
+        raise UnprobeError(f"{name} is named as more than one split ({name_some(found)}). Rename it.")
     return (found[0], _SHARD.sub("", name)) if found else None
 
 

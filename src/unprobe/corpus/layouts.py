@@ -13,7 +13,7 @@ from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.splits import SPLIT_NAMES
 from unprobe.corpus.table import Table, Trimmed, is_missing
-from unprobe.corpus.wording import clip, count, few
+from unprobe.corpus.wording import clip, count, name_some
 from unprobe.errors import UnprobeError
 
 _ITEM = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++)"""
@@ -29,7 +29,7 @@ def interpret(table: Table, options: Options) -> Part:
     text = None if word else _choose(table, options.text_column, names.TEXT, "--text-column")
     if (column := word or text) is None:
         raise UnprobeError(
-            f"{table.name}: cannot tell which column holds the text ({few(table.columns, 30)}). "
+            f"{table.name}: cannot tell which column holds the text ({name_some(table.columns, 30)}). "
             "Name it with --word-column for tagged words, or --text-column for one labelled text a row. "
             "If there is no header, name all columns with --columns."
         )
@@ -49,18 +49,20 @@ def interpret(table: Table, options: Options) -> Part:
 def _normalise(table: Table) -> None:
     columns = {names.canonical(name): cells for name, cells in table.columns.items()}
     if len(columns) < len(table.columns):
-        raise UnprobeError(f"{table.name}: two columns have the same name ({few(table.columns, 30)}).")
+        raise UnprobeError(f"{table.name}: two columns have the same name ({name_some(table.columns, 30)}).")
     table.columns = columns
 
 
 def _choose(table: Table, chosen: str | None, usual: Sequence[str], flag: str) -> str | None:
     if chosen is not None:
         if names.canonical(chosen) not in table.columns:
-            raise UnprobeError(f"{table.name} has no column {chosen!r} ({flag}). It has {few(table.columns, 30)}.")
+            raise UnprobeError(
+                f"{table.name} has no column {chosen!r} ({flag}). It has {name_some(table.columns, 30)}."
+            )
         return names.canonical(chosen)
     found = [name for name in usual if name in table.columns]
     if len(found) > 1:
-        raise UnprobeError(f"{table.name} has the columns {few(found)}. Choose one with {flag}.")
+        raise UnprobeError(f"{table.name} has the columns {name_some(found)}. Choose one with {flag}.")
     return found[0] if found else None
 
 
@@ -131,7 +133,9 @@ def _label_columns(table: Table, taken: Sequence[str | None], lists: bool) -> tu
             (tasks if is_task else unused).append(name)
     if unused:
         kind = "list of tags" if lists else "single label"
-        table.notes.append(f"{table.name}: columns not used, as most rows have no {kind} there: {few(unused, 20)}.")
+        table.notes.append(
+            f"{table.name}: columns not used, as most rows have no {kind} there: {name_some(unused, 20)}."
+        )
     return tuple(tasks)
 
 
@@ -185,7 +189,9 @@ def _text_rows(table: Table, text: str, options: Options) -> Part:
         part.add(table.where(row), [value], tags, None if value == written[row] else written[row])
     if long := [table.lines[row] for row, value in enumerate(texts) if "\n" in value]:
         # In a CSV file, this is also what two stray quotes look like.
-        part.notes.append(f"{table.name} has {count(len(long), 'text')} with line breaks ({table.unit} {few(long)}).")
+        part.notes.append(
+            f"{table.name} has {count(len(long), 'text')} with line breaks ({table.unit} {name_some(long)})."
+        )
     return part
 
 
@@ -211,7 +217,7 @@ def _word_rows(table: Table, word: str, splits: list[str], options: Options) -> 
             _check_same_text(table, name, words, spans)
     part = Part(table.name, _label_columns(table, [word, sentence, *texts], lists=False))
     if unused := [name for name in texts if name != sentence]:
-        part.notes.append(f"{table.name}: columns not used, as {word} holds the words: {few(unused)}.")
+        part.notes.append(f"{table.name}: columns not used, as {word} holds the words: {name_some(unused)}.")
     labels = {task: table.labels(task) for task in part.tasks}
     for start, end in spans:
         part.add(table.where(start), words[start:end], {task: values[start:end] for task, values in labels.items()})

@@ -8,7 +8,7 @@ from unprobe.corpus.options import TABLE_OPTIONS, Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.splits import SPLIT_NAMES
 from unprobe.corpus.table import Table, keep_fields, table_of_records
-from unprobe.corpus.wording import few
+from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 
 
@@ -19,7 +19,8 @@ def read_objects(data: Any, options: Options) -> list[tuple[str | None, Part]]:
     splits = [SPLIT_NAMES.get(str(key).lower()) for key in data]
     if not splits or None in splits or len(set(splits)) < len(splits):
         raise UnprobeError(
-            f"A dict of splits takes the keys train, dev (or validation) and test, each once, not ({few(data, 10)})."
+            f"A dict of splits takes the keys train, dev (or validation) and test, each once, "
+            f"not ({name_some(data, 10)})."
         )
     return [(split, _read_records(str(key), data[key], options)) for split, key in zip(splits, data, strict=True)]
 
@@ -30,7 +31,7 @@ def _read_records(name: str, records: Any, options: Options) -> Part:
         records = records.with_format(None)
     elif hasattr(records, "iloc") and hasattr(records, "columns"):
         if not records.columns.is_unique:
-            raise UnprobeError(f"{name}: two columns have the same name ({few(records.columns, 30)}).")
+            raise UnprobeError(f"{name}: two columns have the same name ({name_some(records.columns, 30)}).")
         records = records.astype(object).where(records.notna(), None).to_dict("records")
     elif not isinstance(records, list | tuple):
         raise UnprobeError(

@@ -1,25 +1,28 @@
 """What a user can say about how a corpus is to be read."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from typing import Annotated
 
 from unprobe.errors import UnprobeError
+from unprobe.options import Flag, Settings
 
 TABLE_OPTIONS = ("columns", "word_column", "sentence_column", "text_column")
 
 
-@dataclass(frozen=True)
-class Options:
-    format: str | None = None
-    encoding: str | None = None
-    columns: Sequence[str] | None = None
-    word_column: str | None = None
-    sentence_column: str | None = None
-    text_column: str | None = None
-    quality: str | None = None
-    language: str | None = None
+class Options(Settings):
+    """Each field is also a keyword of `read_corpus`."""
 
-    def __post_init__(self) -> None:
+    format: Annotated[str | None, Flag("Such as conllu, csv, tsv, jsonl or columns. Default: by content.")] = None
+    encoding: Annotated[str | None, Flag("For files that are not UTF-8, such as latin-1.")] = None
+    columns: Annotated[list[str] | None, Flag("A name for each column, as in _,word,pos (_ skips one).")] = None
+    word_column: Annotated[str | None, Flag("The column of words.")] = None
+    sentence_column: Annotated[str | None, Flag("The column of sentence ids.")] = None
+    text_column: Annotated[str | None, Flag("The column of whole texts, for labels on texts.")] = None
+    quality: Annotated[str | None, Flag("gold (default) or silver, in a PMB or sem-0.1.0 release.")] = None
+    language: Annotated[str | None, Flag("Which language of a PMB release, such as en.")] = None
+
+    def check(self) -> None:
+        """In the words of the command line, where most of these come from."""
         for name, value in vars(self).items():
             if name != "columns" and value is not None and not (isinstance(value, str) and value.strip()):
                 raise UnprobeError(f"{_flag(name)} must be a name, not {value!r}.")

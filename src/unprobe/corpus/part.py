@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from unprobe.corpus import limits
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 
@@ -62,7 +62,8 @@ def describe_together(parts: Sequence[Part]) -> Part:
             raise UnprobeError(f"{first.name} and {part.name} are not in the same format.")
         if part.unset is None and set(part.tasks) != set(first.tasks):
             raise UnprobeError(
-                f"{first.name} has the labels ({few(first.tasks, 20)}) but {part.name} has ({few(part.tasks, 20)})."
+                f"{first.name} has the labels ({name_some(first.tasks, 20)}) "
+                f"but {part.name} has ({name_some(part.tasks, 20)})."
             )
     tasks = tuple(dict.fromkeys(task for part in parts for task in part.tasks))
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))

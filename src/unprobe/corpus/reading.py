@@ -12,7 +12,7 @@ from unprobe.corpus.memory import read_objects
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, refuse_by_name
-from unprobe.corpus.wording import few
+from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 
 
@@ -51,11 +51,21 @@ def read_corpus(
         >>> corpus.labels("pos", "train").tolist()
         ['NOUN', 'VERB']
     """
-    options = Options(format, encoding, columns, word_column, sentence_column, text_column, quality, language)
+    options = Options.model_construct(
+        format=format,
+        encoding=encoding,
+        columns=columns,
+        word_column=word_column,
+        sentence_column=sentence_column,
+        text_column=text_column,
+        quality=quality,
+        language=language,
+    )
+    options.check()
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     if format is not None and format not in FILE_FORMATS:
-        raise UnprobeError(f"Unknown format {format!r}. The formats are {few(FILE_FORMATS, 20)}.")
+        raise UnprobeError(f"Unknown format {format!r}. The formats are {name_some(FILE_FORMATS, 20)}.")
     corpus = _read(path, options, seed)
     return as_written(corpus) if verbatim else corpus
 

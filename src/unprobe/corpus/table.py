@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from unprobe.corpus.wording import few
+from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 
 
@@ -90,7 +90,7 @@ def keep_fields(table: Table, keys: Sequence[str] | None) -> Table:
     """Records name their own fields, so for them `columns` chooses among those."""
     if keys is not None:
         if absent := [key for key in keys if key not in table.columns]:
-            raise UnprobeError(f"{table.name} has no field {few(absent)}. It has {few(table.columns, 30)}.")
+            raise UnprobeError(f"{table.name} has no field {name_some(absent)}. It has {name_some(table.columns, 30)}.")
         table.columns = {key: table.columns[key] for key in keys}
     return table
 

@@ -7,7 +7,8 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def few(items: Iterable[object], most: int = 5) -> str:
+def name_some(items: Iterable[object], most: int = 5) -> str:
+    """Such as "a, b and 3 more"."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(clip(name) for name in names[:most]) + rest

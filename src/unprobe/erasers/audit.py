@@ -1,14 +1,15 @@
 """What a fitted eraser changed and what it left, on held-out data."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from unprobe.edits.projection import Projection, coordinates
 from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import full_precision
-from unprobe.linalg.projection import Projection, coordinates
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, check_settings, fit_converged
@@ -34,7 +35,8 @@ class Audit:
         refit_accuracy: Accuracy of a linear probe fitted on one half of the erased held-out vectors, on the other.
         nonlinear_accuracy: Accuracy of a vote among the five nearest erased training vectors.
         original_accuracy: Accuracy of a linear probe before the erasure.
-        was_readable: Whether that probe ranks the classes clearly better than chance. If not, nothing was erased.
+        original_refit_accuracy: As `refit_accuracy`, with its fewer rows, before the erasure.
+        was_readable: Whether the first of those ranks the classes clearly better than chance.
     """
 
     rank: int
@@ -45,6 +47,7 @@ class Audit:
     refit_accuracy: float | None
     nonlinear_accuracy: float
     original_accuracy: float | None = None
+    original_refit_accuracy: float | None = None
     was_readable: bool | None = None
 
 
@@ -54,7 +57,8 @@ def audit(
 ) -> Audit:
     """Attack a fitted eraser, or a `Projection`. The test rows must be ones that it was not fitted on.
 
-    By default the probes' `C` is 0.1, or more for vectors so small that this would underfit.
+    X has shape (rows, dimensions) and y (rows,). By default the probes' `C` is 0.1, or more for vectors so
+    small that this would underfit.
     """
     check_settings("lbfgs", C)
     projection = eraser if isinstance(eraser, Projection) else getattr(eraser, "projection_", None)
@@ -78,8 +82,13 @@ def audit(
     del original
     probe = fit_converged(Features(X_train, coordinates(projection)), codes, C)
     found = attack(projection, probe, (X_train, codes), (X_test, gold), classes.tolist(), C, seed)
-    accuracy = float(np.mean(before.predict(X_test) == gold))
-    return replace(found, original_accuracy=accuracy, was_readable=ranks_clearly(before, X_test, gold, LEAST_AUC_LEAD))
+    ranked = _sample(np.random.default_rng(seed), X_test, gold, MOST_RANKED_ROWS)
+    return replace(
+        found,
+        original_accuracy=float(np.mean(before.predict(X_test) == gold)),
+        original_refit_accuracy=_refit_accuracy(None, *ranked, C),
+        was_readable=ranks_clearly(before, X_test, gold, LEAST_AUC_LEAD),
+    )
 
 
 def attack(
@@ -95,12 +104,7 @@ def attack(
     generator = np.random.default_rng(seed)
     basis = coordinates(projection)
 
-    def sample(X: Matrix, y: np.ndarray, most: int) -> tuple[Matrix, np.ndarray]:
-        if len(y) <= most:
-            return X, y
-        rows = np.sort(generator.choice(len(y), most, replace=False))
-        return X[rows], y[rows]
-
+    sample = partial(_sample, generator)
     ranked = sample(*test, MOST_RANKED_ROWS)
     return Audit(
         rank=projection.rank,
@@ -115,6 +119,13 @@ def attack(
     )
 
 
+def _sample(generator: np.random.Generator, X: Matrix, y: np.ndarray, most: int) -> tuple[Matrix, np.ndarray]:
+    if len(y) <= most:
+        return X, y
+    rows = np.sort(generator.choice(len(y), most, replace=False))
+    return X[rows], y[rows]
+
+
 def _variance_changed(projection: Projection, X: Matrix) -> float:
     mean = sum(read(X, rows, torch.float64).sum(dim=0) for rows in spans(len(X))) / len(X)
     change = variance = 0.0
@@ -125,7 +136,7 @@ def _variance_changed(projection: Projection, X: Matrix) -> float:
     return change / variance if variance else 0.0
 
 
-def _refit_accuracy(basis: torch.Tensor, X: Matrix, y: np.ndarray, C: float) -> float | None:
+def _refit_accuracy(basis: torch.Tensor | None, X: Matrix, y: np.ndarray, C: float) -> float | None:
     # Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them.
     first = np.arange(len(y)) // max(1, min(50, len(y) // 40)) % 2 == 0
     fitted, scored = np.flatnonzero(first & (y >= 0)), np.flatnonzero(~first)

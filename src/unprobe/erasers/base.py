@@ -5,10 +5,11 @@ from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
+from unprobe.edits.edit import Edit
+from unprobe.edits.projection import Projection
 from unprobe.erasers.concepts import ConceptCoder
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.projection import Projection
 from unprobe.probes.inputs import VectorEstimator
 
 
@@ -19,9 +20,16 @@ class Eraser(OneToOneFeatureMixin, TransformerMixin, VectorEstimator):
     """What the last fit warned of."""
 
     def transform(self, X: Any) -> Any:
-        """Erase. An array or a data frame gives an array; a tensor keeps its device, dtype and gradient."""
+        """Erase X, of shape (rows, dimensions), and return the same shape.
+
+        An array or a data frame gives an array. A tensor keeps its device, dtype and gradient.
+        """
         X = self._vectors(X, reset=False)
         return self.projection_(X)
+
+    def _edit(self) -> Edit:
+        """What studies use. An eraser whose map is not a projection overrides this."""
+        return self.projection_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,12 +54,12 @@ class ClosedFormEraser(Eraser):
         return self._fit(X, {"y": y})
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add a batch. Classes may first appear in any batch."""
+        """Add a batch, with the shapes of `fit`. Classes may first appear in any batch."""
         return self._add(X, {"y": y})
 
     @property
     def projection_(self) -> Projection:
-        """Built when first needed after a batch, so that adding batches stays cheap."""
+        """The fitted map. It is built when first needed after a batch, so that adding batches stays cheap."""
         if not self.__sklearn_is_fitted__():
             raise AttributeError(f"This {type(self).__name__} has no projection_ until it is fitted.")
         if not self._built:
@@ -66,13 +74,13 @@ class ClosedFormEraser(Eraser):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_moments")
 
-    def _fit(self, X: Any, concepts: dict[str, Any], other_continuous: bool = False) -> Self:
+    def _fit(self, X: Any, concepts: dict[str, object], other_continuous: bool = False) -> Self:
         self.__dict__.pop("_moments", None)
         self._add(X, concepts, other_continuous)
         _ = self.projection_
         return self
 
-    def _add(self, X: Any, concepts: dict[str, Any], other_continuous: bool = False) -> Self:
+    def _add(self, X: Any, concepts: dict[str, object], other_continuous: bool = False) -> Self:
         first = not self.__sklearn_is_fitted__()
         X = self._vectors(X, reset=first)
         if first:

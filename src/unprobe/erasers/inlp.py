@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from typing_extensions import TypedDict
 
+from unprobe.edits.projection import orthogonal_removal
 from unprobe.erasers.base import Eraser
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.projection import orthogonal_removal
 from unprobe.linalg.rows import Matrix
 from unprobe.linalg.subspaces import column_space, complement
 from unprobe.probes.features import Features
@@ -22,6 +23,13 @@ from unprobe.probes.ranking import ranks_clearly
 Labelled = tuple[Matrix, np.ndarray]
 AUC_MARGINS = 10
 """AUC is allowed this many times the margin of accuracy, so that it decides only where the classes are unbalanced."""
+
+
+class Round(TypedDict):
+    round: int
+    rank: int
+    dev_accuracy: float
+    converged: bool
 
 
 class INLP(Eraser):
@@ -63,7 +71,7 @@ class INLP(Eraser):
         self.seed = seed
 
     def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
-        """Fit to X of shape (rows, dimensions). Without `dev=(X_dev, y_dev)`, a tenth of the rows is set aside."""
+        """Fit to X (rows, dimensions) and y (rows,). Without `dev=(X_dev, y_dev)`, a tenth is set aside as dev."""
         check_settings(self.solver, self.C)
         X = self._vectors(X, reset=True)
         classes, codes = encode_classes(single_column(y, len(X)))
@@ -75,7 +83,7 @@ class INLP(Eraser):
 
         remaining = self._starting_space(train[0])
         removed = remaining[:, :0]
-        self.history_: list[dict[str, Any]] = []
+        self.history_: list[Round] = []
         self.C_ = self.C
         while True:
             probe = self._probe(train, held_out, remaining, self.outputs or len(classes))

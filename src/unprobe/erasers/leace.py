@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
+from unprobe.edits.projection import Projection
 from unprobe.erasers.base import ClosedFormEraser
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.projection import Projection
 from unprobe.linalg.whitening import after_whitening, whitened
 
 
@@ -14,6 +14,9 @@ class LEACE(ClosedFormEraser):
     Args:
         continuous: Treat y as numbers, and remove its covariance with X.
         given_continuous: Treat `given` as numbers, which explain y by linear regression.
+
+    Example:
+        >>> erased = LEACE().fit(X, gender, given=job).transform(X_test)
     """
 
     def __init__(self, *, continuous: bool = False, given_continuous: bool = False) -> None:
@@ -21,11 +24,14 @@ class LEACE(ClosedFormEraser):
         self.given_continuous = given_continuous
 
     def fit(self, X: Any, y: Any, *, given: Any = None) -> Self:
-        """Erase y, of shape (rows,) or (rows, concepts). With `given`, erase only what y adds beyond those labels."""
+        """Fit to X of shape (rows, dimensions) and y of shape (rows,) or (rows, concepts).
+
+        With `given`, shaped like y, it erases only what y adds beyond those labels.
+        """
         return self._fit(X, _concepts(y, given), self.given_continuous)
 
     def partial_fit(self, X: Any, y: Any, *, given: Any = None) -> Self:
-        """Add a batch. Classes may first appear in any batch."""
+        """Add a batch, with the shapes of `fit`. Classes may first appear in any batch."""
         return self._add(X, _concepts(y, given), self.given_continuous)
 
     def _build(self, moments: Moments) -> Projection:
@@ -36,5 +42,5 @@ class LEACE(ClosedFormEraser):
         return Projection(colouring @ basis, after_whitening(basis.T, colouring), moments.mean, method)
 
 
-def _concepts(y: Any, given: Any) -> dict[str, Any]:
+def _concepts(y: Any, given: Any) -> dict[str, object]:
     return {"y": y} if given is None else {"y": y, "given": given}

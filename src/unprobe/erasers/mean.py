@@ -1,8 +1,8 @@
 """Mean projection."""
 
+from unprobe.edits.projection import Projection, orthogonal_removal
 from unprobe.erasers.base import ClosedFormEraser
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.projection import Projection, orthogonal_removal
 
 
 class MeanProjection(ClosedFormEraser):

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import torch
 
+from unprobe.edits.projection import Projection, orthogonal_removal
 from unprobe.erasers.base import Eraser
 from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.projection import Projection, orthogonal_removal
 from unprobe.linalg.subspaces import orthonormalise
 
 
@@ -25,6 +25,7 @@ class RandomProjection(Eraser):
         self.seed = seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the mean of X, of shape (rows, dimensions), and draw the directions."""
         X = self._vectors(X, reset=True)
         if not isinstance(self.rank, Integral) or not 0 <= int(self.rank) <= X.shape[1]:
             raise UnprobeError(f"rank must be a whole number from 0 to {X.shape[1]}, not {self.rank!r}.")

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import torch
 
+from unprobe.edits.projection import Projection
 from unprobe.erasers.base import ClosedFormEraser
 from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.projection import Projection
 from unprobe.linalg.whitening import after_whitening, whitened
 
 MEETING_SINE = 1e-4
@@ -32,11 +32,11 @@ class SPLINCE(ClosedFormEraser):
         self.preserve_continuous = preserve_continuous
 
     def fit(self, X: Any, y: Any, *, preserve: Any = None) -> Self:
-        """y and `preserve` have shape (rows,) or (rows, concepts)."""
+        """Fit to X of shape (rows, dimensions). y and `preserve` have shape (rows,) or (rows, concepts)."""
         return self._fit(X, {"y": y, "preserve": preserve}, self.preserve_continuous)
 
     def partial_fit(self, X: Any, y: Any, *, preserve: Any = None) -> Self:
-        """Add a batch. Classes may first appear in any batch."""
+        """Add a batch, with the shapes of `fit`. Classes may first appear in any batch."""
         return self._add(X, {"y": y, "preserve": preserve}, self.preserve_continuous)
 
     def _build(self, moments: Moments) -> Projection:

@@ -1,1 +1,1 @@
-"""Streaming moments, subspaces and the `Projection` that every eraser produces."""
+"""Streaming moments, subspaces and whitening."""

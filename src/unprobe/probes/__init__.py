@@ -1,1 +1,1 @@
-"""The linear probe, its solvers and its metrics."""
+"""One file for each kind of probe, and the solver of the linear one."""

@@ -11,7 +11,9 @@ from unprobe.linalg.subspaces import add_upper_gram, mirrored
 from unprobe.linalg.whitening import typical_variance
 
 SAMPLE_ROWS = 4096
+"""The covariance only steers the solver, and a few rows for each dimension are enough for that."""
 VARIANCE_FLOOR = 1e-6
+"""About ten times float32's rounding, so that the eigenvalues stay positive."""
 MASSIVE = 10
 """A row is massive when it lies this many times as far from the middle as the median row does."""
 Spectrum = tuple[torch.Tensor, torch.Tensor]

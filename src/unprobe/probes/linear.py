@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 
 from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.metrics.predictions import Task
+from unprobe.probes.base import Probe, Reading, Trained, Tuning
 from unprobe.probes.features import Features
-from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, check_settings, fit_adam, fit_converged
+from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged
 from unprobe.probes.inputs import (
     VectorEstimator,
     encode_classes,
@@ -21,9 +22,11 @@ from unprobe.probes.inputs import (
     require_classes,
     single_column,
 )
+from unprobe.probes.layer import Layer, View
+from unprobe.probes.penalty import USUAL_C, choose_C
 
 
-class LinearProbe(ClassifierMixin, VectorEstimator):
+class LinearProbe(Probe):
     """Softmax regression with an L2 penalty. It streams over a memmap that is too large for memory.
 
     Args:
@@ -37,11 +40,18 @@ class LinearProbe(ClassifierMixin, VectorEstimator):
         classes_, coef_, intercept_: As in `LogisticRegression`.
         n_iter_: Iterations or epochs run.
         converged_: Whether the objective is judged to be at its optimum. At the default `tol`, that is within 1%.
+        origin_: For a probe that a study fitted, its `model`, `revision`, `layer` and `pooling`. Otherwise None.
+
+    Example:
+        >>> probe = LinearProbe().fit(X, y)
+        >>> probe.score(X_test, y_test)
     """
+
+    kind, title = "linear", "linear probe"
 
     def __init__(
         self,
-        C: float = 0.1,
+        C: float = USUAL_C,
         *,
         solver: str = "lbfgs",
         tol: float = TOLERANCE,
@@ -55,7 +65,7 @@ class LinearProbe(ClassifierMixin, VectorEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
-        """Fit to X of shape (rows, dimensions). Adam stops early on `dev=(X_dev, y_dev)`."""
+        """Fit to X of shape (rows, dimensions) and y of shape (rows,). Adam stops early on `dev=(X_dev, y_dev)`."""
         check_settings(self.solver, self.C)
         X = self._vectors(X, reset=True)
         labels = single_column(y, len(X))
@@ -68,15 +78,32 @@ class LinearProbe(ClassifierMixin, VectorEstimator):
         else:
             train, held_out = train_and_dev(self, X, codes, dev, self.classes_, self.seed)
             fit = fit_adam(train, held_out, len(self.classes_), self.seed)
+        self._adopt(fit)
+        if not self.converged_:
+            warnings.warn(f"The probe had not converged after {self.n_iter_} iterations.", ConvergenceWarning, 2)
+        return self
+
+    @classmethod
+    def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
+        """For a study: fit on the layer's own vectors, with C chosen on dev. The paper's Adam has no C."""
+        view, C, at_edge = layer.original, None, False
+        if tuning.solver == "adam":
+            fit = fit_on_view(view, task, tuning.solver, C)
+        else:
+            choice = choose_C(view.features, task.train.codes, view.labelled(task.dev), tuning.grid)
+            fit, C, at_edge = choice.probe, choice.C, choice.at_edge
+        probe = cls(C or USUAL_C, solver=tuning.solver)
+        probe.classes_, probe.n_features_in_ = np.array(task.train.classes[: len(fit.slopes)], object), layer.width
+        probe._adopt(fit)
+        return Trained(probe, reading_of(fit, view, task), C, at_edge)
+
+    def _adopt(self, fit: Fit) -> None:
         slopes, intercepts, centre = (part.cpu().double().numpy() for part in (fit.slopes, fit.intercepts, fit.centre))
         intercepts = intercepts - slopes @ centre
         if len(self.classes_) == 2:
             slopes, intercepts = slopes[1:] - slopes[:1], intercepts[1:] - intercepts[:1]
         self.coef_, self.intercept_ = slopes, intercepts
         self.n_iter_, self.converged_ = fit.solution.iterations, fit.solution.converged
-        if not self.converged_:
-            warnings.warn(f"The probe had not converged after {self.n_iter_} iterations.", ConvergenceWarning, 2)
-        return self
 
     def _scores(self, block: Matrix) -> np.ndarray:
         """One column a class, even for two."""
@@ -92,20 +119,39 @@ class LinearProbe(ClassifierMixin, VectorEstimator):
         return results
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (rows, classes) or, for two classes, the log odds of the second, shape (rows,)."""
         return self._in_blocks(X, lambda scores: scores[:, 1] if scores.shape[1] == 2 else scores)
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (rows, classes), in the order of `classes_`."""
         return self._in_blocks(X, lambda scores: softmax(scores, axis=1))
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row of X, from shape (rows, dimensions) to (rows,)."""
         return self._in_blocks(X, lambda scores: self.classes_[scores.argmax(axis=1)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. A class that training did not have is scored as wrong."""
+        """Accuracy on X (rows, dimensions) and y (rows,). A class that training did not have is scored as wrong."""
         predictions = self.predict(X)
         labels = single_column(y, len(predictions))
         _require_overlap(self.classes_, labels, "y")
         return float(np.average(predictions == labels, weights=sample_weight))
+
+
+def fit_on_view(view: View, task: Task, solver: str, C: float | None) -> Fit:
+    """A study's linear probe, which reads the view's rows as they are stored."""
+    if solver == "adam":
+        # The paper's probe has an output for every tag of any split.
+        train, dev, outputs = view.labelled(task.train), view.labelled(task.dev), len(task.train.classes)
+        return fit_adam(train, dev, outputs, seed=0, mapping=view.matrix, device=view.layer.device)
+    assert C is not None
+    return fit_converged(view.features, task.train.codes, C)
+
+
+def reading_of(fit: Fit, view: View, task: Task) -> Reading:
+    X_dev, y_dev = view.labelled(task.dev)
+    dev_accuracy = float(np.mean(fit.predict(X_dev) == y_dev))
+    return Reading(fit.predictions(*view.labelled(task.test)), dev_accuracy, fit.solution.converged)
 
 
 def _require_overlap(classes: np.ndarray, labels: np.ndarray, name: str) -> np.ndarray:

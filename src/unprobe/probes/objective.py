@@ -12,9 +12,13 @@ from unprobe.linalg.rows import RESIDENT_BYTES, spans
 from unprobe.probes.features import Features, Spectrum
 
 BATCH_ROWS = 2048
+"""Enough rows for a matrix product to run at full rate, and few enough to stay in the cache for the second one."""
 UNSETTLED_LOSS = 0.06
 """A row with this much loss is always in a sample. One with less is drawn in proportion."""
 LARGEST_SAMPLE = 0.5
+"""A larger share of the rows saves too little to pay for the full pass that checks it."""
+LEAST_CURVATURE = 1e-3
+"""A class whose rows are all settled has none, and would get an endless step."""
 
 
 def dot(first: torch.Tensor, second: torch.Tensor) -> float:
@@ -93,8 +97,8 @@ class Objective:
     def at(self, weights: torch.Tensor, refresh: bool = False) -> Point:
         """One pass. With `refresh`, it also makes a new preconditioner."""
         slopes, intercepts = self.features.expand(weights[:, :-1]).contiguous(), weights[:, -1].contiguous()
-        pull, moment = slopes.new_zeros(2, *slopes.shape[::-1])
-        excess, mass = intercepts.new_zeros(2, len(intercepts))
+        slope_gradient, curvature_times_rows = slopes.new_zeros(2, *slopes.shape[::-1])
+        intercept_gradient, curvature = intercepts.new_zeros(2, len(intercepts))
         # A small tensor kept from each block would fragment the heap, and memory would grow with the rows.
         losses = slopes.new_empty(len(self.y))
         for (block, y, multiples), kept in zip(self.blocks(), losses.split(BATCH_ROWS), strict=True):
@@ -102,19 +106,22 @@ class Objective:
             if multiples is not None:
                 loss, residuals = loss.mul_(multiples), residuals.mul_(multiples)
             kept.copy_(loss[:, 0])
-            pull.addmm_(block.T, residuals)
-            excess += residuals.sum(0)
+            slope_gradient.addmm_(block.T, residuals)
+            intercept_gradient += residuals.sum(0)
             if refresh:
                 # |p - y| is close to the curvature p(1 - p), but does not vanish on rows that are badly wrong.
-                moment.addmm_(block.T, residuals.abs_())
-                mass += residuals.sum(0)
+                curvature_times_rows.addmm_(block.T, residuals.abs_())
+                curvature += residuals.sum(0)
         by_row = losses.cpu()
         value = by_row.sum(dtype=torch.float64).item() + self.penalty / 2 * weights[:, :-1].square().sum().item()
         preconditioner = None
         if refresh:
-            mass = mass[:, None] + 1e-3
-            preconditioner = Preconditioner(self.spectrum, self.penalty, mass, self.features.reduce(moment.T) / mass)
-        return Point(weights, value, self.gradient(weights, pull.T, excess), by_row, preconditioner)
+            curvature = curvature[:, None] + LEAST_CURVATURE
+            centres = self.features.reduce(curvature_times_rows.T) / curvature
+            preconditioner = Preconditioner(self.spectrum, self.penalty, curvature, centres)
+        return Point(
+            weights, value, self.gradient(weights, slope_gradient.T, intercept_gradient), by_row, preconditioner
+        )
 
     def at_prior(self, counts: torch.Tensor) -> Point:
         """The weights that guess by class frequency. Their gradient needs only the class sums."""

@@ -60,10 +60,11 @@ def choose_C(
     def attempt(C: float) -> None:
         nearest = min(trials, key=lambda tried: abs(math.log(tried / C)), default=None)
         probe = fit_converged(features, y, C, start=None if nearest is None else trials[nearest].probe)
-        predictions, losses = probe.judge(X_dev, y_dev)
-        known = ~np.isnan(losses)
-        learnt = (prior_losses[y_dev[known]] - losses[known]).sum()
-        trials[C] = _Trial(probe, float(np.mean(predictions == y_dev)), float(learnt))
+        found = probe.predictions(X_dev, y_dev)
+        assert found.losses is not None
+        known = ~np.isnan(found.losses)
+        learnt = (prior_losses[y_dev[known]] - found.losses[known]).sum()
+        trials[C] = _Trial(probe, float(np.mean(found.classes == y_dev)), float(learnt))
 
     def stands_out(C: float) -> bool:
         return all(trial.accuracy < trials[C].accuracy for tried, trial in trials.items() if tried != C)

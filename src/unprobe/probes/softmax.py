@@ -14,11 +14,28 @@ from unprobe.probes.features import Features
 from unprobe.probes.massive import examine
 from unprobe.probes.objective import BATCH_ROWS, Objective, Point, Preconditioner, Sample, dot, residuals_of
 
+# The first group sets only the speed. Whatever their values, the descent stops by the same rule.
 WARM_UP_EPOCHS, WARM_UP_STEPS = 5, 200
+"""Minibatches gain fast at first. After about this much, their noise makes a full pass the better buy."""
 WARM_UP_RATE, MOMENTUM = 0.06, 0.7
+"""With its momentum, a step adds up to a fifth of a Newton step: more than that, and one batch's noise overshoots."""
+CURVATURE_MEMORY = 0.8
+"""The share of each class's curvature that is kept from batch to batch, as one batch holds few of a rare class."""
 REFRESH_AT = (10, 25, 50, 100)
+"""The iterations that measure curvature again. It changes less and less, and each time costs half a pass."""
 MEMORY = 15
+"""Steps that L-BFGS remembers. Each holds two copies of the weights."""
+CAUTIOUS_STEP = 0.3
+"""The share of a step that is taken when nothing is known yet, and that is kept each time one fails."""
+SUFFICIENT_GAIN = 1e-4
+"""Armijo's usual condition: a step must gain this share of what the gradient promised."""
 STEPS_PER_SAMPLE, MOST_MISSES = 10, 3
+"""A sample misleads as the weights leave it behind. One that has failed its check this often is given up."""
+
+FLAT_ENOUGH = 100
+"""When rounding stops a descent, it has converged if its last step promised under this many tolerances."""
+NOTHING_TO_LEARN = 1e-7
+"""A first step that promises less than this share of the tolerance is rounding residue, as after an exact eraser."""
 PATIENCE, PATIENCE_SHARE = 4, 0.1
 """A stall is judged on the last four iterations, or the last tenth: a slow descent has more left behind each gain."""
 GAIN_LEFT = 0.25
@@ -48,7 +65,7 @@ def _warm_up(objective: Objective, weights: torch.Tensor, counts: torch.Tensor) 
         _, residuals = residuals_of(block, objective.y[rows], features.expand(weights[:, :-1]), weights[:, -1])
         residuals *= count / len(rows)
         gradient = objective.gradient(weights, (block.T @ residuals).T, residuals.sum(0))
-        curvature = 0.8 * curvature + 0.2 * residuals.abs_().sum(0)
+        curvature = CURVATURE_MEMORY * curvature + (1 - CURVATURE_MEMORY) * residuals.abs_().sum(0)
         precondition = Preconditioner(features.spectrum, objective.penalty, curvature[:, None] + 1)
         velocity = MOMENTUM * velocity + precondition(gradient)
         weights = weights - WARM_UP_RATE * (1 - step / steps) * velocity
@@ -88,7 +105,7 @@ class _Descent:
         """The two-loop recursion."""
         assert self.precondition is not None
         if not self.history:
-            return -0.3 * self.precondition(gradient)
+            return -CAUTIOUS_STEP * self.precondition(gradient)
         direction, shares = -gradient, []
         for step, change, curvature in reversed(self.history):
             shares.append(dot(step, direction) / curvature)
@@ -106,13 +123,13 @@ class _Descent:
         self.promised = -dot(point.gradient, step)
         while (gain := -dot(point.gradient, step)) > self.noise(point.value):
             trial = objective.at(point.weights + step, refresh=self.iterations in REFRESH_AT)
-            if trial.value <= point.value - 1e-4 * gain:
+            if trial.value <= point.value - SUFFICIENT_GAIN * gain:
                 change = trial.gradient - point.gradient
                 if (curvature := dot(step, change)) > 0:
                     self.history.append((step, change, curvature))
                 self.precondition = trial.preconditioner or self.precondition
                 return trial
-            step = 0.3 * step
+            step = CAUTIOUS_STEP * step
         return None
 
     def on_sample(self, sample: Sample, point: Point) -> Point:
@@ -148,7 +165,9 @@ class _Descent:
                 continue
             self.precondition = self.precondition or self.objective.at(point.weights, refresh=True).preconditioner
             if (following := self.step(self.objective, point)) is None:
-                return Solution(point.weights, self.iterations, self.promised <= 100 * self.negligible(point.value))
+                return Solution(
+                    point.weights, self.iterations, self.promised <= FLAT_ENOUGH * self.negligible(point.value)
+                )
             point = following
             self.values.append(point.value)
         return Solution(point.weights, self.iterations, self.stalled(self.values))
@@ -164,7 +183,7 @@ def solve(
     if features.width == 0:
         return Solution(prior.weights, 0, True)
     first_step = Preconditioner(features.spectrum, penalty, counts[:, None])(prior.gradient)
-    if dot(prior.gradient, first_step) <= 1e-7 * tol * prior.value:
+    if dot(prior.gradient, first_step) <= NOTHING_TO_LEARN * tol * prior.value:
         # Equal class means: the class frequencies are the exact optimum.
         return Solution(prior.weights, 0, True)
     if start is None:

@@ -1,1 +1,1 @@
-"""Tables, figures and one HTML page, drawn from a run folder's result files."""
+"""Drawing, wording and the page. What they say is up to each analysis."""

@@ -3,29 +3,35 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, TypedDict
 
 import matplotlib
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from unprobe.metrics.estimate import Interval
+from unprobe.report.content import Chart
+
+
+class Style(TypedDict):
+    color: str
+    marker: str
+    linestyle: str
+
+
 # Okabe and Ito's colours, which readers with any colour vision can tell apart. Markers repeat the distinction.
-STYLES: dict[str, dict[str, Any]] = {
-    "none": {"color": "#000000", "marker": "o"},
-    "leace": {"color": "#0072B2", "marker": "s"},
-    "conditional": {"color": "#009E73", "marker": "^"},
-    "inlp": {"color": "#D55E00", "marker": "v"},
-    "mean": {"color": "#56B4E9", "marker": "D"},
-    "splince": {"color": "#CC79A7", "marker": "P"},
-    "restored": {"color": "#E69F00", "marker": "*"},
-    "random": {"color": "#777777", "marker": "x", "linestyle": "--"},
-}
+_SERIES = (("#D55E00", "v"), ("#0072B2", "s"), ("#009E73", "^"), ("#56B4E9", "D"), ("#CC79A7", "P"), ("#E69F00", "*"))
+_STYLES = [
+    Style(color=colour, marker=marker, linestyle=line) for line, (colour, marker) in product(("-", "-.", ":"), _SERIES)
+]
+ORIGINAL = Style(color="#000000", marker="o", linestyle="-")
+CONTROL = Style(color="#777777", marker="x", linestyle="--")
+MAIN, RESTORED = _STYLES[1], _STYLES[5]
 _SETTINGS: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -39,16 +45,8 @@ _SETTINGS: Any = {
 }
 
 
-@dataclass(frozen=True)
-class Chart:
-    name: str
-    caption: str
-    figure: Figure
-
-    def rendered(self, kind: str) -> bytes:
-        content = io.BytesIO()
-        self.figure.savefig(content, format=kind, dpi=150, metadata={"CreationDate": None} if kind == "pdf" else None)
-        return content.getvalue()
+def series_style(position: int) -> Style:
+    return _STYLES[position % len(_STYLES)]
 
 
 @contextmanager
@@ -58,33 +56,69 @@ def house_style() -> Iterator[None]:
         yield
 
 
+class _HouseFigure(Figure):
+    """It keeps its style wherever it is drawn later, and shows itself in a notebook without pyplot."""
+
+    def draw(self, renderer: Any) -> None:
+        with house_style():
+            super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
+def drawn(chart: Chart) -> Figure:
+    with house_style():
+        return chart.draw()
+
+
+def laid_out(figure: Figure) -> Figure:
+    """Lay it out once and for all, which otherwise is done again for each file that it is saved to."""
+    with house_style():
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    with house_style():
+        content = io.BytesIO()
+        figure.savefig(content, format=kind, dpi=150, metadata={"CreationDate": None} if kind == "pdf" else None)
+    return content.getvalue()
+
+
+def blank(width: float, height: float) -> Figure:
+    return _HouseFigure(figsize=(width, height), layout="constrained")
+
+
 def panels(count: int, height: float = 3.2) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(6.4 if columns == 1 else 9, height * rows + 0.5), layout="constrained")
+    figure = blank(6.4 if columns == 1 else 9, height * rows + 0.5)
     return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
 
 
-def shared_legend(figure: Figure) -> None:
+def shared_legend(figure: Figure) -> Figure:
     entries = {
         name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(
-        entries.values(), entries.keys(), loc="outside lower center", ncols=min(len(entries), len(figure.axes) + 2, 4)
-    )
+    columns = min(len(entries), len(figure.axes) + 2, 4)
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    return figure
 
 
-def by_layer(axes: Axes, rows: pd.DataFrame, column: str, label: str, style: str, scale: float = 100) -> None:
+def by_layer(axes: Axes, figures: Mapping[int, Interval], label: str, style: Style, scale: float = 100) -> None:
     """A line with its 95% band, or a bar where there is one layer."""
-    if rows.empty:
+    if not figures:
         return
-    layers = rows["layer"].to_numpy(float)
-    value, low, high = (scale * rows[column + end].to_numpy(float) for end in ("", "_low", "_high"))
-    axes.plot(layers, value, label=label, **STYLES[style])
+    layers = list(figures)
+    value, low, high = scale * np.array([(each.value, each.low, each.high) for each in figures.values()]).T
+    axes.plot(layers, value, label=label, **style)
     if len(layers) > 1:
-        axes.fill_between(layers, low, high, color=STYLES[style]["color"], alpha=0.18, linewidth=0)
+        axes.fill_between(layers, low, high, color=style["color"], alpha=0.18, linewidth=0)
     else:
-        axes.vlines(layers, low, high, color=STYLES[style]["color"])
+        axes.vlines(layers, low, high, color=style["color"])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_xlabel("Layer")
 

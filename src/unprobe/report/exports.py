@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from unprobe.report.tables import Table
+from unprobe.report.content import Table
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LATEX = str.maketrans(

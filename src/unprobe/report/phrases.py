@@ -1,11 +1,12 @@
 """Numbers as the report words them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
 
-from unprobe.amnesic.jobs import EVERY_LAYER
+from unprobe.metrics.estimate import Interval
 
+EVERY_LAYER = -1
+"""Stands in the place of a layer for what is done at all of them at once."""
 NOTHING = "n/a"
 
 
@@ -18,11 +19,11 @@ def percent(value: float | None, digits: int = 1) -> str:
     return NOTHING if value is None else f"{number(value, digits)}%"
 
 
-def interval(row: Mapping[str, Any], name: str, digits: int = 1, scale: float = 100, unit: str = "") -> str:
+def interval(found: Interval | None, digits: int = 1, scale: float = 100, unit: str = "") -> str:
     """Such as "93.4% (92.7 to 94.1)"."""
-    if row.get(name) is None:
+    if found is None:
         return NOTHING
-    value, low, high = (number(row[name + end], digits, scale) for end in ("", "_low", "_high"))
+    value, low, high = (number(figure, digits, scale) for figure in (found.value, found.low, found.high))
     return f"{value}{unit} ({low} to {high})"
 
 

@@ -1,1 +1,1 @@
-"""A study: from its spec to a plan of jobs, and from their files to tables of results."""
+"""A study: its settings, its folder, running it and opening it again."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from unprobe.errors import UnprobeError
-from unprobe.study.folder import earlier_run
 from unprobe.study.preparation import Prepared
+from unprobe.study.record import earlier_record
 
 LOCK_FILE = ".lock"
 WAIT_SECONDS = 2
@@ -64,11 +64,13 @@ def claimed_default(prepared: Prepared, name: str) -> Iterator[Path]:
 
 def _is_free_for(prepared: Prepared, folder: Path) -> bool:
     """A file or a local model that has been edited since is still the same corpus or model."""
-    if (earlier := earlier_run(folder)) is None:
+    if (earlier := earlier_record(folder)) is None:
         return True
-    study, path = prepared.study, prepared.study.corpus.path
-    same_folder = Path(study.model.name).is_dir() and earlier.study.model.name == study.model.name
-    same_file = path is not None and earlier.study.corpus.path == str(Path(path).resolve())
-    return (same_folder or earlier.model_revision == prepared.encoder.revision) and (
-        same_file or earlier.corpus_hash == prepared.corpus.fingerprint
-    )
+    old, new, subject = earlier.study(folder), prepared.study, prepared.subject
+    same_model = earlier.model_revision == subject.encoder.revision or _same_place(old.model.name, new.model.name)
+    same_corpus = earlier.corpus_hash == subject.corpus.fingerprint or _same_place(old.corpus.path, new.corpus.path)
+    return same_model and same_corpus
+
+
+def _same_place(old: str | None, new: str | None) -> bool:
+    return old is not None and new is not None and Path(new).exists() and Path(old).resolve() == Path(new).resolve()

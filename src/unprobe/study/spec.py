@@ -1,113 +1,31 @@
-"""What a study file may say."""
+"""A study file: the settings of every analysis together."""
 
 import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import tomlkit
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import JsonValue
 
+from unprobe.analyses.interventions.spec import InterventionsSpec
+from unprobe.analyses.separability.spec import SeparabilitySpec
+from unprobe.analyses.spec import FORMAT_VERSION
 from unprobe.corpus import read_lines
-from unprobe.erasers.methods import method_named
 from unprobe.errors import UnprobeError
+from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.storage import check_version
 
-FORMAT_VERSION = 1
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
-PROBING_ONLY = ("pooling", "storage", "bos")
-"""Amnesic probing works on every piece, caches nothing, and always gives a decoder its beginning-of-text token."""
-DEFAULT_MODEL = "google-bert/bert-base-uncased"
 
 
-def _distinct(values: list[Any]) -> list[Any]:
-    if repeated := [value for at, value in enumerate(values) if value in values[:at]]:
-        raise ValueError(f"{repeated[0]!r} is given twice")
-    return values
+class Study(InterventionsSpec, SeparabilitySpec):
+    """Each analysis reads the part that it declared."""
 
 
-def _known_eraser(name: str) -> str:
-    method_named(name)
-    return name
-
-
-Count = Annotated[int, Field(ge=0, lt=2**32)]
-Names = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
-Counts = Annotated[list[Count], Field(min_length=1), AfterValidator(_distinct)]
-Erasers = Annotated[list[Annotated[str, AfterValidator(_known_eraser)]], AfterValidator(_distinct)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class CorpusSpec(_Section):
-    path: Annotated[str, Field(min_length=1)] | None = None
-    builtin: Literal["demo", "paper"] | None = None
-    format: str | None = None
-    encoding: str | None = None
-    columns: list[str] | None = None
-    word_column: str | None = None
-    sentence_column: str | None = None
-    text_column: str | None = None
-    quality: str | None = None
-    language: str | None = None
-    seed: Count = 0
-
-
-class ModelSpec(_Section):
-    name: str = DEFAULT_MODEL
-    revision: str | None = None
-    pooling: str = "mean"
-    dtype: str = "float32"
-    storage: str = "float32"
-    bos: bool = False
-    verbatim: bool = False
-
-
-class AmnesicSpec(_Section):
-    concepts: Names
-    tasks: Names | None = None
-    erasers: Annotated[Erasers, Field(min_length=1)] = ["leace"]
-    layers: Counts | None = None
-    seeds: Counts = [0, 1, 2]
-    modes: Annotated[list[Literal["masked", "unmasked", "next"]], Field(min_length=1)] | None = None
-    max_sentences: Count = 200
-    recovery: bool = True
-    recovery_sentences: Count = 1000
-    scrub: bool = True
-
-
-class Study(_Section):
-    format_version: int = FORMAT_VERSION
-    probing: bool = True
-    recipe: Literal["converged", "paper"] = "converged"
-    tasks: Names | None = None
-    layers: Counts | None = None
-    erasers: Erasers | None = None
-    seeds: Counts = [0, 1, 2]
-    C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None
-    corpus: CorpusSpec = CorpusSpec()
-    model: ModelSpec = ModelSpec()
-    amnesic: AmnesicSpec | None = None
-
-
-def parse_study(settings: Mapping[str, Any], source: str = "The study") -> Study:
+def parse_study(settings: Mapping[str, object], source: str = "The study") -> Study:
     check_version(settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION, source)
-    try:
-        return Study.model_validate(dict(settings))
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
-            if fault["type"] == "extra_forbidden":
-                faults.append(f"unknown key {key}")
-            elif fault["type"] in ("value_error", "missing"):
-                faults.append(f"{key}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}")
-            else:
-                faults.append(f"{key}: {fault['msg']}, not {fault['input']!r}")
-        raise UnprobeError(f"{source}: {'; '.join(faults)}.") from error
+    return Study.parse(settings, source)
 
 
 def load_study(path: Path) -> Study:
@@ -128,15 +46,14 @@ def seen_from(folder: Path, study: Study) -> Study:
     return study
 
 
-def portable(study: Study, folder: Path) -> dict[str, Any]:
+def portable(study: Study, folder: Path, reads_vectors: bool) -> dict[str, JsonValue]:
     """The study as it is stored in `folder`: nearby files by relative path, so that a project can be moved whole."""
 
     def seen_from_folder(path: str) -> str:
         target, base = Path(path).resolve(), folder.resolve()
         return os.path.relpath(target, base) if target.parts[:2] == base.parts[:2] else str(target)
 
-    unused = {} if study.probing else {"model": set(PROBING_ONLY)}
-    settings = study.model_dump(exclude_none=True, exclude=unused)
+    settings = study.model_dump(exclude_none=True, exclude={} if reads_vectors else {"model": set(OF_CACHED_VECTORS)})
     if study.corpus.path is not None:
         settings["corpus"]["path"] = seen_from_folder(study.corpus.path)
     if Path(study.model.name).is_dir():
@@ -144,5 +61,5 @@ def portable(study: Study, folder: Path) -> dict[str, Any]:
     return settings
 
 
-def as_toml(settings: Mapping[str, Any]) -> str:
+def as_toml(settings: Mapping[str, JsonValue]) -> str:
     return f"{HEADING}\n{tomlkit.dumps(settings)}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, fault, plain_suffix
-from unprobe.corpus.wording import clip, count, few
+from unprobe.corpus.wording import clip, count, name_some
 
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
 _ESCAPES = {"-LAB-": "<", "-RAB-": ">", "\\/": "/", "\\*": "*"}
@@ -57,7 +57,7 @@ def read(source: Source, options: Options) -> Part:
     if header:
         failed.append(_identifier(header))
     if failed:
-        part.notes.append(f"{source.name}: left out {count(len(failed), 'failed parse')} ({few(failed)}).")
+        part.notes.append(f"{source.name}: left out {count(len(failed), 'failed parse')} ({name_some(failed)}).")
     if alternatives:
         part.notes.append(
             f"{source.name} is n-best output: kept the first tree of each repeated ID, "
@@ -77,7 +77,7 @@ def _leaves(source: Source, line: int, text: str) -> list[_Leaf]:
     position = 0
     while position < len(text):
         piece = _PIECE.match(text, position)
-        if piece is None or (awaited[-1] > 0 or len(awaited) == 1 if piece["close"] else awaited[-1] == 0):
+        if piece is None or not _may_come_next(piece, awaited):
             cause = f"not an AUTO derivation from column {position + 1} on ({clip(text[position:].strip(), 40)!r})."
             raise fault(source.name, line, cause)
         position = piece.end()
@@ -93,6 +93,13 @@ def _leaves(source: Source, line: int, text: str) -> list[_Leaf]:
     if awaited != [0]:
         raise fault(source.name, line, "the derivation is cut short.")
     return leaves
+
+
+def _may_come_next(piece: re.Match[str], awaited: list[int]) -> bool:
+    has_all_its_children, is_inside_a_node = awaited[-1] == 0, len(awaited) > 1
+    if piece["close"]:
+        return is_inside_a_node and has_all_its_children
+    return not has_all_its_children
 
 
 def _unescape(word: str) -> str:

@@ -12,7 +12,7 @@ from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source
 from unprobe.corpus.table import Table
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 _DOCUMENT_START = "-DOCSTART-"
@@ -35,7 +35,7 @@ def read(source: Source, options: Options) -> Part:
     has_header = title >= 0
     if any(len(cells) == width for cells in sample[: max(title, 0)]):
         raise UnprobeError(
-            f"{source.name}: the rows above the header ({few(sample[title], 12)}) could be a title or data. "
+            f"{source.name}: the rows above the header ({name_some(sample[title], 12)}) could be a title or data. "
             "Delete them, or begin them with #."
         )
     quoting = delimiter == "\t" and not options.format and tabs_are_quoted(source)
@@ -68,10 +68,12 @@ def read(source: Source, options: Options) -> Part:
     if guessed and table.lines:
         if not (options.format or options.word_column or options.text_column):
             _check_first_column_holds_words(table)
-        table.notes.append(f"With no header, the columns were named {few(header, 20)}. --columns names them otherwise.")
+        table.notes.append(
+            f"With no header, the columns were named {name_some(header, 20)}. --columns names them otherwise."
+        )
     if comments:
         table.notes.append(
-            f"{source.name}: skipped {count(len(comments), 'line')} of title or comment (line {few(comments)})."
+            f"{source.name}: skipped {count(len(comments), 'line')} of title or comment (line {name_some(comments)})."
         )
     if quoting:
         table.notes.append(f"{source.name} {QUOTED_NOTE} --format columns keeps the quotes.")

@@ -9,7 +9,7 @@ from unprobe.corpus.delimited import split_tabs
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part, check_length
 from unprobe.corpus.source import Source, fault, plain_suffix
-from unprobe.corpus.wording import clip, count, few
+from unprobe.corpus.wording import clip, count, name_some
 
 _UNSET = "_"
 _NOT_TASKS = ("id", "form", "feats", "head", "deps", "misc")
@@ -72,7 +72,7 @@ def _word(row: dict[str, str], expected: int) -> dict[str, str] | None:
     if len(features) != feats.count("|") + 1 or len(features) != feats.count("=") or not all(features.values()):
         raise ValueError(f"FEATS is not a list of different Key=Value pairs: {feats}")
     if clashes := features.keys() & row.keys():
-        raise ValueError(f"the feature {few(clashes)} has the name of a column.")
+        raise ValueError(f"the feature {name_some(clashes)} has the name of a column.")
     return row | {key: str(value) for key, value in features.items()}
 
 

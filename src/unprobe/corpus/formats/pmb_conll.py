@@ -6,7 +6,7 @@ from unprobe.corpus.delimited import split_tabs
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part, check_length
 from unprobe.corpus.source import Source, fault
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 
 _LAYERS = {6: ("tok", "sym", "sem", "ccg", "sns", "rol"), 7: ("tok", "tok", "sym", "sem", "ccg", "sns", "rol")}
 _STATUS = re.compile(r"(\w+):(?:gold|silver|bronze)")
@@ -42,14 +42,18 @@ def read(source: Source, options: Options) -> Part:
             if len(statuses) > 1 and all(statuses):
                 named = tuple("ccg" if match[1] == "cat" else match[1] for match in statuses if match)
                 if layers and named != layers:
-                    raise fault(source.name, number, f"the layers change from ({few(layers, 9)}) to ({few(named, 9)}).")
+                    raise fault(
+                        source.name,
+                        number,
+                        f"the layers change from ({name_some(layers, 9)}) to ({name_some(named, 9)}).",
+                    )
                 layers = named
         else:
             cells = split_tabs(text)
             if not (layers := layers or _LAYERS.get(len(cells), ())):
                 raise fault(source.name, number, f"{count(len(cells), 'column')} where PMB layers have 6 or 7.")
             if len(cells) != len(layers):
-                cause = f"{count(len(cells), 'column')} where the file has {len(layers)} ({few(layers, 9)})."
+                cause = f"{count(len(cells), 'column')} where the file has {len(layers)} ({name_some(layers, 9)})."
                 raise fault(source.name, number, cause)
             if not all(cells):
                 raise fault(source.name, number, f"no value for {layers[cells.index('')]}.")

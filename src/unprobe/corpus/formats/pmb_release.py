@@ -6,7 +6,7 @@ from unprobe.corpus.folders import Folder
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, fault
-from unprobe.corpus.wording import count, few
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 _FILE = re.compile(r"(?P<folder>.*/)?(?P<language>[a-z]{2,3})\.(?P<layer>parse\.tags|tok\.off|raw|drs\.xml)(\.gz)?")
@@ -40,12 +40,14 @@ def read_release(folder: Folder, options: Options) -> Part:
     if not languages:
         raise UnprobeError(f"{folder.name} holds no files named like en.parse.tags.")
     if (language := options.language or (languages[0] if len(languages) == 1 else None)) not in languages:
-        raise UnprobeError(f"{folder.name} has documents in {few(languages, 20)}. Choose one of them with --language.")
+        raise UnprobeError(
+            f"{folder.name} has documents in {name_some(languages, 20)}. Choose one of them with --language."
+        )
     qualities = {path: _quality(folder, path) for found, path in documents if found == language}
     quality = options.quality or ("gold" if any(qualities.values()) else None)
     chosen = {path: documents[str(language), path] for path, found in qualities.items() if found == quality}
     if not chosen:
-        present = few(sorted({found or "unmarked" for found in qualities.values()}))
+        present = name_some(sorted({found or "unmarked" for found in qualities.values()}))
         raise UnprobeError(f"{folder.name} has no {quality} documents in {language}, only {present}. See --quality.")
     if len({tuple(path.split("/")[-3:]) for path in chosen}) < len(chosen):
         raise UnprobeError(f"{folder.name} holds the same documents more than once. Give the path of one release.")
@@ -57,7 +59,7 @@ def read_release(folder: Folder, options: Options) -> Part:
             "--language and --quality choose."
         )
     if unparsed := [path for path, files in chosen.items() if "parse.tags" not in files]:
-        part.notes.append(f"Left out {count(len(unparsed), 'document')} with no parse.tags ({few(unparsed)}).")
+        part.notes.append(f"Left out {count(len(unparsed), 'document')} with no parse.tags ({name_some(unparsed)}).")
     partial = []
     for path, files in chosen.items():
         if "parse.tags" in files:
@@ -67,7 +69,7 @@ def read_release(folder: Folder, options: Options) -> Part:
     if partial:
         part.notes.append(
             f"In {count(len(partial), 'document')} the derivations do not cover the text word for word. "
-            f"Only the words in derivations were read ({few(partial)})."
+            f"Only the words in derivations were read ({name_some(partial)})."
         )
     in_documents = {path for _, path in documents}
     part.notes += folder.note_strays(f for f in folder.files if "".join(f.name.rpartition("/")[:2]) not in in_documents)

@@ -1,0 +1,17 @@
+from .corpus import Corpus as Corpus
+from .corpus import read_corpus as read_corpus
+from .edits.projection import Projection as Projection
+from .erasers.audit import audit as audit
+from .erasers.inlp import INLP as INLP
+from .erasers.leace import LEACE as LEACE
+from .erasers.mean import MeanProjection as MeanProjection
+from .erasers.random import RandomProjection as RandomProjection
+from .erasers.splince import SPLINCE as SPLINCE
+from .errors import UnprobeError as UnprobeError
+from .errors import UnprobeWarning as UnprobeWarning
+from .loading import load as load
+from .models.encoder import Encoder as Encoder
+from .models.intervention import intervene as intervene
+from .probes.linear import LinearProbe as LinearProbe
+from .study.publish import run_study as run_study
+from .study.run import open_run as open_run

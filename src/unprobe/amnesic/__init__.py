@@ -1,1 +1,0 @@
-"""Amnesic probing: erasing a concept inside a language model, and scoring what that does to its predictions."""

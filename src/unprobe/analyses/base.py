@@ -1,0 +1,134 @@
+"""What the runner and the page ask of an analysis, and what they give it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from unprobe.analyses.labels import Labels
+from unprobe.analyses.spec import CommonSpec
+from unprobe.corpus import Corpus
+from unprobe.jobs.job import Done, Job
+from unprobe.models.activations import Activations
+from unprobe.models.encoder import Encoder
+from unprobe.models.spec import Machine
+from unprobe.options import Settings
+from unprobe.report.content import Account
+from unprobe.report.rows import Row, Tables
+
+Spec = TypeVar("Spec", bound=CommonSpec)
+FEWEST_SENTENCES = 5
+"""Resamples of fewer are so alike that their interval means nothing, and no verdict is given."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is studied, and on which machine. `model` is the name that rows of results give it."""
+
+    corpus: Corpus
+    encoder: Encoder
+    model: str
+    machine: Machine
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """What the model does not see as written, and the share of the corpus that it sees as its unknown token."""
+
+    notes: Sequence[str] = ()
+    unknown_share: float = 0.0
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a run has ready for its jobs. In a dry run, nothing is on disk and there are no activations."""
+
+    folder: Path
+    labels: Labels
+    labels_file: Path
+    activations: Activations | None = None
+    unknown_share: float = 0.0
+    constant_layers: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Spec]):
+    """A finished run, as its files describe it."""
+
+    spec: Spec
+    tables: Tables
+    width: int
+    constant_layers: Sequence[int]
+
+
+class Analysis(ABC, Generic[Spec]):
+    """One question. It is made only for a study that asks it, and fills in that study's defaults as it is made.
+
+    Attributes:
+        reads_vectors: Whether it reads the cache's vectors, at `layers`, or runs the model itself.
+        tasks: The columns of labels that it uses.
+    """
+
+    reads_vectors: ClassVar[bool] = True
+    layers: Sequence[int] = ()
+    tasks: list[str]
+
+    def __init__(self, spec: Spec, subject: Subject) -> None:
+        self.spec, self.subject = spec, subject
+
+    @staticmethod
+    @abstractmethod
+    def is_asked(spec: Spec) -> bool: ...
+
+    @staticmethod
+    def added_tasks(spec: Spec) -> list[str]:
+        """Columns that it wants among the study's own tasks."""
+        return []
+
+    def check(self, has_model: bool) -> Unseen:
+        """Refuse, before any long work, a model that it cannot use. Only with `has_model` may that be loaded here."""
+        return Unseen()
+
+    @abstractmethod
+    def plan(self, workspace: Workspace) -> Iterable[Job[Any]]: ...
+
+    def write_inputs(self, workspace: Workspace) -> None:
+        """Whatever its jobs read besides the labels and the vectors."""
+
+    @abstractmethod
+    def tables(self, workspace: Workspace, done: Done) -> Iterable[Row]:
+        """Every figure is derived here from what the jobs stored. A job that failed is simply not in `done`."""
+
+    @abstractmethod
+    def disk_needed(self, labels: Labels) -> int:
+        """Roughly the most bytes that it takes in the run folder."""
+
+    @staticmethod
+    @abstractmethod
+    def account(outcome: Outcome[Spec]) -> Account:
+        """Its findings and its sections of the report."""
+
+    @staticmethod
+    @abstractmethod
+    def carried_on(old: Spec, new: Spec) -> Mapping[str, object]:
+        """The settings that keep an earlier study's results beside those of a new one in the same folder."""
+
+    @staticmethod
+    @abstractmethod
+    def replaced(old: Spec, new: Spec) -> Iterable[str]:
+        """Phrases for the results of an earlier study, which asked this question, that the new one will not give."""
+
+
+def dropped_values(old: Settings, new: Settings, *keys: str) -> Iterator[str]:
+    """Such as "the layers 1, 2", for lists that lose members."""
+    for key in keys:
+        if gone := [str(value) for value in getattr(old, key) or [] if value not in (getattr(new, key) or [])]:
+            yield f"the {key.removesuffix('s') if len(gone) == 1 else key} {', '.join(gone)}"
+
+
+def changed_values(old: Settings, new: Settings, *keys: str) -> Iterator[str]:
+    """Such as "pooling = last", by the old values."""
+    for key in keys:
+        if (value := getattr(old, key)) != getattr(new, key):
+            yield f"the default {key}" if value is None else f"{key} = {value}"

@@ -1,0 +1,15 @@
+"""The analyses, in the order of their rows and findings."""
+
+from typing import Any
+
+from unprobe.analyses.base import Analysis
+from unprobe.analyses.interventions.analysis import Interventions
+from unprobe.analyses.probing.analysis import Probing
+from unprobe.analyses.separability.analysis import Separability
+from unprobe.analyses.spec import CommonSpec
+
+ANALYSES: tuple[type[Analysis[Any]], ...] = (Probing, Separability, Interventions)
+
+
+def asked_by(spec: CommonSpec) -> list[type[Analysis[Any]]]:
+    return [analysis for analysis in ANALYSES if analysis.is_asked(spec)]

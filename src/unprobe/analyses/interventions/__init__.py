@@ -1,0 +1,1 @@
+"""Does the model use this concept? Amnesic probing erases it inside the model, and scores the predictions."""

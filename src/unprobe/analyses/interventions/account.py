@@ -1,0 +1,146 @@
+"""What the report says and shows of amnesic probing."""
+
+from collections import defaultdict
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from unprobe.analyses.base import FEWEST_SENTENCES
+from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.interventions.spec import MODES
+from unprobe.metrics.estimate import Interval
+from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.drawing import CONTROL, MAIN, RESTORED, by_layer, heat_map, panels, shared_legend
+from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, layer_name, number
+from unprobe.report.rows import Tables
+
+RULE = (
+    "The model is said to rely on a concept at a layer when erasing it adds more loss than removing as many random "
+    "directions does, with the whole paired 95% interval above zero. No correction is made for testing many layers."
+)
+METHOD = "Amnesic probing uses every word piece, and gives a decoder a beginning-of-text token."
+MOST_TAGS = 10
+_MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
+
+
+def account(tables: Tables) -> Account:
+    grouped: dict[tuple[Erasure, str], list[AmnesicRow]] = defaultdict(list)
+    for row in tables.rows(AmnesicRow):
+        grouped[row.erasure, row.task].append(row)
+    sweeps = list(grouped.values())
+    sections = [
+        Section("Does the model use it?", _added_loss(sweeps), [_summary(tables), _worst_tags(tables, sweeps)]),
+        Section("Recovery", _recovery(tables)),
+    ]
+    return Account(list(map(_finding, sweeps)), sections, rule=RULE if sweeps else "", method=METHOD)
+
+
+def _nats(loss: Interval, unit: str = "") -> str:
+    return interval(loss, digits=2, scale=1, unit=unit)
+
+
+def _single_layers(sweep: list[AmnesicRow]) -> list[AmnesicRow]:
+    return [row for row in sweep if row.layer != EVERY_LAYER]
+
+
+def _worst_layer(sweep: list[AmnesicRow]) -> AmnesicRow:
+    return max(_single_layers(sweep), key=lambda row: row.added_loss.value)
+
+
+def _finding(sweep: list[AmnesicRow]) -> Finding:
+    worst = _worst_layer(sweep)
+    evidence = (
+        f"Over {worst.sentences} test sentences, the largest added loss is at layer {worst.layer}: "
+        f"{_nats(worst.added_loss, ' nats')}, against {number(worst.random_added_loss.value, digits=2, scale=1)} for "
+        f"random directions. Restoring the gold tag undoes {_nats(worst.loss_undone)} of it."
+    )
+    for row in (row for row in sweep if row.layer == EVERY_LAYER):
+        evidence += f" Scrubbing all these layers at once adds {_nats(row.added_loss)}"
+        evidence += f", and random scrubbing {_nats(row.random_added_loss)}."
+    prediction = f"{_MODE_TITLES[worst.task]} prediction"
+    if worst.sentences < FEWEST_SENTENCES:
+        return Finding(
+            f"There is no verdict on {worst.title} and {prediction}: too few sentences were scored.", evidence
+        )
+    relied_on = [row.layer for row in _single_layers(sweep) if row.loss_beyond_random.low > 0]
+    where = layer_list(relied_on) if relied_on else "no layer"
+    return Finding(f"{worst.title} hurts {prediction} more than random directions do at {where}.", evidence)
+
+
+def _summary(tables: Tables) -> Table:
+    return Table.of(
+        "amnesic",
+        "Language-model accuracy, and added loss in nats a piece. Layer “all” is scrubbing.",
+        tables.rows(AmnesicRow),
+        {
+            "Erasure": lambda row: row.title,
+            "Task": lambda row: row.task,
+            "Layer": lambda row: layer_name(row.layer),
+            "Untouched %": lambda row: number(row.original_accuracy),
+            "Erased %": lambda row: number(row.accuracy),
+            "Added loss": lambda row: _nats(row.added_loss),
+            "Random": lambda row: _nats(row.random_added_loss),
+            "Restored": lambda row: _nats(row.restored_added_loss),
+            "KL": lambda row: number(row.kl, digits=2, scale=1),
+        },
+    )
+
+
+def _worst_tags(tables: Tables, sweeps: list[list[AmnesicRow]]) -> Table:
+    rows = []
+    for worst in map(_worst_layer, sweeps):
+        tags = tables.rows(AmnesicTagRow, worst.erasure, task=worst.task, layer=worst.layer)
+        rows += sorted(tags, key=lambda row: -row.count * row.added_loss)[:MOST_TAGS]
+    return Table.of(
+        "amnesic_worst_tags",
+        "The tags that add the most loss, at the layer that hurts most.",
+        rows,
+        {
+            "Erasure": lambda row: row.erasure.title,
+            "Task": lambda row: row.task,
+            "Layer": lambda row: row.layer,
+            "Tag": lambda row: row.tag,
+            "Pieces": lambda row: row.count,
+            "Before %": lambda row: number(row.accuracy_before),
+            "After %": lambda row: number(row.accuracy_after),
+            "Added loss": lambda row: number(row.added_loss, digits=2, scale=1),
+        },
+    )
+
+
+def _added_loss(sweeps: list[list[AmnesicRow]]) -> list[Chart]:
+    def draw() -> Figure:
+        figure, grid = panels(len(sweeps), height=2.8)
+        for axes, rows in zip(grid, map(_single_layers, sweeps), strict=True):
+            by_layer(axes, {row.layer: row.added_loss for row in rows}, "Erased", MAIN, scale=1)
+            by_layer(axes, {row.layer: row.restored_added_loss for row in rows}, "Gold tag restored", RESTORED, scale=1)
+            by_layer(axes, {row.layer: row.random_added_loss for row in rows}, "Random, same rank", CONTROL, scale=1)
+            axes.set(
+                title=f"{rows[0].title}, {rows[0].task}", xlabel="Layer erased", ylabel="Added loss (nats a piece)"
+            )
+        return shared_legend(figure)
+
+    caption = "What erasure inside the model does to its predictions, with paired 95% intervals."
+    return [Chart("amnesic", caption, draw)] if sweeps else []
+
+
+def _recovery(tables: Tables) -> list[Chart]:
+    maps: dict[tuple[Erasure, str], list[RecoveryRow]] = defaultdict(list)
+    for row in tables.rows(RecoveryRow):
+        maps[row.erasure, row.task].append(row)
+
+    def draw() -> Figure:
+        figure, grid = panels(len(maps), height=3.8)
+        for axes, ((erasure, task), rows) in zip(grid, maps.items(), strict=True):
+            layers = sorted({row.probed_layer for row in rows})
+            values = np.full((len(layers) + 1, len(layers)), np.nan)
+            for row in rows:
+                values[[None, *layers].index(row.layer), layers.index(row.probed_layer)] = 100 * row.accuracy.value
+            names = list(map(str, layers))
+            heat_map(axes, values, ["none", *names], names, digits=0, size=min(9, 90 // len(layers)))
+            axes.set(title=f"Probing {task} after {erasure.title}", xlabel="Layer probed", ylabel="Layer erased")
+        return figure
+
+    caption = "How each concept comes back above an erasure: test accuracy (%) on word pieces."
+    return [Chart("recovery", caption, draw)] if maps else []

@@ -1,0 +1,162 @@
+"""Erasing a concept inside a language model at each layer, and scoring its predictions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace, changed_values, dropped_values
+from unprobe.analyses.conditions import Erasure, erasures
+from unprobe.analyses.interventions.account import account
+from unprobe.analyses.interventions.plan import AmnesicPlan
+from unprobe.analyses.interventions.rows import TASK_PREFIX
+from unprobe.analyses.interventions.spec import MODES, AmnesicSpec, InterventionsSpec
+from unprobe.analyses.interventions.tables import SweepTables, recovery_rows
+from unprobe.analyses.interventions.workbench import ModelInputs, checked_model
+from unprobe.analyses.labels import Labels, checked_tasks
+from unprobe.analyses.rows import FittedRow, WarningRow
+from unprobe.erasers.methods import projecting_method
+from unprobe.errors import UnprobeError
+from unprobe.jobs.job import Done, Job
+from unprobe.models.encoder import source_of
+from unprobe.models.language_model import Reader
+from unprobe.models.sites import check_layer, one_thread_at_a_time
+from unprobe.report.content import Account
+from unprobe.report.rows import Row
+from unprobe.storage import write_json
+
+PIECES_PER_WORD = 1.5
+COPIES_OF_STATES = 4
+"""The states and their pieces, at one layer and the next."""
+BYTES_PER_SCORE = 16
+"""Three float32 figures, in base64."""
+
+
+class Interventions(Analysis[InterventionsSpec]):
+    reads_vectors = False
+
+    def __init__(self, spec: InterventionsSpec, subject: Subject) -> None:
+        super().__init__(spec, subject)
+        corpus, depth = subject.corpus, subject.encoder.depth
+        assert spec.amnesic is not None
+        self._amnesic = amnesic = spec.amnesic
+        if corpus.level != "word":
+            raise UnprobeError(f"Amnesic probing needs a tag for each word, and {corpus.name} labels whole texts.")
+        amnesic.concepts = checked_tasks(corpus, amnesic.concepts)
+        self.tasks = checked_tasks(corpus, [*(amnesic.tasks or spec.tasks or []), *amnesic.concepts])
+        amnesic.tasks = None if self.tasks == spec.tasks else self.tasks
+        for name in amnesic.erasers:
+            projecting_method(name, "Amnesic probing")
+        self._erasures = list(erasures(amnesic.erasers, amnesic.concepts, self.tasks))
+        for layer in amnesic.layers or []:
+            check_layer(layer, depth)
+        self._layers = amnesic.layers = sorted(amnesic.layers or range(depth + 1))
+        self._reader = Reader(source_of(subject.encoder), spec.model.verbatim)
+        predicts_next = self._reader.predicts_next
+        possible = [name for name, mode in MODES.items() if mode.predicts_next == predicts_next]
+        self._modes = amnesic.modes = list(dict.fromkeys(amnesic.modes or possible))
+        if impossible := [mode for mode in self._modes if mode not in possible]:
+            only = ", ".join(possible)
+            raise UnprobeError(f"{spec.model.name} cannot be scored in the mode {impossible[0]}, only {only}.")
+        available = len(corpus.sentences("test"))
+        self._sentences = min(amnesic.max_sentences or available, available)
+
+    @staticmethod
+    def is_asked(spec: InterventionsSpec) -> bool:
+        return spec.amnesic is not None
+
+    @staticmethod
+    def added_tasks(spec: InterventionsSpec) -> list[str]:
+        return spec.amnesic.concepts if spec.amnesic and not spec.amnesic.tasks else []
+
+    def check(self, has_model: bool) -> Unseen:
+        corpus = self.subject.corpus
+        if has_model:
+            with one_thread_at_a_time():
+                checked_model(self._reader, self.subject.machine.device).check_layers(self._layers)
+        cut = self._reader.cut([words for split in corpus.splits for words in corpus.model_words(split)])
+        return Unseen(cut.notes, cut.unknown_share)
+
+    def _plan(self, workspace: Workspace) -> AmnesicPlan:
+        source, corpus_hash = self._reader.source, self.subject.corpus.fingerprint
+        inputs = ModelInputs(
+            source.revision,
+            source.dtype,
+            self._reader.verbatim,
+            corpus_hash,
+            self._reader,
+            sentences=workspace.labels_file.with_name(f"words-{corpus_hash[:24]}.json"),
+            labels=workspace.labels_file,
+            device=self.subject.machine.device,
+        )
+        return AmnesicPlan(self._amnesic, inputs, self._erasures, self._layers, self.tasks, self._sentences)
+
+    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
+        return self._plan(workspace).jobs()
+
+    def write_inputs(self, workspace: Workspace) -> None:
+        corpus = self.subject.corpus
+        write_json(
+            self._plan(workspace).inputs.sentences, {split: corpus.model_words(split) for split in corpus.splits}
+        )
+
+    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
+        plan = self._plan(workspace)
+        for erasure in self._erasures:
+            yield from _fitting_rows(plan, done, erasure)
+            if recovery := done.get(plan.recovery(erasure)):
+                yield from recovery_rows(erasure, recovery, workspace.labels)
+            for mode in self._modes:
+                jobs = plan.sweeps(erasure, mode)
+                # A sweep that lost a part would pass for one over all its sentences.
+                if all(job in done and done[job].scored for job in jobs):
+                    sweeps, classes = [done[job] for job in jobs], workspace.labels.classes[erasure.erased]
+                    yield from SweepTables(self.subject.model, erasure, TASK_PREFIX + mode, sweeps, classes).rows()
+
+    def disk_needed(self, labels: Labels) -> int:
+        width, layers, (train, _, test) = self.subject.encoder.width, len(self._layers), labels.sizes
+        states = COPIES_OF_STATES * train * PIECES_PER_WORD * width * 4
+        # Each layer has an eraser, one for scrubbing, and with each a table that is a quarter of its size.
+        erasers = 2.5 * layers * sum(erasure.most_bytes(labels, width) for erasure in self._erasures)
+        pieces = PIECES_PER_WORD * test * self._sentences / len(self.subject.corpus.sentences("test"))
+        variants = len(self._erasures) * len(self._modes) * (layers + 1) * (2 + len(self._amnesic.seeds))
+        return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
+
+    @staticmethod
+    def account(outcome: Outcome[InterventionsSpec]) -> Account:
+        return account(outcome.tables)
+
+    @staticmethod
+    def carried_on(old: InterventionsSpec, new: InterventionsSpec) -> Mapping[str, object]:
+        earlier, later = _with_own_tasks(old), _with_own_tasks(new)
+        lists = {"concepts", "tasks"}
+        if earlier and later and earlier.model_dump(exclude=lists) == later.model_dump(exclude=lists):
+            joined = {key: list(dict.fromkeys([*getattr(earlier, key), *getattr(later, key)])) for key in lists}
+            later = later.model_copy(update=joined)
+        return {"amnesic": later or earlier}
+
+    @staticmethod
+    def replaced(old: InterventionsSpec, new: InterventionsSpec) -> list[str]:
+        earlier, later = _with_own_tasks(old), _with_own_tasks(new)
+        assert earlier is not None
+        if later is None:
+            return [f"the amnesic results for {', '.join(earlier.concepts)}"]
+        changes = [*dropped_values(earlier, later, "concepts", "tasks", "erasers", "layers", "seeds", "modes")]
+        changes += changed_values(earlier, later, "max_sentences", "recovery", "recovery_sentences", "scrub")
+        return [f"the amnesic results that were made with {change}" for change in changes]
+
+
+def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:
+    return spec.amnesic.model_copy(update={"tasks": spec.amnesic.tasks or spec.tasks}) if spec.amnesic else None
+
+
+def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[Row]:
+    if (every_erasure := done.get(plan.fit())) is None:
+        return
+    fitted = every_erasure[plan.erasures.index(erasure)]
+    for each in fitted.erasers:
+        yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, "pieces", each.eraser)
+    cautions = {erasure.title: fitted.cautions}
+    cautions |= {
+        f"scrubbing by {erasure.title}": done[job][0].cautions for job in plan.scrubbing(erasure) if job in done
+    }
+    for subject, said in cautions.items():
+        yield from (WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in said)

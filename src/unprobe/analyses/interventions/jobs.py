@@ -1,0 +1,149 @@
+"""The jobs that use erasers inside the model: scoring it under them, and probing for what comes back above them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from unprobe.analyses.interventions.fitting import LayerEraser, load_components
+from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer, Scored, Scorer
+from unprobe.analyses.interventions.spec import Mode
+from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
+from unprobe.arrays import Array
+from unprobe.edits.projection import Projection
+from unprobe.erasers.random import random_removal
+from unprobe.metrics.predictions import Predictions
+from unprobe.models.sites import one_thread_at_a_time
+from unprobe.probes.features import Features
+from unprobe.probes.fitting import fit_converged
+from unprobe.probes.penalty import readable_C
+from unprobe.report.phrases import EVERY_LAYER
+
+SEED_STRIDE = 1009
+"""More than any model has layers, so that no two pairs of a seed and a layer draw the same directions."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What was done at a layer: the erasure itself, or the control named by `control`."""
+
+    layer: int
+    control: str | None
+    seed: int
+    rank: int
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`scored.edited` follows `variants`. `majority_hits` counts the pieces that are the commonest one of train."""
+
+    variants: list[Variant]
+    scored: Scored | None = None
+    majority_hits: int = 0
+
+
+@dataclass(frozen=True)
+class ScoreVariants:
+    """Score sentences `start` to `stop` of a sample: erased, restored and random, at each layer and at all at once."""
+
+    inputs: ModelInputs
+    concept: str
+    erasers: list[LayerEraser]
+    scrubbing: list[LayerEraser]
+    mode: Mode
+    seeds: list[int]
+    sample: int
+    start: int
+    stop: int
+
+    @one_thread_at_a_time()
+    def run(self, folder: Path) -> Sweep:
+        if not self.erasers:
+            return Sweep([])
+        bench = Workbench(self.inputs, [eraser.layer for eraser in self.erasers])
+        interventions: dict[Variant, Intervention] = {}
+        for eraser in self.erasers:
+            interventions |= self._variants(folder, eraser.layer, [eraser])
+        if self.scrubbing:
+            interventions |= self._variants(folder, EVERY_LAYER, self.scrubbing)
+        passages = bench.passages("test", self.sample, slice(self.start, self.stop))
+        scorer: Scorer = LanguageScorer(bench.model, passages, bench.tags(self.concept, "test"), self.mode)
+        commonest = np.bincount(np.concatenate([each.ids[each.counted] for each in bench.passages("train")])).argmax()
+        majority_hits = sum(int((each.ids[each.counted] == commonest).sum()) for each in passages)
+        return Sweep(list(interventions), scorer.score(list(interventions.values())), majority_hits)
+
+    def _variants(self, folder: Path, place: int, erasers: list[LayerEraser]) -> dict[Variant, Intervention]:
+        real = {each.layer: Projection.load(folder / each.eraser) for each in erasers}
+        gold = {each.layer: load_components(folder / each.components) for each in erasers}
+        rank = max(projection.rank for projection in real.values())
+        variants = {
+            Variant(place, None, 0, rank): Intervention(real),
+            Variant(place, "restored", 0, rank): Intervention(real, gold),
+        }
+        for seed in self.seeds:
+            # Each layer draws its own directions, as scrubbing's erasers differ from layer to layer.
+            random = {at: random_removal(each.centre, each.rank, seed * SEED_STRIDE + at) for at, each in real.items()}
+            variants[Variant(place, "random", seed, rank)] = Intervention(random)
+        return variants
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """One probe's predictions for the test pieces. With no `erased_at`, the model was untouched."""
+
+    erased_at: int | None
+    probed_at: int
+    task: str
+    predictions: Predictions
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """Each test piece's word and sentence, and each task's commonest tag among the training pieces."""
+
+    probes: list[Recovered]
+    commonest: dict[str, int]
+    words: Array
+    sentences: Array
+
+
+@dataclass(frozen=True)
+class ProbeRecovery:
+    """Erase at each layer, and probe the pieces of a sample of sentences there and above."""
+
+    inputs: ModelInputs
+    erasers: list[LayerEraser]
+    layers: list[int]
+    tasks: list[str]
+    sample: int
+
+    @one_thread_at_a_time()
+    def run(self, folder: Path) -> Recovery:
+        if not self.erasers:
+            return Recovery([], {}, np.empty(0, int), np.empty(0, int))
+        bench, probes = Workbench(self.inputs, self.layers), []
+        train, test = bench.walk("train", self.sample), bench.walk("test", self.sample)
+        tags = {task: bench.tags(task, "train")[train.words] for task in self.tasks}
+
+        def probe(erased_at: int | None, probed_at: int, X: np.ndarray, X_test: np.ndarray) -> None:
+            features = Features(X, device=bench.model.device)
+            for task in self.tasks:
+                # The sample may lack some of train's classes.
+                classes, y = np.unique(tags[task], return_inverse=True)
+                fit = fit_converged(features, y, readable_C(features))
+                predictions = Predictions(classes=classes[fit.predict(X_test)].astype(np.int16))
+                probes.append(Recovered(erased_at, probed_at, task, predictions, fit.solution.converged))
+
+        files = {each.layer: folder / each.eraser for each in self.erasers}
+        for position, layer in enumerate(self.layers):
+            train.advance(layer)
+            test.advance(layer)
+            probe(None, layer, train.pieces(), test.pieces())
+            if layer in files:
+                projection = Projection.load(files[layer])
+                above = (walk.pieces_after(projection, self.layers[position:]) for walk in (train, test))
+                for (probed_at, X), (_, X_test) in zip(*above, strict=True):
+                    probe(layer, probed_at, X, X_test)
+        commonest = {task: int(np.bincount(codes).argmax()) for task, codes in tags.items()}
+        return Recovery(probes, commonest, test.words, test.sentences)

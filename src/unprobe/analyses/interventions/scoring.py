@@ -1,0 +1,139 @@
+"""Scoring a language model under many interventions, sharing the untouched pass between them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from unprobe.analyses.interventions.spec import Mode
+from unprobe.arrays import Array
+from unprobe.edits.projection import Projection
+from unprobe.errors import UnprobeError
+from unprobe.linalg.rows import spans
+from unprobe.metrics.predictions import Predictions
+from unprobe.models.batches import batch_tokens, by_length, stacked
+from unprobe.models.language_model import NOT_FINITE, LanguageModel, Passage
+from unprobe.models.walk import erase_pieces
+
+MASK_STRIDE = 7
+"""Each copy of a sentence masks every seventh piece, near the 15% that BERT was trained with."""
+MOST_LOGITS = 2**25
+"""In one batch: 128 MiB of float32."""
+CACHED_ROWS = 16
+"""On a CPU, the logits of this many pieces stay in its cache while they are scored."""
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """Erasures by layer. `restored` has, for a layer, the vector to add back for each tag, shape (tags, width)."""
+
+    projections: dict[int, Projection]
+    restored: dict[int, torch.Tensor] = field(default_factory=dict)
+
+    def edit(self, layer: int, word: torch.Tensor, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        states = erase_pieces(states, word, self.projections[layer])
+        if layer in self.restored:
+            states = states + self.restored[layer].to(states)[tags[word]] * (word >= 0)[..., None]
+        return states
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """The same rows, scored untouched and under each intervention. `units` and `tags` have shape (rows,)."""
+
+    units: Array
+    tags: Array
+    untouched: Predictions
+    edited: list[Predictions]
+
+
+class Scorer(Protocol):
+    """Turns a model under edits into predictions."""
+
+    def score(self, interventions: Sequence[Intervention]) -> Scored: ...
+
+
+@dataclass(frozen=True)
+class LanguageScorer:
+    """A row is a word piece, and its unit the sentence. `tags` has one code a word of the passages' split."""
+
+    model: LanguageModel
+    passages: Sequence[Passage]
+    tags: np.ndarray
+    mode: Mode
+    shares_lower_layers: bool = True
+
+    def score(self, interventions: Sequence[Intervention]) -> Scored:
+        questions = list(self._questions())
+        rows = sum(int(passage.counted.sum()) for passage, _ in questions)
+        units, words = np.empty((2, rows), np.int32)
+        scores = np.empty((1 + len(interventions), 3, rows), np.float32)
+        room = MOST_LOGITS // self.model.vocabulary * (MASK_STRIDE if self.mode.hides else 1)
+        lengths, filled = [len(shown) for _, shown in questions], 0
+        for group in by_length(lengths, min(room, batch_tokens(self.model.device)), self.model.batching):
+            batch = [questions[at][0] for at in group]
+            asked = slice(filled, filled := filled + sum(int(passage.counted.sum()) for passage in batch))
+            units[asked] = np.concatenate([np.full(passage.counted.sum(), passage.sentence) for passage in batch])
+            words[asked] = np.concatenate([passage.word[passage.counted] for passage in batch])
+            for position, found in enumerate(self._passes(batch, [questions[at][1] for at in group], interventions)):
+                scores[position, :, asked] = found.T
+        untouched, *edited = (Predictions(credit=hits, losses=losses, divergences=kl) for hits, losses, kl in scores)
+        return Scored(units, self.tags[words], untouched, edited)
+
+    def _questions(self) -> Iterator[tuple[Passage, np.ndarray]]:
+        """Passages that count only the tokens to be predicted, each with the ids that the model is shown."""
+        if not self.mode.hides:
+            yield from ((passage, passage.ids) for passage in self.passages)
+            return
+        if (mask := self.model.splitter.mask) is None:
+            raise UnprobeError("This model's tokenizer has no mask token. Use --modes unmasked.")
+        for passage in self.passages:
+            turn = (np.cumsum(passage.counted) - 1) % MASK_STRIDE
+            for copy in range(min(MASK_STRIDE, passage.counted.sum())):
+                hidden = passage.counted & (turn == copy)
+                yield replace(passage, counted=hidden), np.where(hidden, mask, passage.ids)
+
+    def _passes(
+        self, batch: list[Passage], shown: list[np.ndarray], interventions: Sequence[Intervention]
+    ) -> Iterator[np.ndarray]:
+        """One batch's `token_scores`: untouched, and then under each intervention."""
+        model, inputs = self.model, self.model.inputs(shown)
+        word = stacked([passage.word for passage in batch], -1, model.device)
+        counted = stacked([passage.counted for passage in batch], 0, model.device).bool()
+        targets = stacked([passage.ids for passage in batch], 0, model.device)[counted]
+        asked = counted.roll(-1, dims=1) if self.mode.predicts_next else counted
+        tags = torch.as_tensor(self.tags, device=model.device)
+
+        with model.sites.reading(sorted({min(each.projections) for each in interventions}), stop=False) as clean:
+            logits = model.logits(inputs, asked, {})
+        logs = logits.float().log_softmax(dim=1)
+        chances = logs.exp()
+        yield token_scores(logits, targets, logs, chances)
+        for intervention in interventions:
+            edits = {layer: partial(intervention.edit, layer, word, tags) for layer in intervention.projections}
+            lowest = min(edits)
+            start = (lowest, edits.pop(lowest)(clean[lowest])) if self.shares_lower_layers else None
+            yield token_scores(model.logits(inputs, asked, edits, start), targets, logs, chances)
+
+
+def token_scores(
+    logits: torch.Tensor, targets: torch.Tensor, untouched_logs: torch.Tensor, untouched_chances: torch.Tensor
+) -> np.ndarray:
+    """Shape (tokens, 3): how right each is, its loss, and the KL divergence from the untouched model."""
+    blocks = []
+    for rows in spans(len(logits), CACHED_ROWS if logits.device.type == "cpu" else len(logits)):
+        logs = logits[rows].float().log_softmax(dim=1)
+        loss = -logs.gather(1, targets[rows, None])[:, 0]
+        # Of several equal best guesses, each gets its share.
+        best = logs == logs.amax(dim=1, keepdim=True)
+        right = best.gather(1, targets[rows, None])[:, 0] / best.sum(dim=1)
+        divergence = -logs.sub_(untouched_logs[rows]).mul_(untouched_chances[rows]).sum(dim=1)
+        # Rounding can take a divergence of zero just below it.
+        blocks.append(torch.stack([right, loss, divergence.clamp(min=0)], dim=1))
+    scores = torch.cat(blocks).cpu().numpy()
+    if not np.isfinite(scores).all():
+        raise UnprobeError(NOT_FINITE)
+    return scores

@@ -1,0 +1,121 @@
+"""From what the amnesic jobs stored to rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.interventions.jobs import Recovery, Sweep, Variant
+from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.labels import Labels
+from unprobe.analyses.rows import NOT_CONVERGED, Cell, ResultRow, WarningRow
+from unprobe.metrics.catalogue import measured
+from unprobe.metrics.estimate import Estimate
+from unprobe.metrics.means import accuracy, cross_entropy, divergence
+from unprobe.metrics.predictions import Predictions, Target
+from unprobe.report.rows import Row
+
+
+def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Labels) -> Iterator[Row]:
+    for probe in recovery.probes:
+        words = labels.task(probe.task).test
+        pieces = Target(slice(None), words.codes[recovery.words], words.classes, recovery.sentences)
+        majority = float(np.mean(pieces.codes == recovery.commonest[probe.task]))
+        found = accuracy(pieces, probe.predictions).interval
+        yield RecoveryRow(erasure, probe.erased_at, probe.probed_at, probe.task, probe.converged, majority, found)
+    if not all(probe.converged for probe in recovery.probes):
+        subject = f"in the model: recovery after {erasure.title}"
+        yield WarningRow(None, "not converged", subject, f"A probe {NOT_CONVERGED}")
+
+
+@dataclass(frozen=True)
+class _Scores:
+    accuracy: Estimate
+    loss: Estimate
+    kl: Estimate
+
+    @classmethod
+    def of(cls, target: Target, runs: Sequence[Predictions]) -> "_Scores":
+        """The mean over several runs, such as the seeds of a control."""
+        metrics = (accuracy, cross_entropy, divergence)
+        return cls(*(Estimate.mean_of([found for run in runs if (found := metric(target, run))]) for metric in metrics))
+
+
+def _joined(parts: Sequence[Predictions]) -> Predictions:
+    names = [part.name for part in fields(Predictions) if getattr(parts[0], part.name) is not None]
+    return Predictions(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+
+class SweepTables:
+    """One erasure in one mode, from the jobs that each scored some of its sentences."""
+
+    def __init__(self, model: str, erasure: Erasure, task: str, sweeps: Sequence[Sweep], classes: list[str]) -> None:
+        self._model, self._erasure, self._task = model, erasure, task
+        parts = [sweep.scored for sweep in sweeps if sweep.scored]
+        first_units = np.cumsum([0, *(part.units.max() + 1 for part in parts)])
+        units = np.concatenate([part.units + first for part, first in zip(parts, first_units, strict=False)])
+        self._target = Target(slice(None), np.concatenate([part.tags for part in parts]), tuple(classes), units)
+        self._majority = sum(sweep.majority_hits for sweep in sweeps) / len(units)
+        self._untouched = _joined([part.untouched for part in parts])
+        self._edited = {
+            variant: _joined([part.edited[position] for part in parts])
+            for position, variant in enumerate(sweeps[0].variants)
+        }
+
+    def rows(self) -> Iterator[Row]:
+        for variant, predictions in self._edited.items():
+            if variant.control is None:
+                yield self._result(Variant(variant.layer, "none", seed=0, rank=0), self._untouched)
+                yield self._summary(variant)
+                yield from self._by_tag(variant)
+            yield self._result(variant, predictions)
+
+    def _result(self, variant: Variant, predictions: Predictions) -> ResultRow:
+        target = self._target
+        condition = self._erasure.control(variant.control) if variant.control else self._erasure.condition()
+        return ResultRow(
+            Cell(self._model, variant.layer, condition, self._task, probe=None, seed=variant.seed),
+            directions_removed=variant.rank,
+            majority=self._majority,
+            metrics=measured(target, predictions),
+            change=(accuracy(target, predictions) - accuracy(target, self._untouched)).interval,
+            rows=len(target.codes),
+        )
+
+    def _scores(self, layer: int, control: str | None) -> _Scores:
+        runs = [run for variant, run in self._edited.items() if (variant.layer, variant.control) == (layer, control)]
+        return _Scores.of(self._target, runs)
+
+    def _summary(self, variant: Variant) -> AmnesicRow:
+        untouched = _Scores.of(self._target, [self._untouched])
+        erased, random, restored = (self._scores(variant.layer, control) for control in (None, "random", "restored"))
+        return AmnesicRow(
+            variant.layer,
+            self._erasure,
+            self._task,
+            self._erasure.title,
+            directions_removed=variant.rank,
+            sentences=int(self._target.units.max()) + 1,
+            original_accuracy=untouched.accuracy.value,
+            original_loss=untouched.loss.value,
+            accuracy=erased.accuracy.value,
+            random_accuracy=random.accuracy.value,
+            restored_accuracy=restored.accuracy.value,
+            kl=erased.kl.value,
+            added_loss=(erased.loss - untouched.loss).interval,
+            random_added_loss=(random.loss - untouched.loss).interval,
+            restored_added_loss=(restored.loss - untouched.loss).interval,
+            loss_beyond_random=(erased.loss - random.loss).interval,
+            loss_undone=(erased.loss - restored.loss).interval,
+        )
+
+    def _by_tag(self, variant: Variant) -> Iterator[AmnesicTagRow]:
+        target, before, after = self._target, self._untouched, self._edited[variant]
+        assert before.losses is not None and after.losses is not None
+        added_losses = after.losses.astype(np.float64) - before.losses
+        sums = [np.bincount(target.codes, values) for values in (before.hits(target), after.hits(target), added_losses)]
+        for code, count in enumerate(np.bincount(target.codes).tolist()):
+            if count:
+                means = (total[code] / count for total in sums)
+                yield AmnesicTagRow(variant.layer, self._erasure, self._task, target.classes[code], count, *means)

@@ -1,0 +1,1 @@
+"""Can a probe read this concept?"""

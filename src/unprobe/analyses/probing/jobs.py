@@ -1,0 +1,81 @@
+"""The jobs that probe one layer's vectors as they are."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from unprobe.analyses.labels import Labels
+from unprobe.analyses.probing.spec import Recipe
+from unprobe.jobs.files import FittedFile, keep_fitted
+from unprobe.linalg.devices import pick_device
+from unprobe.metrics.predictions import Task
+from unprobe.probes.base import Origin, Reading, Tuning
+from unprobe.probes.kinds import PROBES
+from unprobe.probes.layer import Layer
+from unprobe.probes.linear import fit_on_view, reading_of
+
+
+@dataclass(frozen=True)
+class LayerInputs:
+    """One layer's vectors and the corpus's labels: hashes of what they are, and paths to where they are."""
+
+    checksum: str
+    corpus_hash: str
+    recipe: Recipe
+    vectors: Path = field(compare=False)
+    labels: Path = field(compare=False)
+    device: str | None = field(compare=False)
+
+    def open(self) -> tuple[Layer, Labels]:
+        labels = Labels.load(self.labels)
+        return Layer(np.load(self.vectors, mmap_mode="r"), labels.rows("train"), pick_device(self.device)), labels
+
+
+@dataclass(frozen=True)
+class Original:
+    """`C` is what dev chose for this task at this layer, and every other condition then uses."""
+
+    reading: Reading
+    C: float | None
+    at_edge: bool
+    probe: FittedFile
+
+
+@dataclass(frozen=True)
+class ProbeOriginal:
+    inputs: LayerInputs
+    origin: Origin
+    kind: str
+    grid: tuple[float, ...] | None
+
+    def run(self, folder: Path) -> Original:
+        layer, labels = self.inputs.open()
+        trained = PROBES[self.kind].train(
+            layer, labels.task(self.origin.task), Tuning(self.inputs.recipe.solver, self.grid)
+        )
+        trained.probe.origin_ = self.origin
+        return Original(trained.reading, trained.C, trained.at_edge, keep_fitted(folder, self.kind, trained.probe.save))
+
+
+@dataclass(frozen=True)
+class ProbeControlTask:
+    inputs: LayerInputs
+    task: str
+    seed: int
+    C: float | None
+
+    def run(self, folder: Path) -> Reading:
+        layer, labels = self.inputs.open()
+        task = control_task(labels, self.task, self.seed)
+        return reading_of(fit_on_view(layer.original, task, self.inputs.recipe.solver, self.C), layer.original, task)
+
+
+def control_task(labels: Labels, task: str, seed: int) -> Task:
+    """Each word type gets one tag, drawn at the task's training frequencies (Hewitt and Liang, 2019)."""
+    types = labels.word_types
+    drawn = np.random.default_rng(seed).choice(labels.task(task).train.codes, size=types.max() + 1)[types]
+    trained = np.unique(drawn[labels.rows("train")])
+    # The tags that no training word drew count as one class, which the probe can never give.
+    codes = np.where(np.isin(drawn, trained), np.searchsorted(trained, drawn), len(trained))
+    return labels.task_of(codes, tuple(map(str, range(codes.max() + 1))))

@@ -1,0 +1,90 @@
+"""The rows that every analysis may write."""
+
+from dataclasses import dataclass
+
+from unprobe.analyses.conditions import Condition
+from unprobe.metrics.estimate import Interval
+from unprobe.report.rows import Columns, Row
+
+NOT_CONVERGED = "reached its limit before it converged."
+LEADING_COLUMNS = (
+    *("layer", "eraser", "erased", "given", "matched", "keep", "task", "seed"),
+    *("directions_removed", "nominal_directions", "accuracy", "accuracy_low", "accuracy_high", "majority"),
+)
+"""results.csv has always begun with these."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Where one measurement stands. `probe` is None where the model's own predictions are scored."""
+
+    model: str
+    layer: int
+    condition: Condition
+    task: str
+    probe: str | None
+    seed: int = 0
+    eval_set: str = "test"
+
+
+@dataclass(frozen=True)
+class ResultRow(Row):
+    """A row of results.csv. `change` is in accuracy, from the untouched vectors, and `rows` counts those scored."""
+
+    table = "results"
+    cell: Cell
+    directions_removed: int | None
+    majority: float
+    metrics: dict[str, Interval]
+    change: Interval
+    rows: int | None
+    nominal_directions: int | None = None
+    C: float | None = None
+    dev_accuracy: float | None = None
+    converged: bool | None = None
+
+    @property
+    def accuracy(self) -> Interval:
+        return self.metrics["accuracy"]
+
+    def order(self) -> tuple[int, ...]:
+        """Probes layer by layer, and then the rest."""
+        return (0, self.cell.layer) if self.cell.probe else (1,)
+
+
+def with_later_columns(stored: Columns, model: str) -> Columns:
+    """Release 1 had one model, one test set and one kind of probe, and so no columns for them."""
+    return stored | {
+        name: stored.get(name, value)
+        for name, value in (
+            ("model", model),
+            ("eval_set", "test"),
+            ("probe", "linear" if "converged" in stored else None),
+        )
+    }
+
+
+@dataclass(frozen=True)
+class WarningRow(Row):
+    table = "warnings"
+    layer: int | None
+    kind: str
+    subject: str
+    text: str
+
+
+@dataclass(frozen=True)
+class FittedRow(Row):
+    """A saved probe or eraser. `name` is its kind or method, `task` what it reads or erases, and `file` its path.
+
+    `fitted_on` is "vectors" for those of the cache, and "pieces" for word pieces inside the model.
+    """
+
+    table = "fitted"
+    what: str
+    name: str
+    task: str
+    given: str | None
+    layer: int
+    fitted_on: str
+    file: str

@@ -1,0 +1,1 @@
+"""What else is lost when a concept is erased?"""

@@ -1,0 +1,86 @@
+"""The tables that separability has to itself. Accuracies are shares from 0 to 1."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from unprobe.analyses.conditions import Erasure
+from unprobe.metrics.estimate import Interval
+from unprobe.report.rows import Column, Row
+
+
+@dataclass(frozen=True)
+class ErasureRow(Row):
+    layer: int
+    erasure: Erasure
+
+
+@dataclass(frozen=True)
+class VerdictRow(ErasureRow):
+    """What one erasure costs one other task, beside its controls."""
+
+    table = "verdicts"
+    title: Annotated[str, Column("erasure")]
+    task: str
+    directions_removed: int
+    original: float
+    majority: float
+    accuracy: Interval
+    random: Interval
+    beyond_random: Interval
+    shuffled: float | None
+    verdict: str
+    share_lost: Interval | None
+
+
+@dataclass(frozen=True)
+class AuditRow(ErasureRow):
+    table = "audits"
+    rank: int
+    variance_changed: float
+    majority: float
+    linear_accuracy: float
+    refit_accuracy: float | None
+    nonlinear_accuracy: float
+    largest_class_auc: float | None
+
+
+@dataclass(frozen=True)
+class LeakageRow(ErasureRow):
+    table = "leakage"
+    tag: str
+    auc: float
+
+
+@dataclass(frozen=True)
+class TagRow(ErasureRow):
+    table = "tags"
+    task: str
+    tag: str
+    count: int
+    recall_before: float
+    recall_after: float
+
+    @property
+    def items_lost(self) -> float:
+        return self.count * (self.recall_before - self.recall_after)
+
+
+@dataclass(frozen=True)
+class RoundRow(ErasureRow):
+    table = "inlp_path"
+    round: int
+    rank: int
+    dev_accuracy: float
+    converged: bool
+    stop_reason: str
+
+
+@dataclass(frozen=True)
+class AngleRow(Row):
+    table = "angles"
+    layer: int
+    first: str
+    second: str
+    index: int
+    degrees: float
+    shuffled_degrees: float | None

@@ -1,0 +1,80 @@
+"""The rows that the report shows of separability."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from unprobe.analyses.base import Outcome
+from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure, erasures
+from unprobe.analyses.probing.account import focus_of
+from unprobe.analyses.probing.spec import LINEAR
+from unprobe.analyses.rows import ResultRow
+from unprobe.analyses.separability.rows import TagRow, VerdictRow
+from unprobe.analyses.separability.spec import SeparabilitySpec
+from unprobe.erasers.methods import METHODS
+from unprobe.report.rows import Scalar, Tables
+
+MOST_TAGS = 10
+
+
+@dataclass(frozen=True)
+class Shown:
+    """`focus` is the layer that is shown in detail."""
+
+    spec: SeparabilitySpec
+    tables: Tables
+    width: int
+    focus: int
+
+    @classmethod
+    def of(cls, outcome: Outcome[SeparabilitySpec]) -> "Shown | None":
+        focus = focus_of(outcome.tables)
+        return None if focus is None else cls(outcome.spec, outcome.tables, outcome.width, focus)
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.spec.tasks or []
+
+    @property
+    def erasers(self) -> list[str]:
+        return self.spec.erasers or []
+
+    @property
+    def exact(self) -> str | None:
+        """The exact eraser that the findings rest on: the first in the table that the study has."""
+        return next((name for name, method in METHODS.items() if method.exact and name in self.erasers), None)
+
+    @property
+    def main(self) -> str | None:
+        return self.exact or next(iter(self.erasers), None)
+
+    @property
+    def erasures(self) -> list[Erasure]:
+        return list(erasures(self.erasers, self.tasks, self.tasks))
+
+    def results(self, condition: Condition, **columns: Scalar) -> list[ResultRow]:
+        return self.tables.rows(ResultRow, condition, probe=LINEAR, **columns)
+
+    def verdicts(self, *erasure: Erasure, **columns: Scalar) -> list[VerdictRow]:
+        return self.tables.rows(VerdictRow, *erasure, **columns)
+
+    def conditions(self) -> Iterator[tuple[str, list[ResultRow]]]:
+        """A title, and the results at the focus, for each set of vectors that was probed."""
+        titled = [("Original", UNTOUCHED)]
+        for erasure in self.erasures:
+            if self.results(erasure.condition(), layer=self.focus):
+                titled += [
+                    (erasure.title, erasure.condition()),
+                    ("... only the part removed", erasure.condition("removed")),
+                    ("... random, same rank", erasure.control("random")),
+                    ("... shuffled labels", erasure.control("shuffled")),
+                ]
+        for title, condition in titled:
+            if rows := self.results(condition, layer=self.focus):
+                yield title, rows
+
+    def worst_tags(self) -> Iterator[list[TagRow]]:
+        """For each pair of tasks, the tags that lose the most test items."""
+        for verdict in self.verdicts(layer=self.focus, eraser=self.main):
+            rows = self.tables.rows(TagRow, verdict.erasure, layer=self.focus, task=verdict.task)
+            if worst := sorted((row for row in rows if row.items_lost > 0), key=lambda row: -row.items_lost):
+                yield worst[:MOST_TAGS]

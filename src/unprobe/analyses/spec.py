@@ -1,0 +1,31 @@
+"""The settings that every analysis has. No module named `spec` imports torch, so that `--help` is quick."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from unprobe.corpus.spec import CorpusSpec
+from unprobe.models.spec import ModelSpec
+from unprobe.options import Flag, Names, Settings, distinct
+
+FORMAT_VERSION = 1
+
+
+def _known_eraser(name: str) -> str:
+    from unprobe.erasers.methods import method_named
+
+    method_named(name)
+    return name
+
+
+Erasers = Annotated[list[Annotated[str, AfterValidator(_known_eraser)]], AfterValidator(distinct)]
+LAYERS = Flag("Such as 12, 0,4,8 or 0-12. Default: all.")
+ERASERS = Flag("Such as leace,conditional,inlp.")
+SEEDS = Flag("Seeds of the random controls. Default: 0,1,2.")
+
+
+class CommonSpec(Settings):
+    format_version: int = FORMAT_VERSION
+    tasks: Annotated[Names | None, Flag("Tag columns, such as upos,deprel.")] = None
+    corpus: CorpusSpec = CorpusSpec()
+    model: ModelSpec = ModelSpec()

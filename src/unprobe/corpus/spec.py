@@ -1,0 +1,31 @@
+"""Which corpus a study is of."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from unprobe.corpus.corpus import Corpus
+from unprobe.corpus.demo import demo_corpus
+from unprobe.corpus.downloads import paper_corpus
+from unprobe.corpus.options import Options
+from unprobe.corpus.reading import read_corpus
+from unprobe.errors import UnprobeError
+from unprobe.options import Count
+
+BUILT_IN = {"demo": demo_corpus, "paper": paper_corpus}
+
+
+class CorpusSpec(Options):
+    path: Annotated[str, Field(min_length=1)] | None = None
+    builtin: Literal["demo", "paper"] | None = None
+    seed: Count = 0
+
+    def read(self) -> Corpus:
+        options = self.model_dump(exclude={"path", "builtin"}, exclude_defaults=True)
+        if self.path is not None and self.builtin is None:
+            return read_corpus(self.path, **options)
+        if self.builtin is None or self.path is not None:
+            raise UnprobeError('The study must give either corpus.path or corpus.builtin ("demo" or "paper").')
+        if options:
+            raise UnprobeError(f"The option {next(iter(options))} does not apply to the {self.builtin} corpus.")
+        return BUILT_IN[self.builtin]()

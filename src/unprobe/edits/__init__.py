@@ -1,0 +1,1 @@
+"""Maps of states: `Projection`, and what any other must offer."""

@@ -1,0 +1,172 @@
+"""The low-rank affine map that every eraser produces."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.linalg.devices import full_precision
+from unprobe.linalg.rows import Matrix, is_constant, read, spans
+from unprobe.linalg.subspaces import complement, orthonormalise
+from unprobe.saved import Saved, opened
+
+MOST_STRETCH = 1000
+"""Past this, float16's rounding of an input is as large in the output as the input itself."""
+COLLAPSE_SAMPLE = 1000
+Vectors = TypeVar("Vectors", np.ndarray, torch.Tensor)
+
+
+class Projection(torch.nn.Module):
+    """The frozen map `x - left @ right @ (x - centre)`, where `right @ left` is the identity.
+
+    Call it on an array or tensor of shape (..., dim). A tensor keeps its device, dtype and gradient. The factors
+    stay in float64 outside the module's state, so casting a model that holds a projection cannot blunt it.
+
+    Args:
+        left: The directions removed, shape (dim, rank).
+        right: How much of each to remove, shape (rank, dim).
+        centre: The point that stays where it is, shape (dim,).
+        method: The eraser that made it.
+        labels: The classes that were erased.
+
+    Example:
+        >>> erase = LEACE().fit(X, y).projection_
+        >>> erase(X).shape == X.shape
+        True
+    """
+
+    kind = "projection"
+    needs_labels = False
+
+    def __init__(self, left: Any, right: Any, centre: Any, method: str = "", labels: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.left, self.right, self.centre = (
+            torch.as_tensor(part).detach().cpu().double().clone(memory_format=torch.contiguous_format)
+            for part in (left, right, centre)
+        )
+        self.method = method
+        self.labels = tuple(labels)
+        shapes = [tuple(part.shape) for part in (self.left, self.right, self.centre)]
+        if self.left.ndim != 2 or shapes[1] != shapes[0][::-1] or shapes[2] != shapes[0][:1]:
+            raise UnprobeError(f"A projection needs shapes (dim, rank), (rank, dim) and (dim,), not {shapes}.")
+        identity = torch.eye(self.rank, dtype=torch.float64)
+        if not (torch.allclose(self.right @ self.left, identity, atol=1e-4) and self.centre.isfinite().all()):
+            raise UnprobeError("This is not a projection: right @ left must be the identity, and centre finite.")
+
+    @property
+    def dim(self) -> int:
+        """The number of dimensions of the vectors that it maps."""
+        return self.left.shape[0]
+
+    @property
+    def rank(self) -> int:
+        """The number of directions removed."""
+        return self.left.shape[1]
+
+    def extra_repr(self) -> str:
+        """What `print` shows of it."""
+        return f"method={self.method!r}, dim={self.dim}, rank={self.rank}"
+
+    def forward(self, x: Vectors, labels: Any = None) -> Vectors:
+        """Erase, from shape (..., dim) to the same. A projection has no use for `labels`."""
+        return self._map(x, removed=False)
+
+    def removed(self, x: Vectors) -> Vectors:
+        """The component that is subtracted, shape (..., dim): `x` is `self(x) + self.removed(x)`."""
+        return self._map(x, removed=True)
+
+    def _map(self, x: Any, removed: bool) -> Any:
+        x = x if isinstance(x, torch.Tensor) else np.asarray(x)
+        if x.shape[-1:] != (self.dim,):
+            raise UnprobeError(f"This projection is for vectors of {self.dim} dimensions, not shape {tuple(x.shape)}.")
+        if isinstance(x, torch.Tensor):
+            x = x if x.is_floating_point() else x.float()
+            return self._map_tensor(x.to(_exact_dtype(x)), removed).to(x.dtype)
+        flat = x.reshape(-1, self.dim)
+        mapped = np.empty(flat.shape, dtype=x.dtype if x.dtype.kind == "f" else np.float64)
+        for rows in spans(len(flat)):
+            mapped[rows] = self._map_tensor(read(flat, rows, torch.float64), removed).numpy()
+        return mapped.reshape(x.shape)
+
+    @full_precision()
+    def _map_tensor(self, x: torch.Tensor, removed: bool) -> torch.Tensor:
+        left, right, centre = (part.to(x.dtype).to(x.device) for part in (self.left, self.right, self.centre))
+        if self.rank == self.dim:
+            # Subtracting would leave rounding residue, from which a probe can still read labels.
+            return x - centre if removed else x * 0 + centre
+        component = (x - centre) @ right.T @ left.T
+        return component if removed else x - component
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file, which `unprobe.load` and `Projection.load` open."""
+        arrays = {"left": self.left.numpy(), "right": self.right.numpy(), "centre": self.centre.numpy()}
+        Saved(self.kind, arrays, {"method": self.method, "labels": json.dumps(self.labels)}).write(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Projection":
+        """Read a saved eraser. One that magnifies noise gives an `UnprobeWarning`."""
+        with opened(path) as saved:
+            if saved.kind != cls.kind:
+                raise UnprobeError(f"{path} is of the kind {saved.kind!r}, and is not a saved eraser's projection.")
+            return cls.from_saved(saved, path)
+
+    @classmethod
+    def from_saved(cls, saved: Saved, path: str | Path) -> "Projection":
+        """The projection in an opened file. Users call `load`."""
+        left, right, centre = (saved.arrays[name] for name in ("left", "right", "centre"))
+        projection = cls(left, right, centre, saved.metadata["method"], json.loads(saved.metadata["labels"]))
+        if (found := stretch(projection)) > MOST_STRETCH:
+            warnings.warn(
+                f"The eraser {path} is ill-conditioned: it stretches some directions {found:.2g} times, so noise in "
+                "a vector can swamp it. Fit it again, and if this recurs, bring the columns to like scales.",
+                UnprobeWarning,
+                stacklevel=3,
+            )
+        return projection
+
+
+def _exact_dtype(x: torch.Tensor) -> torch.dtype:
+    """At least float32, and float64 where torch has been allowed to round float32 products, as TF32 does."""
+    backend = {"cuda": torch.backends.cuda.matmul, "cpu": getattr(torch.backends.mkldnn, "matmul", None)}
+    rounds = getattr(backend.get(x.device.type), "fp32_precision", None) in ("tf32", "bf16")
+    return torch.float64 if rounds else torch.promote_types(x.dtype, torch.float32)
+
+
+def stretch(projection: Projection) -> float:
+    """The most that the map can lengthen a vector. An orthogonal one has 1."""
+    if projection.rank == 0:
+        return 1.0
+    return torch.linalg.matrix_norm(torch.linalg.qr(projection.left).R @ projection.right, 2).item()
+
+
+def leaves_nothing(edit: Callable[[torch.Tensor], torch.Tensor], X: Matrix) -> bool:
+    """With dead dimensions, or fewer rows than dimensions, that may be so long before the rank is full."""
+    sample = read(X, slice(None, None, len(X) // COLLAPSE_SAMPLE + 1), torch.float64)
+    return is_constant(edit(sample), sample.norm(dim=1).median().item())
+
+
+def orthogonal_removal(basis: torch.Tensor, centre: torch.Tensor, method: str = "") -> Projection:
+    return Projection(basis, basis.T, centre, method)
+
+
+def coordinates(projection: Projection, keep: str = "rest") -> torch.Tensor:
+    """B such that `x @ B` is the "rest" or the "removed" part of x in an orthonormal basis, up to a shift.
+
+    An L2 probe on these coordinates equals one on the mapped vectors, but is smaller and meets no rounding residue.
+    """
+    left, right = projection.left, projection.right
+    if keep == "removed":
+        return right.T @ (left.T @ orthonormalise(left))
+    remaining = complement(right.T)
+    return remaining - right.T @ (left.T @ remaining)
+
+
+def fingerprint(projection: Projection) -> str:
+    parts = (projection.left, projection.right, projection.centre)
+    return hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest()

@@ -1,0 +1,1 @@
+"""Jobs: their keys, their files and the executors that run them."""

@@ -1,0 +1,34 @@
+"""Opening whatever `save` wrote."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from unprobe.edits.edit import Edit
+from unprobe.edits.projection import Projection
+from unprobe.errors import UnprobeError
+from unprobe.probes.base import Probe
+from unprobe.probes.kinds import PROBES
+from unprobe.saved import Saved, opened
+
+EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {Projection.kind: Projection.from_saved}
+
+
+def load(path: str | Path) -> Edit | Probe:
+    """Open a saved edit or probe.
+
+    Args:
+        path: A safetensors file from the `save` of a `Projection` or a probe, or from a run's `fitted` folder.
+
+    Returns:
+        An edit, which maps vectors of shape (..., dimensions); or a fitted probe, which takes (rows, dimensions).
+
+    Example:
+        >>> LEACE().fit(X, y).projection_.save("no-gender.safetensors")
+        >>> erased = load("no-gender.safetensors")(X)
+    """
+    with opened(path) as saved:
+        if saved.kind in EDITS:
+            return EDITS[saved.kind](saved, path)
+        if saved.kind in PROBES:
+            return PROBES[saved.kind].from_saved(saved)
+    raise UnprobeError(f"{path} holds a {saved.kind!r}, which this unprobe does not know. Upgrade unprobe.")

@@ -1,0 +1,1 @@
+"""What was observed, and the figures with intervals that are derived from it."""

@@ -1,0 +1,23 @@
+"""The metrics that every row of results has, by the names of their columns."""
+
+from collections.abc import Callable
+
+from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.metrics.macro_f1 import macro_f1
+from unprobe.metrics.means import accuracy, cross_entropy, divergence
+from unprobe.metrics.predictions import Predictions, Target
+
+Metric = Callable[[Target, Predictions], Estimate | None]
+"""It gives None for predictions that it does not apply to."""
+
+METRICS: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "macro_f1": macro_f1,
+    "cross_entropy": cross_entropy,
+    "kl": divergence,
+}
+
+
+def measured(target: Target, predictions: Predictions) -> dict[str, Interval]:
+    estimates = {name: metric(target, predictions) for name, metric in METRICS.items()}
+    return {name: estimate.interval for name, estimate in estimates.items() if estimate and estimate.is_defined}

@@ -1,0 +1,16 @@
+"""The metrics that are a mean over rows."""
+
+from unprobe.metrics.estimate import Estimate, resampled_mean
+from unprobe.metrics.predictions import Predictions, Target
+
+
+def accuracy(target: Target, predictions: Predictions) -> Estimate:
+    return resampled_mean(predictions.hits(target), target.units)
+
+
+def cross_entropy(target: Target, predictions: Predictions) -> Estimate | None:
+    return None if predictions.losses is None else resampled_mean(predictions.losses, target.units)
+
+
+def divergence(target: Target, predictions: Predictions) -> Estimate | None:
+    return None if predictions.divergences is None else resampled_mean(predictions.divergences, target.units)

@@ -1,0 +1,65 @@
+"""What is asked of a probe or a model, and what it answered, row by row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unprobe.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One task on one set of rows.
+
+    Attributes:
+        rows: Where the rows lie among a layer's vectors.
+        codes: Each row's position among `classes`, shape (rows,).
+        classes: Those of the training set, and then any that only another set has.
+        units: What each row is resampled with, such as its sentence, numbered from 0. Shape (rows,).
+    """
+
+    rows: slice
+    codes: np.ndarray
+    classes: tuple[str, ...]
+    units: np.ndarray
+
+    def shuffled(self, seed: int) -> "Target":
+        """Targets of the same rows are all shuffled alike, so they keep their relation to each other."""
+        return replace(self, codes=self.codes[np.random.default_rng(seed).permutation(len(self.codes))])
+
+
+@dataclass(frozen=True)
+class Task:
+    """One concept's labels: fitted on train, chosen on dev and scored on test."""
+
+    train: Target
+    dev: Target
+    test: Target
+
+    def shuffled(self, seed: int) -> "Task":
+        return Task(*(target.shuffled(seed) for target in (self.train, self.dev, self.test)))
+
+    def majority(self) -> "Predictions":
+        """Always guessing the most frequent training class, on test."""
+        return Predictions(classes=np.full_like(self.test.codes, np.bincount(self.train.codes).argmax()))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Each array has shape (rows,), and is None where it does not apply.
+
+    Attributes:
+        classes: The class predicted, coded as in the `Target`.
+        credit: How right a prediction was, from 0 to 1, where it is of something other than the target's classes.
+        losses: Cross-entropy in nats. NaN for a class that the probe has no output for.
+        divergences: KL divergence from the untouched model.
+    """
+
+    classes: Array | None = None
+    credit: Array | None = None
+    losses: Array | None = None
+    divergences: Array | None = None
+
+    def hits(self, target: Target) -> np.ndarray:
+        """How right each row is, from 0 to 1."""
+        return np.asarray(self.classes == target.codes if self.credit is None else self.credit, np.float64)

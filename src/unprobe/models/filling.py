@@ -1,0 +1,130 @@
+"""Filling a cache entry with a model's pooled states, and checking files that were put there unsealed."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unprobe.errors import UnprobeError
+from unprobe.execution import Progress, run_calls
+from unprobe.linalg.rows import spans
+from unprobe.models.batches import Batching
+from unprobe.models.cache import Entry, write_sealed
+from unprobe.models.checks import agree, safe_batching, tolerance_of
+from unprobe.models.shards import Shard, divide, encode_on_worker, in_corpus_order
+from unprobe.models.sites import Sites
+from unprobe.models.source import DTYPES, ModelSource
+from unprobe.models.windows import Window
+from unprobe.storage import digest
+
+SPOT_CHECKED = 12
+OTHER_MACHINE = 50
+"""A file may come from another device, whose rounding differs this many times more than another batch's does."""
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Filling:
+    """One corpus, cut for one model. `windows` has those of each sentence."""
+
+    entry: Entry
+    source: ModelSource
+    sentences: list[Words]
+    windows: list[list[Window]]
+    width: int
+    storage: str
+    padding: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return sum(map(len, self.sentences)), self.width
+
+    def fill(
+        self, layers: list[int], sites: Callable[[], Sites], executor: Executor | None, device: str | None,
+        progress: Progress,
+    ) -> None:  # fmt: skip
+        """Encode on the executor's workers, which load the model themselves, or else here with `sites()`."""
+        if executor is None:
+            encode = partial(_encode_here, sites=(loaded := sites()), batching=safe_batching(loaded, self.padding))
+        else:
+            encode = partial(encode_on_worker, device=device)
+        # Another run that shares the cache may finish first and remove the shards, hence the loop.
+        for _ in range(3):
+            folder = self.entry.folder / f"shards-{digest(layers)}"
+            shards, rows = self._shards(folder, layers)
+            todo = [shard for shard in shards if shard.stored() is None]
+            progress("Encoding", len(shards) - len(todo), len(shards))
+            calls = [partial(encode, shard, self.source) for shard in todo]
+            for done, (_, error) in enumerate(run_calls(calls, executor), len(shards) - len(todo) + 1):
+                if error is not None and not isinstance(error, FileNotFoundError):
+                    raise error
+                progress("Encoding", done, len(shards))
+            if not (layers := self._join(shards, rows, layers)):
+                shutil.rmtree(folder, ignore_errors=True)
+                return
+        raise UnprobeError(f"The encoded shards do not appear in {self.entry.folder}. Every worker must share it.")
+
+    def _join(self, shards: list[Shard], rows: np.ndarray, layers: list[int]) -> list[int]:
+        """Write the layers' files, and return those still missing. The shards are unmapped again on return."""
+        parts = [part for shard in shards if (part := shard.stored()) is not None]
+        missing = []
+        for position, layer in enumerate(layers):
+            if self.entry.checksum(layer, self.shape):
+                continue
+            if len(parts) < len(shards):
+                missing.append(layer)
+                continue
+            blocks = in_corpus_order([part[position] for part in parts], rows)
+            write_sealed(self.entry.layer_path(layer), self.shape, self.storage, blocks)
+        return missing
+
+    def _shards(self, folder: Path, layers: list[int]) -> tuple[list[Shard], np.ndarray]:
+        """Shards of the distinct sentences, and for each word of the corpus its row among all of theirs."""
+        distinct = list({words: at for at, words in enumerate(self.sentences)}.values())
+        shards, first_row, total = [], {}, 0
+        for group in divide([self.windows[at] for at in distinct]):
+            chosen = [distinct[member] for member in group]
+            shards.append(self._shard(folder / f"{digest(group)}.npy", chosen, layers))
+            for at in chosen:
+                first_row[self.sentences[at]] = total
+                total += len(self.sentences[at])
+        return shards, np.concatenate([first_row[words] + np.arange(len(words)) for words in self.sentences])
+
+    def _shard(self, path: Path, chosen: Sequence[int], layers: list[int]) -> Shard:
+        windows, first_rows, rows = [], [], 0
+        for at in chosen:
+            windows += self.windows[at]
+            first_rows += [rows] * len(self.windows[at])
+            rows += len(self.sentences[at])
+        return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, self.padding)
+
+    def spot_check(self, layers: list[int], sites: Sites) -> list[int]:
+        """Those of the layers whose files hold what the model gives now, by a few sentences of all lengths."""
+        if safe_batching(sites, self.padding) is not Batching.PADDED:
+            # Only some of such a model's sentences were spoilt by padding, and a sample could miss them.
+            return []
+        by_length = np.argsort([len(windows[0].ids) for windows in self.windows], kind="stable")
+        chosen = np.unique(by_length[np.linspace(0, len(by_length) - 1, SPOT_CHECKED).astype(int)]).tolist()
+        starts = np.cumsum([0, *map(len, self.sentences)])
+        rows = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in chosen])
+        fresh = self._shard(Path(), chosen, layers).vectors(sites, Batching.PADDED)
+        dtypes = (DTYPES[self.source.dtype], DTYPES[self.storage])
+        tolerance = max(OTHER_MACHINE * tolerance_of(torch.float32), *map(tolerance_of, dtypes))
+
+        def is_sound(layer: int, expected: torch.Tensor) -> bool:
+            stored = np.load(self.entry.layer_path(layer), mmap_mode="r")
+            # What a bad disk leaves is zeros or noise, and a model gives neither.
+            blocks = (stored[span] for span in spans(len(stored)))
+            intact = all(np.isfinite(block).all() and block.any(axis=1).all() for block in blocks)
+            return intact and agree(torch.tensor(stored[rows]), expected, tolerance)
+
+        return [layer for layer, expected in zip(layers, fresh, strict=True) if is_sound(layer, expected)]
+
+
+def _encode_here(shard: Shard, source: ModelSource, sites: Sites, batching: Batching) -> None:
+    shard.encode(source, sites, batching)

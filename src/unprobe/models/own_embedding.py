@@ -1,0 +1,101 @@
+"""A sentence-transformers model's own embedding, computed by that library with its prompts and later modules."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from unprobe.errors import UnprobeError
+from unprobe.execution import Progress
+from unprobe.linalg.rows import spans
+from unprobe.models.batches import Batching
+from unprobe.models.loading import from_extra, loading
+from unprobe.models.pieces import Splitter
+from unprobe.models.revisions import folder_hash
+from unprobe.models.source import DTYPES, ModelSource
+from unprobe.models.stacks import unwrapped
+from unprobe.models.unseen import unknown_share
+
+MODULES_FILE = "modules.json"
+TEXTS_PER_BLOCK, TEXTS_PER_BATCH = 1024, 32
+
+
+def has_own_embedding(source: ModelSource) -> bool:
+    return source.files.file(MODULES_FILE) is not None
+
+
+class OwnEmbedding:
+    def __init__(self, source: ModelSource, device: torch.device) -> None:
+        if (listing := source.files.file(MODULES_FILE)) is None:
+            raise UnprobeError(
+                f"The pooling 'model' is for sentence-transformers models, and {source.name} has no {MODULES_FILE}. "
+                "Choose mean, first or last."
+            )
+        self._library = from_extra(
+            "sentence_transformers", "sentence", "The pooling 'model' needs sentence-transformers"
+        )
+        self._source, self._device, self._folder = source, device, listing.parent
+        self.revision = self._modules_revision()
+
+    def _modules_revision(self) -> list[str]:
+        """The pooling and dense modules live in subfolders, which a local model's own hash leaves out."""
+        if self._source.files.commit is not None:
+            return []
+        folders = sorted(path.parent for path in self._folder.glob("*/config.json"))
+        return [f"{folder.name}:{folder_hash(folder)}" for folder in folders]
+
+    @cached_property
+    def pipeline(self) -> Any:
+        source = self._source
+        # That library would leave missing weights random, and our own loader refuses them.
+        source.model(torch.device("cpu"))
+        with loading(source.name):
+            pipeline = self._library.SentenceTransformer(
+                source.name,
+                revision=source.files.commit,
+                device=str(self._device),
+                trust_remote_code=source.trust_remote_code,
+                model_kwargs={"dtype": DTYPES[source.dtype]},
+            )
+        source.require_unchanged()
+        if self._modules_revision() != self.revision:
+            raise UnprobeError(f"The modules of {source.name} changed while it was loading. Start again.")
+        return pipeline.eval().requires_grad_(False)
+
+    @cached_property
+    def width(self) -> int:
+        return self.pipeline.encode(["a"], show_progress_bar=False).shape[1]
+
+    def model(self) -> Any:
+        return unwrapped(self.pipeline)
+
+    def unseen(self, texts: list[str]) -> tuple[float, list[str]]:
+        """The share of tokens that are unknown, and notes on what the model does not see."""
+        splitter, counts = Splitter(self._source.tokenizer(verbatim=True), verbatim=True), Counter(texts)
+        prompt = self.pipeline.prompts.get(self.pipeline.default_prompt_name) or ""
+        pieces = dict(zip(counts, splitter.ids([prompt + text for text in counts]), strict=True))
+        share, notes = unknown_share(counts, pieces, splitter, whole_texts=True)
+        size = self.pipeline.max_seq_length or float("inf")
+        room = size - len(splitter.prefix) - len(splitter.suffix)
+        if long := sum(count for text, count in counts.items() if len(pieces[text]) > room):
+            notes.append(f"Texts that the model's own embedding cuts to their first {size} tokens: {long:,}.")
+        if named := sum(count for text, count in counts.items() if splitter.controls_named_in(text)):
+            notes.append(f"Texts that name control tokens, which the model's own embedding takes as such: {named:,}.")
+        if prompt:
+            notes.append(f"The model's own embedding puts its prompt {prompt!r} before each text.")
+        elif prompts := [name for name, text in self.pipeline.prompts.items() if text]:
+            notes.append(f"The model has prompts ({', '.join(prompts)}) but no default one, so none was added.")
+        return share, notes
+
+    def blocks(self, texts: list[str], batching: Batching, progress: Progress) -> Iterator[np.ndarray]:
+        size = TEXTS_PER_BATCH if batching is Batching.PADDED else 1
+        for rows in spans(len(texts), TEXTS_PER_BLOCK):
+            progress("Encoding", rows.start, len(texts))
+            block = self.pipeline.encode(texts[rows], batch_size=size, show_progress_bar=False)
+            if not np.isfinite(block).all():
+                raise UnprobeError("The model's embedding is not finite. If --dtype is float16, use float32.")
+            yield block
+        progress("Encoding", len(texts), len(texts))

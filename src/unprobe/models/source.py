@@ -1,0 +1,149 @@
+"""Loading a Hugging Face model, its config and its tokenizer, all from the same files."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from unprobe.errors import UnprobeError
+from unprobe.models.adapters import WITHOUT_ADAPTER, apply_adapter, base_of
+from unprobe.models.loading import loading
+from unprobe.models.revisions import Snapshot
+from unprobe.models.stacks import text_config, text_stacks
+
+DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+DEFAULT_WINDOW = 512
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """Everything that a worker needs to load the same model.
+
+    Attributes:
+        files: What the user named.
+        base: The model that `files` adapts, if that holds a PEFT adapter.
+    """
+
+    files: Snapshot
+    base: Snapshot | None
+    dtype: str
+    trust_remote_code: bool
+
+    @classmethod
+    def of(
+        cls, name: str, revision: str | None = None, dtype: str = "float32", trust_remote_code: bool = False
+    ) -> "ModelSource":
+        files = Snapshot.of(name, revision)
+        return cls(files, base_of(files), dtype, trust_remote_code)
+
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def revision(self) -> str:
+        """The commit of a hub model or a hash of a local one, followed by that of an adapter's base."""
+        return "+".join(snapshot.revision for snapshot in self._snapshots())
+
+    def _snapshots(self) -> list[Snapshot]:
+        return list(dict.fromkeys([self.files, self.base or self.files]))
+
+    def require_unchanged(self) -> None:
+        for snapshot in self._snapshots():
+            snapshot.require_unchanged()
+
+    def config(self) -> Any:
+        return self._load("AutoConfig", self.base or self.files)
+
+    def tokenizer(self, verbatim: bool = False) -> Any:
+        """Unless `verbatim`, it reads the name of a control token as plain text."""
+        home = self.base if self.base and not self.files.file("tokenizer_config.json") else self.files
+        tokenizer = self._load("AutoTokenizer", home, split_special_tokens=not verbatim)
+        # Given a folder with no vocabulary, transformers makes an empty tokenizer without complaint.
+        if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
+            raise UnprobeError(f"The model {self.name!r} has no tokenizer files.")
+        return tokenizer
+
+    def language_model_kind(self) -> str:
+        """Whether the model predicts "masked" or "next" tokens."""
+        return "masked" if self._loader(self.config(), with_head=True) == "AutoModelForMaskedLM" else "next"
+
+    def model(self, device: torch.device, with_head: bool = False) -> Any:
+        options = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
+        loader = self._loader(self.config(), with_head)
+        model, report = self._load(
+            loader, self.base or self.files, dtype=DTYPES[self.dtype], output_loading_info=True, **options
+        )
+        if missing := _needed(model, report["missing_keys"], with_head):
+            raise UnprobeError(
+                f"The model {self.name!r} has no stored weights for {missing[0]} ({len(missing)} missing in all), "
+                "so they would be random."
+            )
+        if self.base:
+            apply_adapter(model, self.files)
+            self.require_unchanged()
+        return model.eval().requires_grad_(False).to(device)
+
+    def window_size(self, tokenizer: Any) -> int:
+        """The most tokens that the model takes at once."""
+        config = self.config()
+        positions = getattr(text_config(config), "max_position_embeddings", None) or 0
+        if not 0 < tokenizer.model_max_length <= (positions if positions > 0 else 1_000_000):
+            # RoBERTa and its kin keep two positions for padding, and their configs do not say so.
+            return positions - 2 if positions > 2 else DEFAULT_WINDOW
+        if positions - 2 < tokenizer.model_max_length <= positions:
+            return min(tokenizer.model_max_length, positions - self._reserved_positions(config))
+        return int(tokenizer.model_max_length)
+
+    def _reserved_positions(self, config: Any) -> int:
+        """A table of positions that has a row for padding counts from the row after it."""
+        with loading(self.name) as transformers, torch.device("meta"):
+            skeleton = transformers.AutoModel.from_config(config, trust_remote_code=self.trust_remote_code)
+        tables = [module for name, module in skeleton.named_modules() if name.endswith("position_embeddings")]
+        rows = [getattr(table, "padding_idx", None) for table in tables]
+        return max((row + 1 for row in rows if row is not None), default=0)
+
+    def _loader(self, config: Any, with_head: bool) -> str:
+        """The name of the class in transformers that loads this model."""
+        with loading(self.name) as transformers:
+            kind = type(config)
+            if not with_head:
+                saved_as = (config.architectures or [""])[0]
+                encoder_alone = saved_as.endswith("EncoderModel") and hasattr(transformers, saved_as)
+                return saved_as if encoder_alone else "AutoModel"
+            if not config.is_encoder_decoder:
+                if kind in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
+                    return "AutoModelForMaskedLM"
+                remote = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+                multimodal = kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+                if remote or kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+                    return "AutoModelForCausalLM"
+                if multimodal:
+                    return "AutoModelForImageTextToText"
+        raise UnprobeError(
+            f"Amnesic probing does not support the {config.model_type} architecture: "
+            "it needs a masked or a next-token language model."
+        )
+
+    def _load(self, loader: str, snapshot: Snapshot, **options: Any) -> Any:
+        with loading(snapshot.name) as transformers:
+            loaded = getattr(transformers, loader).from_pretrained(
+                snapshot.name, revision=snapshot.commit, trust_remote_code=self.trust_remote_code, **options
+            )
+        snapshot.require_unchanged()
+        return loaded
+
+
+def _needed(model: Any, missing: set[str], with_head: bool) -> list[str]:
+    """Those of the missing weights that text passes through: not a pooler's, a decoder's or a vision tower's."""
+    paths = {module: f"{name}." if name else "" for name, module in model.named_modules()}
+    stacks, wanted = text_stacks(model), type(text_config(model.config))
+    inside = paths[next((stack for stack in stacks if type(getattr(stack, "config", None)) is wanted), stacks[0])]
+    body = paths[model.base_model]
+    tied = ("shared.",) if model.config.is_encoder_decoder else ()
+
+    def needed(key: str) -> bool:
+        in_head = with_head and not (body and key.startswith(body))
+        return in_head or (key.startswith((inside, *tied)) and not key.startswith(f"{inside}pooler."))
+
+    return sorted(filter(needed, missing))

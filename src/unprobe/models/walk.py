@@ -1,0 +1,87 @@
+"""Taking a corpus up through a model one layer at a time, with its states on disk."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unprobe.edits.projection import Projection
+from unprobe.models.batches import batch_tokens, by_length, stacked
+from unprobe.models.language_model import LanguageModel, Passage
+
+
+def erase_pieces(states: torch.Tensor, word: torch.Tensor, projection: Projection) -> torch.Tensor:
+    """Control tokens have no tag and were not fitted on, so they are left alone."""
+    return torch.where((word >= 0)[..., None], projection(states), states)
+
+
+def _on_disk(folder: Path, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The blocks end to end, flat and in float32, mapped from a file that has no name.
+
+    The system frees such a file with its last mapping, even after a kill, so none is ever replaced or left behind.
+    """
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, np.float32).data)
+        file.flush()
+        return np.memmap(file, np.float32, mode="r")
+
+
+class LayerWalk:
+    """The states of some passages at one layer. Each block runs once, however many layers are visited.
+
+    Attributes:
+        words: For each row of `pieces()`, the row of its word in the split.
+        sentences: For each row of `pieces()`, its sentence.
+    """
+
+    def __init__(self, model: LanguageModel, passages: list[Passage], folder: Path) -> None:
+        self._model, self._folder = model, folder
+        groups = by_length([len(passage.ids) for passage in passages], batch_tokens(model.device), model.batching)
+        self._batches = [[passages[at] for at in group] for group in groups]
+        ordered = [passage for batch in self._batches for passage in batch]
+        self.words = np.concatenate([passage.word[passage.counted] for passage in ordered])
+        self.sentences = np.concatenate([np.full(passage.counted.sum(), passage.sentence) for passage in ordered])
+        self._layer: int | None = None
+        self._states = np.empty(0)
+        self._starts = np.cumsum([0, *(len(batch) * len(batch[0].ids) * model.sites.width for batch in self._batches)])
+
+    def _passes(self, layers: list[int], erase: Projection | None) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
+        for number, batch in enumerate(self._batches):
+            start = None
+            if self._layer is not None:
+                states = self._load(number)
+                if erase is not None:
+                    states = erase_pieces(states, stacked([p.word for p in batch], -1, states.device), erase)
+                start = (self._layer, states)
+            yield number, self._model.states(self._model.inputs([p.ids for p in batch]), layers, start)
+
+    def advance(self, layer: int, erase: Projection | None = None) -> None:
+        """Move up to `layer`, first applying `erase` at the current one."""
+        blocks = (found[layer].float().cpu().numpy() for _, found in self._passes([layer], erase))
+        self._states, self._layer = _on_disk(self._folder, blocks), layer
+
+    def _load(self, number: int) -> torch.Tensor:
+        flat = torch.tensor(self._states[self._starts[number] : self._starts[number + 1]])
+        states = flat.view(len(self._batches[number]), -1, self._model.sites.width)
+        return states.to(self._model.device, self._model.model.dtype)
+
+    def _counted(self, number: int, states: torch.Tensor) -> np.ndarray:
+        counted = stacked([passage.counted for passage in self._batches[number]], 0, states.device).bool()
+        return states[counted].float().cpu().numpy()
+
+    def pieces(self) -> np.ndarray:
+        """One row a word piece, at the current layer."""
+        blocks = (self._counted(number, self._load(number)) for number in range(len(self._batches)))
+        return _on_disk(self._folder, blocks).reshape(len(self.words), -1)
+
+    def pieces_after(self, erase: Projection, layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """What `layers` would hold if `erase` were applied at the current one. The walk itself stays untouched."""
+        blocks = (
+            np.stack([self._counted(number, found[layer]) for layer in layers], axis=1)
+            for number, found in self._passes(layers, erase)
+        )
+        above = _on_disk(self._folder, blocks).reshape(len(self.words), len(layers), -1)
+        return ((layer, above[:, position]) for position, layer in enumerate(layers))

@@ -1,0 +1,102 @@
+"""Fitting sentences into a model's window, and saying which tokens stand for which word."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+import numpy as np
+
+from unprobe.models.pieces import Splitter
+from unprobe.models.unseen import alterations, examples, unknown_share
+
+
+@dataclass(frozen=True)
+class Window:
+    """One input to the model. Each array has one entry a token."""
+
+    ids: np.ndarray
+    word: np.ndarray
+    """The word of the sentence that the token is a piece of, or -1 for a control token."""
+    pooled: np.ndarray
+    """The word whose vector the token counts toward, or -1. Overlapping windows never count a word twice."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Each sentence's windows, with notes on whatever the model does not see as written."""
+
+    windows: list[list[Window]]
+    notes: list[str]
+    unknown_share: float
+
+
+def _overlapping(sizes: list[int], room: int) -> Iterator[tuple[int, int, int, int]]:
+    """Yield (start, stop, own_start, own_stop) in words. Windows overlap by half and divide the overlap evenly."""
+    ends = np.array([0, *accumulate(sizes)])
+    start = own_start = 0
+    while True:
+        stop = int(np.searchsorted(ends, ends[start] + room, side="right")) - 1
+        if stop == len(sizes):
+            yield start, stop, own_start, stop
+            return
+        halfway = int(np.searchsorted(ends, (ends[start] + ends[stop]) // 2))
+        following = max(halfway, int(np.searchsorted(ends, ends[stop + 1] - room)), start + 1)
+        own_stop = max((following + stop) // 2, own_start)
+        if own_stop > own_start:
+            yield start, stop, own_start, own_stop
+        start, own_start = following, own_stop
+
+
+def _word_windows(words: list[list[int]], splitter: Splitter, room: int, pooling: str) -> list[Window]:
+    before, after = [-1] * len(splitter.prefix), [-1] * len(splitter.suffix)
+    windows = []
+    for start, stop, own_start, own_stop in _overlapping([len(pieces) for pieces in words], room):
+        owner, pooled = [], []
+        for position in range(start, stop):
+            pieces = words[position]
+            telling = [at for at, piece in enumerate(pieces) if piece not in splitter.markers] or [0]
+            chosen = {"mean": range(len(pieces)), "first": telling[:1], "last": telling[-1:]}[pooling]
+            owned = own_start <= position < own_stop
+            owner += [position] * len(pieces)
+            pooled += [position if owned and at in chosen else -1 for at in range(len(pieces))]
+        ids = [*splitter.prefix, *chain.from_iterable(words[start:stop]), *splitter.suffix]
+        windows.append(Window(*(np.array(x, np.int32) for x in (ids, before + owner + after, before + pooled + after))))
+    return windows
+
+
+def _text_windows(pieces: list[int], splitter: Splitter, room: int, pooling: str) -> list[Window]:
+    """A whole text is one "word": the mean of its pieces, or its very first or last token, control tokens included."""
+    windows = _word_windows([[piece] for piece in pieces], splitter, room, "mean")
+    if pooling == "mean":
+        return [Window(w.ids, np.minimum(w.word, 0), np.minimum(w.pooled, 0)) for w in windows]
+    end = 0 if pooling == "first" else -1
+    pooled = np.full_like(windows[end].ids, -1)
+    pooled[end] = 0
+    return [Window(windows[end].ids, np.minimum(windows[end].word, 0), pooled)]
+
+
+def cut_windows(
+    sentences: Sequence[Sequence[str]], splitter: Splitter, size: int, pooling: str, level: str = "word"
+) -> Cut:
+    room = size - len(splitter.prefix) - len(splitter.suffix)
+    counts, whole_texts = Counter(chain.from_iterable(sentences)), level == "sentence"
+    pieces, vanished = splitter.split(counts, whole_texts)
+    share, notes = unknown_share(counts, pieces, splitter, whole_texts)
+    notes += alterations(counts, vanished, splitter, whole_texts)
+    if level == "word" and (too_long := [word for word, ids in pieces.items() if len(ids) > room]):
+        pieces.update({word: pieces[word][:room] for word in too_long})
+        kept = f"keep their first {room} pieces"
+        notes.append(f"Words longer than a whole window {kept}: {len(too_long)} ({examples(too_long)}).")
+    if long := sum(sum(len(pieces[word]) for word in words) > room for words in sentences):
+        whole = level == "word" or pooling == "mean"
+        how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"
+        notes.append(f"Sentences longer than the model's {size} tokens, {how}: {long}.")
+
+    def cut(words: Sequence[str]) -> list[Window]:
+        if level == "sentence":
+            return _text_windows(pieces[words[0]], splitter, room, pooling)
+        return _word_windows([pieces[word] for word in words], splitter, room, pooling)
+
+    done = {words: cut(words) for words in dict.fromkeys(map(tuple, sentences))}
+    return Cut([done[tuple(words)] for words in sentences], notes, share)

@@ -1,0 +1,127 @@
+"""What every kind of probe shares: being trained by a study, and being saved."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from unprobe.metrics.predictions import Predictions, Task
+from unprobe.probes.inputs import VectorEstimator
+from unprobe.probes.layer import Layer
+from unprobe.saved import Saved
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which vectors a study's probe reads.
+
+    Attributes:
+        model, revision: The model's name or folder, and its commit or the hash of its files.
+        layer: 0 is the embedding layer.
+        pooling, bos, verbatim, dtype: As in `Encoder`.
+        level: "word" or "sentence", as in `Corpus`.
+        task: The column of labels that it predicts.
+    """
+
+    model: str
+    revision: str
+    layer: int
+    pooling: str
+    bos: bool
+    verbatim: bool
+    dtype: str
+    level: str
+    task: str
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A study's say in how probes are trained. A kind takes what applies to it. With no `grid`, C is searched for."""
+
+    solver: str
+    grid: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one probe did."""
+
+    test: Predictions
+    dev_accuracy: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`at_edge` says that C is the largest that was tried."""
+
+    probe: "Probe"
+    reading: Reading
+    C: float | None = None
+    at_edge: bool = False
+
+
+class Probe(ClassifierMixin, VectorEstimator):
+    """A classifier of vectors. A kind needs `fit` and `predict_proba`, with its state in attributes that end in `_`.
+
+    Attributes:
+        kind: Its name in a study and in a saved file.
+        title: What a sentence calls it.
+        origin_: For a probe that a study fitted, the vectors that it reads. Otherwise None.
+    """
+
+    kind: ClassVar[str]
+    title: ClassVar[str]
+    origin_: Origin | None = None
+
+    @classmethod
+    def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
+        """Fit with the default settings. A kind that has something to choose on dev overrides this."""
+        probe = cls().fit(*layer.original.labelled(task.train))
+        X_dev, y_dev = layer.original.labelled(task.dev)
+        dev_accuracy = float(np.mean(probe.predict_proba(X_dev).argmax(axis=1) == y_dev))
+        X, y = layer.original.labelled(task.test)
+        chances = probe.predict_proba(X)
+        known = y < chances.shape[1]
+        losses = np.where(known, -np.log(chances[np.arange(len(y)), y * known].clip(min=1e-300)), np.nan)
+        probe.classes_ = np.array(task.train.classes[: chances.shape[1]], dtype=object)
+        test = Predictions(classes=chances.argmax(axis=1), losses=losses)
+        return Trained(probe, Reading(test, dev_accuracy, getattr(probe, "converged_", True)))
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted probe, its classes and its `origin_` to a safetensors file, which `unprobe.load` opens."""
+        check_is_fitted(self)
+        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        origin, classes = state.pop("origin_", None), state.pop("classes_")
+        arrays = {name: state.pop(name) for name, value in list(state.items()) if _is_numeric_array(value)}
+        metadata = {"classes": classes, "classes_dtype": classes.dtype.str, "settings": self.get_params()}
+        metadata |= {"state": state, "origin": origin and asdict(origin)}
+        texts = {name: json.dumps(value, default=lambda array: array.tolist()) for name, value in metadata.items()}
+        Saved(self.kind, arrays, texts).write(path)
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> Self:
+        """The probe in an opened file. Users call `unprobe.load`."""
+        classes, dtype, settings, state, origin = (
+            json.loads(saved.metadata[name]) for name in ("classes", "classes_dtype", "settings", "state", "origin")
+        )
+        probe = cls(**settings)
+        lists = {name: np.array(value, dtype=object) for name, value in state.items() if isinstance(value, list)}
+        probe.__dict__.update(state | lists | dict(saved.arrays), classes_=np.array(classes, dtype=dtype))
+        if origin:
+            probe.origin_ = Origin(**origin)
+        return probe
+
+    def _vectors(self, X: Any, reset: bool, least_rows: int = 1) -> Any:
+        if reset:
+            # Fitted again, it no longer reads what the study's did.
+            self.__dict__.pop("origin_", None)
+        return super()._vectors(X, reset, least_rows)
+
+
+def _is_numeric_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiub"

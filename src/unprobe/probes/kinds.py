@@ -1,0 +1,13 @@
+"""The kinds of probe, by the names that study files and saved files use."""
+
+from unprobe.errors import UnprobeError
+from unprobe.probes.base import Probe
+from unprobe.probes.linear import LinearProbe
+
+PROBES: dict[str, type[Probe]] = {probe.kind: probe for probe in (LinearProbe,)}
+
+
+def probe_named(name: str) -> type[Probe]:
+    if name not in PROBES:
+        raise UnprobeError(f"Unknown kind of probe {name!r}. Choose from {', '.join(PROBES)}.")
+    return PROBES[name]

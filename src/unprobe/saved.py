@@ -1,0 +1,51 @@
+"""The safetensors files that hold a saved edit or probe."""
+
+import json
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from unprobe.errors import UnprobeError
+from unprobe.storage import atomic_path, check_version
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Saved:
+    """`kind` names the class that the file holds. Release 1 wrote none, as it saved only projections."""
+
+    kind: str
+    arrays: Mapping[str, np.ndarray]
+    metadata: Mapping[str, str]
+
+    def write(self, path: str | Path) -> None:
+        arrays = {name: np.array(array, order="C") for name, array in self.arrays.items()}
+        content = save(arrays, {"unprobe_format": str(FORMAT_VERSION), "kind": self.kind, **self.metadata})
+        # The library writes the metadata in a random order. Sorted, equal contents make equal files.
+        end = 8 + struct.unpack("<Q", content[:8])[0]
+        header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
+        header += b" " * (-len(header) % 8)
+        with atomic_path(Path(path)) as scratch:
+            scratch.write_bytes(struct.pack("<Q", len(header)) + header + content[end:])
+
+
+@contextmanager
+def opened(path: str | Path) -> Iterator[Saved]:
+    """Whatever the block finds missing from the file is reported as damage."""
+    if not Path(path).is_file():
+        raise UnprobeError(f"There is no file {path}.")
+    try:
+        with safe_open(str(path), "np") as stored:
+            metadata = stored.metadata() or {}
+            check_version(metadata.get("unprobe_format"), FORMAT_VERSION, path)
+            arrays = {name: stored.get_tensor(name).copy() for name in stored.keys()}  # noqa: SIM118 (it is no dict)
+        yield Saved(metadata.get("kind", "projection"), arrays, metadata)
+    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise UnprobeError(f"{path} is damaged, or is not a saved eraser or probe: {error}.") from error

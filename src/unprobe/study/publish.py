@@ -1,0 +1,74 @@
+"""A whole study in one call, from its settings to its report."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from pathlib import Path
+
+import pandas as pd
+
+from unprobe.corpus import Corpus
+from unprobe.execution import Progress, no_progress
+from unprobe.models.spec import Machine
+from unprobe.report.exports import as_csv
+from unprobe.storage import atomic_path, write_text
+from unprobe.study.claims import claimed
+from unprobe.study.preparation import prepare
+from unprobe.study.record import read_record
+from unprobe.study.run import Run, page_for
+from unprobe.study.runner import execute
+from unprobe.study.spec import load_study, parse_study
+
+
+def run_study(
+    study: str | Path | Mapping[str, object],
+    out: str | Path,
+    *,
+    corpus: Corpus | None = None,
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+    device: str | None = None,
+    cache: str | Path | None = None,
+    trust_remote_code: bool = False,
+) -> pd.DataFrame:
+    """Run or resume a study into the folder `out`, write its report, and return the rows of `results.csv`.
+
+    `open_run(out)` then gives its findings, tables, figures, probes and erasers.
+
+    Args:
+        study: A study file, or a mapping with the same keys.
+        corpus: Used in place of the study's own, for data that is already in Python.
+        executor: Runs the encoding shards and the jobs. Its workers must share `out` and the cache.
+        progress: Called with a stage's name, the work done and the work in all.
+        device, cache, trust_remote_code: As in `Encoder`.
+
+    Raises:
+        RuntimeError: If any job failed. The others' results and the report are written first.
+
+    Example:
+        >>> results = run_study({"layers": [12], "erasers": ["leace"]}, "runs/mine", corpus=corpus)
+    """
+    spec = parse_study(study) if isinstance(study, Mapping) else load_study(Path(study))
+    machine = Machine(
+        device=device and str(device), cache=Path(cache) if cache else None, trust_remote_code=bool(trust_remote_code)
+    )
+    prepared = prepare(spec, machine, corpus)
+    with claimed(Path(out)) as folder:
+        execute(prepared, folder, executor, progress)
+        run = write_report(folder)
+    if failures := page_for(run).failures:
+        raise RuntimeError("These jobs failed: " + "; ".join(f"{name} ({why})" for name, why in failures.items()))
+    return run.results
+
+
+def write_report(folder: Path) -> Run:
+    """Draw a claimed folder's page, figures and tables from its run.json and results.json."""
+    run = Run(folder)
+    html, exports = page_for(run).with_files()
+    exports |= {f"tables/{name}.csv": as_csv(run.table(name)).encode() for name in run.tables if name != "results"}
+    read_record(folder).model_copy(update={"files": sorted(exports)}).write(folder)
+    for name, content in exports.items():
+        with atomic_path(folder / name) as scratch:
+            scratch.write_bytes(content)
+    write_text(folder / "results.csv", as_csv(run.results))
+    write_text(folder / "report.html", html)
+    return run

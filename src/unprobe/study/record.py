@@ -1,0 +1,84 @@
+"""The two files that describe a run: run.json and results.json."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from unprobe.analyses.rows import with_later_columns
+from unprobe.corpus.corpus import Summary
+from unprobe.errors import UnprobeError
+from unprobe.report.rows import Tables
+from unprobe.storage import check_version, write_json
+from unprobe.study.spec import Study, parse_study, seen_from
+
+FORMAT_VERSION = 1
+PACKAGES = ("unprobe", "torch", "transformers", "numpy", "scikit-learn")
+
+
+class Record(BaseModel):
+    """run.json. A field with a default is one that release 1 may not have written.
+
+    Attributes:
+        spec: The study, with its paths relative to the folder.
+        failures: The cause for each job that failed, by its name.
+        files: The figures and tables that were drawn.
+    """
+
+    model_config = ConfigDict(protected_namespaces=())
+    format_version: int = FORMAT_VERSION
+    status: Literal["running", "incomplete", "finished"] = "running"
+    spec: dict[str, JsonValue]
+    corpus_hash: str
+    model_revision: str
+    corpus: Summary
+    width: int
+    notes: list[str]
+    unknown_share: float = 0.0
+    constant_layers: list[int] = []
+    packages: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in PACKAGES})
+    study_file: str = "study.toml"
+    failures: dict[str, str] = {}
+    files: list[str] = []
+
+    def study(self, folder: Path) -> Study:
+        """What was run, which a study file that has been edited since no longer says."""
+        return seen_from(folder.resolve(), parse_study(self.spec, str(folder / "run.json")))
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / "run.json", self.model_dump(), indent=2)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError as error:
+        raise UnprobeError(f"{path.parent} has no {path.name}, so it is not a finished run.") from error
+    except ValueError as error:
+        raise UnprobeError(f"{path} is damaged: {error}.") from error
+    check_version(content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, path)
+    return content
+
+
+def read_record(folder: Path) -> Record:
+    try:
+        return Record.model_validate(_read(folder / "run.json"))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UnprobeError(f"{folder / 'run.json'} is damaged: {fault['loc'][0]}: {fault['msg']}.") from error
+
+
+def earlier_record(folder: Path) -> Record | None:
+    return read_record(folder) if (folder / "run.json").exists() else None
+
+
+def read_tables(folder: Path, model: str) -> Tables:
+    """`model` is for the rows of release 1, which did not name it."""
+    stored = _read(folder / "results.json")["tables"]
+    return Tables(stored | {"results": [with_later_columns(row, model) for row in stored.get("results", [])]})
+
+
+def write_tables(folder: Path, tables: Tables) -> None:
+    write_json(folder / "results.json", {"format_version": FORMAT_VERSION, "tables": tables.stored})

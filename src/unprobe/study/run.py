@@ -1,0 +1,169 @@
+"""A finished run, opened from its folder."""
+
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from unprobe.analyses.rows import LEADING_COLUMNS, FittedRow
+from unprobe.corpus.names import canonical
+from unprobe.corpus.wording import name_some
+from unprobe.edits.edit import Edit
+from unprobe.errors import UnprobeError
+from unprobe.jobs.files import is_intact
+from unprobe.loading import load
+from unprobe.probes.base import Probe
+from unprobe.report.content import Finding
+from unprobe.report.drawing import drawn
+from unprobe.report.page import Page
+from unprobe.study.page import page_of
+from unprobe.study.preparation import model_label
+from unprobe.study.record import read_record, read_tables
+from unprobe.study.spec import parse_study
+
+
+def open_run(folder: str | Path) -> "Run":
+    """Open what `unprobe run`, `unprobe amnesic` or `run_study` wrote. It needs neither the model nor the corpus.
+
+    Example:
+        >>> run = open_run("runs/mine")
+        >>> run.table("verdicts")
+        >>> erased = run.eraser("leace", "ccg", layer=12)(X)
+    """
+    return Run(Path(folder).expanduser())
+
+
+class Run:
+    """A finished run. In a notebook, it shows its findings.
+
+    Attributes:
+        folder: Where it is.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._record = read_record(folder)
+        if self._record.status == "running":
+            raise UnprobeError(f"The run in {folder} has not finished. Repeat its command to resume it.")
+        self._study = parse_study(self._record.spec, str(folder / "run.json"))
+        self._tables = read_tables(folder, model_label(self._study.model))
+
+    @cached_property
+    def _page(self) -> Page:
+        return page_of(self._record, self._study, self._tables)
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """The rows of results.csv, one a measurement, at full precision."""
+        frame = self._tables.frame("results")
+        return frame.reindex(columns=list(dict.fromkeys([*LEADING_COLUMNS, *frame.columns])))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The report's sentences. Each has a `claim` and its `evidence`, and prints as both."""
+        return list(self._page.findings)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Whatever needs care, the jobs that failed included."""
+        return [*(f"Failed: {name}: {cause}" for name, cause in self._record.failures.items()), *self._page.warnings]
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` takes."""
+        return list(dict.fromkeys(["results", *self._tables.stored]))
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `figure` takes."""
+        return [chart.name for section in self._page.sections for chart in section.charts]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """The rows of `tables/NAME.csv`, with their text unchanged and their numbers at full precision."""
+        self._require("table", name, self.tables)
+        return self.results if name == "results" else self._tables.frame(name)
+
+    def figure(self, name: str) -> Figure:
+        """One of the report's figures, drawn afresh, to show, change or save with matplotlib."""
+        self._require("figure", name, self.figures)
+        return next(drawn(chart) for section in self._page.sections for chart in section.charts if chart.name == name)
+
+    def eraser(
+        self,
+        eraser: str,
+        concept: str,
+        layer: int | None = None,
+        *,
+        given: str | None = None,
+        fitted_on: str | None = None,
+    ) -> Edit:
+        """The edit that the study fitted. It maps vectors of shape (..., width) to the same shape.
+
+        Args:
+            eraser, concept: Such as "leace" and "ccg".
+            layer: May be left out if the study has only one.
+            given: The second concept of an eraser that takes one. May be left out if there is only one.
+            fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
+                model. By default, the first of these that the run has.
+        """
+        wanted = {"layer": layer, "given": given, "fitted_on": fitted_on}
+        edit = self._fitted("eraser", eraser, concept, wanted)
+        assert not isinstance(edit, Probe)
+        return edit
+
+    def probe(self, task: str, layer: int | None = None, *, kind: str = "linear") -> Probe:
+        """The probe that the study fitted on the original vectors. It takes vectors of shape (rows, width).
+
+        Its `origin_` says which model, layer and pooling those must be. `layer` may be left out if there is only one.
+        """
+        probe = self._fitted("probe", kind, task, {"layer": layer})
+        assert isinstance(probe, Probe)
+        return probe
+
+    def _fitted(self, what: str, name: str, task: str, wanted: dict[str, int | str | None]) -> Edit | Probe:
+        rows = self._tables.rows(FittedRow, what=what)
+        if not self._tables.rows(FittedRow) and "probes" not in self._record.spec:
+            raise UnprobeError(
+                f"{self.folder} was written by release 1, which kept its results but not its probes or erasers. "
+                f"To get them, repeat it: unprobe run {self.folder / self._record.study_file} --out {self.folder}"
+            )
+        for column, value in {"name": name, "task": task, **wanted}.items():
+            rows = self._narrowed(rows, what, column, value)
+        if not is_intact(path := self.folder / rows[0].file):
+            raise UnprobeError(f"{path} is missing or damaged. Repeat the run's command to fit it again.")
+        return load(path)
+
+    def _narrowed(self, rows: list[FittedRow], what: str, column: str, value: int | str | None) -> list[FittedRow]:
+        """A column that is not asked for must not matter, except that probing's erasers come before amnesic ones."""
+        present = list(dict.fromkeys(getattr(row, column) for row in rows))
+        if value is None:
+            if len(present) > 1 and column != "fitted_on":
+                raise UnprobeError(f"Several {what}s fit that description. Give `{column}`: {name_some(present, 40)}.")
+            return rows
+        if value not in present and isinstance(value, str):
+            value = next((name for name in filter(None, present) if canonical(name) == canonical(value)), value)
+        if value not in present:
+            others = (
+                f"It has {name_some(present, 40)}." if any(each is not None for each in present) else "It has none."
+            )
+            raise UnprobeError(f"This run has no such {what} with the {column} {value!r}. {others}")
+        return [row for row in rows if getattr(row, column) == value]
+
+    def _require(self, what: str, name: str, names: Collection[str]) -> None:
+        if name not in names:
+            raise UnprobeError(f"This run has no {what} {name!r}. It has {name_some(names, 40)}.")
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [f"Run({str(self.folder)!r}): {self._page.title}", *(f"- {each.claim}" for each in self.findings)]
+        )
+
+    def _repr_html_(self) -> str:
+        return self._page.summary()
+
+
+def page_for(run: Run) -> Page:
+    """For the command line and the report's files. It is no part of the public interface."""
+    return run._page

@@ -1,0 +1,1 @@
+"""The work of `unprobe erase`, on vectors that users bring."""

@@ -1,0 +1,139 @@
+"""Reading and writing vectors that users bring."""
+
+import warnings
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from unprobe.arrays import write_blocks
+from unprobe.corpus import read_lines
+from unprobe.edits.projection import Projection
+from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.linalg.rows import require_finite, spans
+from unprobe.storage import atomic_path
+
+
+@dataclass(frozen=True)
+class Vectors:
+    rows: np.ndarray
+    words: list[str] | None = None
+    has_header: bool = False
+    """Whether a text file opened with word2vec's line of counts."""
+
+
+def read_vectors(path: Path, key: str | None = None, encoding: str | None = None) -> Vectors:
+    """`.npy`, `.npz`, `.safetensors`, or word2vec or GloVe text. `key` names the array in a file of several."""
+    if not path.is_file():
+        raise UnprobeError(f"There is no file {path}.")
+    kind = path.suffix.lower()
+    if kind in (".pkl", ".pickle", ".pt", ".pth", ".bin"):
+        raise UnprobeError(f"{path.name} is a pickle or binary file, which is not opened. Save it as .npy or as text.")
+    if key is not None and kind not in (".npz", ".safetensors"):
+        raise UnprobeError(f"--key applies to .npz and .safetensors files, not {path.name}.")
+    if kind in (".npy", ".npz", ".safetensors"):
+        vectors = Vectors(_read_array(path, key))
+    else:
+        vectors = _read_text(path, encoding)
+    rows = vectors.rows
+    if rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "fiu":
+        raise UnprobeError(f"{path.name} must hold numbers in shape (rows, dimensions), not {rows.dtype} {rows.shape}.")
+    require_finite(rows, path.name)
+    return vectors
+
+
+def _chosen(path: Path, names: Iterable[str], key: str | None) -> str:
+    names = list(names)
+    if key in names or (key is None and len(names) == 1):
+        return key or names[0]
+    raise UnprobeError(f"{path.name} holds the arrays {', '.join(names) or '(none)'}. Name one with --key.")
+
+
+def _read_array(path: Path, key: str | None) -> np.ndarray:
+    try:
+        if path.suffix.lower() == ".safetensors":
+            with safe_open(str(path), "pt") as stored:
+                tensor = stored.get_tensor(_chosen(path, stored.keys(), key))
+            return (tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor).numpy()
+        found = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(found, np.ndarray):
+            return found
+        with found:
+            return found[_chosen(path, found.files, key)]
+    except UnprobeError:
+        raise
+    except (ValueError, EOFError, SafetensorError, zipfile.BadZipFile) as error:
+        raise UnprobeError(f"{path.name} is damaged, or is not a plain {path.suffix} file of numbers.") from error
+
+
+def _numbers(fields: list[str]) -> np.ndarray | None:
+    try:
+        return np.array(fields, dtype=np.float32)
+    except ValueError:
+        return None
+
+
+def _read_text(path: Path, encoding: str | None) -> Vectors:
+    words, rows = [], []
+    count = width = None
+    for number, line in read_lines(path, encoding):
+        # Only spaces and tabs divide: a no-break space is a word in some files.
+        fields = [field for field in line.replace("\t", " ").split(" ") if field]
+        if not fields:
+            continue
+        if width is None:
+            if len(fields) == 2 and all(field.isascii() and field.isdigit() for field in fields):
+                count, width = map(int, fields)
+                continue
+            width = len(fields) - 1
+        values = _numbers(fields[-width:]) if 0 < width < len(fields) else None
+        # GloVe has words with spaces, such as ". . .". One that ends in a number would hide a ragged row.
+        if values is None or (len(fields) > width + 1 and _numbers([fields[-width - 1]]) is not None):
+            raise UnprobeError(
+                f"{path.name}, line {number}: expected a word and {width or 'some'} numbers, between spaces."
+            )
+        words.append(" ".join(fields[:-width]))
+        rows.append(values)
+    if not rows:
+        raise UnprobeError(f"{path.name} has no vectors.")
+    if count is not None and count != len(rows):
+        raise UnprobeError(f"{path.name} has {len(rows)} vectors where its first line says {count}.")
+    vectors = Vectors(np.stack(rows), words, count is not None)
+    if not vectors.has_header and _numbers(words) is not None:
+        _check_numbers_are_names(path, words, vectors.rows)
+    return vectors
+
+
+def _check_numbers_are_names(path: Path, words: list[str], rows: np.ndarray) -> None:
+    """The nodes of a graph are often numbered. Otherwise, a line that starts with a number is a row of a matrix."""
+    are_ids = all(word.isdigit() for word in words) and len(set(words)) == len(words)
+    if not are_ids or (rows == rows.round()).all():
+        raise UnprobeError(
+            f"{path.name}: each line starts with a number, not a word. Save a bare matrix as .npy. "
+            "If those numbers are names, put a line with the counts of vectors and dimensions first."
+        )
+    text = f"{path.name}: the whole number that starts each line is taken as its name, and not as a dimension."
+    warnings.warn(text, UnprobeWarning, stacklevel=2)
+
+
+def cleaned_path(vectors: Vectors, folder: Path) -> Path:
+    return folder / ("cleaned.npy" if vectors.words is None else "cleaned.txt")
+
+
+def write_cleaned(vectors: Vectors, projection: Projection, path: Path) -> None:
+    """In at least float32: half precision would round part of the concept back in."""
+    rows, dtype = vectors.rows, np.promote_types(vectors.rows.dtype, np.float32)
+    if rows.shape[1] != projection.dim:
+        raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the vectors have {rows.shape[1]}.")
+    blocks = (projection(rows[span].astype(dtype)) for span in spans(len(rows)))
+    if vectors.words is None:
+        write_blocks(path, rows.shape, dtype, blocks)
+        return
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        if vectors.has_header:
+            file.write(f"{len(rows)} {rows.shape[1]}\n")
+        for word, row in zip(vectors.words, (row for block in blocks for row in block.tolist()), strict=True):
+            file.write(word + "".join(f" {value:.9g}" for value in row) + "\n")

@@ -1,0 +1,14 @@
+"""Verdicts on accuracies that are simply stated."""
+
+import numpy as np
+
+from unprobe.analyses.separability.verdicts import Evidence, verdict_on
+from unprobe.metrics.estimate import Estimate
+
+NOISE = np.r_[0, np.random.default_rng(0).normal(0, 0.01, 1000)]
+
+
+def verdict_for(after, random=0.9, shuffled=0.9, lead=0.5, rows=5000, noise=NOISE):
+    """Majority is 0.2. The erased accuracy and the erased task's lead have a standard error of a point."""
+    steady = [None if value is None else Estimate(np.full(1001, value)) for value in (random, shuffled, 0.2)]
+    return verdict_on(Evidence(Estimate(after + noise), *steady, Estimate(lead + noise), rows))[0]
