@@ -18,6 +18,29 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Which vectors a study fitted a probe or an eraser on.
+
+    Attributes:
+        model, revision: The model's name or folder, and its commit or the hash of its files.
+        layer: 0 is the embedding layer.
+        pooling, bos, verbatim, dtype: As in `Encoder`. Amnesic probing pools nothing: its pooling is "pieces".
+        level: "word" or "sentence", as in `Corpus`.
+        task: The column of labels that it reads or erases.
+    """
+
+    model: str
+    revision: str
+    layer: int
+    pooling: str
+    bos: bool
+    verbatim: bool
+    dtype: str
+    level: str
+    task: str
+
+
+@dataclass(frozen=True)
 class Saved:
     """`kind` names the class that the file holds. Release 1 wrote none, as it saved only projections."""
 
@@ -39,6 +62,8 @@ class Saved:
 @contextmanager
 def opened(path: str | Path) -> Iterator[Saved]:
     """Whatever the block finds missing from the file is reported as damage."""
+    if Path(path).is_dir():
+        raise UnprobeError(f"{path} is a folder, and not a saved file. `open_run` opens a run's folder.")
     if not Path(path).is_file():
         raise UnprobeError(f"There is no file {path}.")
     try:

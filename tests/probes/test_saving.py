@@ -8,8 +8,7 @@ from samples import clusters
 from sklearn.exceptions import NotFittedError
 
 from unprobe import LEACE, LinearProbe, Projection, UnprobeError, load
-from unprobe.probes.base import Origin
-from unprobe.saved import Saved
+from unprobe.saved import Origin, Saved
 
 X, Y = clusters()
 

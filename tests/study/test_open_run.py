@@ -57,7 +57,7 @@ def test_the_probe_is_the_one_behind_the_results(run, X, tiny):
     np.testing.assert_allclose(probe.predict_proba(X["test"]), peer.predict_proba(X["test"]), atol=0.02)
 
 
-def test_the_eraser_is_the_one_behind_the_results(run, X):
+def test_the_eraser_is_the_one_behind_the_results(run, X, tmp_path):
     kind, place = CORPUS.labels("kind", "train"), CORPUS.labels("place", "train")
     erase = run.eraser("leace", "kind", layer=2)
     assert erase.labels == tuple(sorted(set(kind))) and largest_offset(erase(X["train"]), kind) < 1e-5
@@ -71,16 +71,21 @@ def test_the_eraser_is_the_one_behind_the_results(run, X):
     )
     in_the_model = run.eraser("leace", "kind", layer=2, fitted_on="pieces")
     assert not np.allclose(in_the_model.centre, erase.centre, atol=1e-3)
-    assert run.eraser("leace", "kind", layer=3).rank == 3
+    assert run.eraser("leace", "kind", layer="3").origin.pooling == "pieces"
+    erase.save(tmp_path / "erase")
+    assert load(tmp_path / "erase").origin == run.probe("kind", 2).origin_
 
 
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
         (lambda run: run.probe("kind"), r"Give `layer`: 1, 2"),
-        (lambda run: run.probe("kind", layer=0), "layer 0. It has 1, 2"),
-        (lambda run: run.probe("colour", layer=1), "task 'colour'. It has kind, place"),
-        (lambda run: run.eraser("mean", "kind", layer=1), "'mean'. It has inlp, leace, conditional"),
+        (lambda run: run.probe("kind", layer=0), "layer=0. The choices are: 1, 2"),
+        (lambda run: run.probe("colour", layer=1), "task='colour'. The choices are: 'kind', 'place'"),
+        (lambda run: run.eraser("mean", "kind", layer=1), "'mean'. The choices are: 'conditional', 'inlp'"),
+        (lambda run: run.probe("kind", layer="last"), "layer='last'"),
+        (lambda run: open_run(run.folder / "report.html"), "Give the run's folder"),
+        (lambda run: load(run.folder), "`open_run` opens"),
         (lambda run: run.table("verdict"), "no table 'verdict'. It has results, "),
         (lambda run: run.figure("x"), "It has accuracy_by_layer, "),
     ],

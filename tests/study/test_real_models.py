@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from sklearn.covariance import oas
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
 from unprobe import read_corpus, run_study
 
@@ -46,11 +48,13 @@ def plain_vectors(name, texts, layer, pooling):
 
 
 def plain_leace(X, labels, given=None):
-    """The published formula, with a pseudo-inverse and no shrinkage."""
+    """The published formula, on a covariance that scikit-learn shrinks as the manual describes."""
     Z = pd.get_dummies(labels).astype(float)
     Z = (Z - (Z.mean() if given is None else Z.groupby(given).transform("mean"))).to_numpy()
     centred = X - X.mean(axis=0)
-    values, vectors = np.linalg.eigh(np.cov(centred.T))
+    covariance, alive = np.cov(centred.T), X.std(axis=0) > 1e-6 * X.std()
+    share = oas(scale(X[:, alive]))[1] * max(0, 1 - len(X) / (10 * X.shape[1]))
+    values, vectors = np.linalg.eigh((1 - share) * covariance + share * np.diag(covariance.diagonal()))
     kept = values > 1e-9 * values[-1]
     whiten, colour = (vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T for power in (-0.5, 0.5))
     cross = whiten @ centred.T @ Z
@@ -85,10 +89,10 @@ def test_headline_accuracies_agree_with_a_second_computation(name, layer, poolin
         if row["eraser"] != "none":
             given = corpus.labels(row["given"], "train") if row["eraser"] == "conditional" else None
             erase = plain_leace(X, corpus.labels(row["erased"], "train"), given)
-        peer = LogisticRegression(C=row["C"], tol=1e-6, max_iter=5000).fit(
+        peer = LogisticRegression(C=row["C"], solver="newton-cholesky", tol=1e-8).fit(
             erase(X), corpus.labels(row["task"], "train")
         )
         expected = peer.score(erase(X_test), corpus.labels(row["task"], "test"))
         print(name, pooling, row["eraser"], row["erased"], row["task"], row["C"], row["accuracy"], expected)  # noqa: T201
-        assert row["converged"] and row["accuracy"] == pytest.approx(expected, abs=0.02), row
+        assert row["converged"] and row["accuracy"] == pytest.approx(expected, abs=0.01), row
     assert "inseparable" not in set(pd.read_csv(tmp_path / "tables/verdicts.csv").query("eraser != 'inlp'")["verdict"])

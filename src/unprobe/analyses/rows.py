@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from unprobe.analyses.conditions import Condition
 from unprobe.metrics.estimate import Interval
+from unprobe.models.spec import ModelSpec
 from unprobe.report.rows import Columns, Row
+from unprobe.saved import Origin
 
 NOT_CONVERGED = "reached its limit before it converged."
 LEADING_COLUMNS = (
@@ -54,14 +56,13 @@ class ResultRow(Row):
 
 def with_later_columns(stored: Columns, model: str) -> Columns:
     """Release 1 had one model, one test set and one kind of probe, and so no columns for them."""
-    return stored | {
-        name: stored.get(name, value)
-        for name, value in (
-            ("model", model),
-            ("eval_set", "test"),
-            ("probe", "linear" if "converged" in stored else None),
-        )
+    later: Columns = {
+        "model": model,
+        "eval_set": "test",
+        "probe": "linear" if "converged" in stored else None,
+        "rows": None,
     }
+    return stored | {name: value for name, value in later.items() if name not in stored}
 
 
 @dataclass(frozen=True)
@@ -88,3 +89,7 @@ class FittedRow(Row):
     layer: int
     fitted_on: str
     file: str
+
+
+def origin_of(model: ModelSpec, revision: str, level: str, layer: int, task: str) -> Origin:
+    return Origin(model.name, revision, layer, model.pooling, model.bos, model.verbatim, model.dtype, level, task)

@@ -65,7 +65,7 @@ def _show_plan(prepared: Prepared, out: Path) -> None:
     for job in (jobs := plan(prepared, workspace)):
         typer.echo(job.name)
     if replaced := replaced_results(prepared, out):
-        typer.echo(f"Warning: This run would replace {'; '.join(replaced)}.", err=True)
+        typer.echo(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
     in_cache, in_folder = size_in_words(cache_needed(prepared)), size_in_words(folder_needed(prepared, workspace))
     typer.echo(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
 

@@ -43,7 +43,7 @@ class Corpus:
     Attributes:
         name: The base name of what was read.
         level: "word", or "sentence" where each text is a single "word" with one label a task.
-        tasks: The names of the label columns.
+        tasks: The names of the label columns. `default_tasks` are those that a study takes unasked.
         splits: ("train", "dev", "test"). A tiny corpus may leave dev and test empty.
         notes: What a reader of the results must know about how the files were read.
         synthetic: Whether the sentences were generated.

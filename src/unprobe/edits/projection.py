@@ -4,6 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, is_constant, read, spans
 from unprobe.linalg.subspaces import complement, orthonormalise
-from unprobe.saved import Saved, opened
+from unprobe.saved import Origin, Saved, opened
 
 MOST_STRETCH = 1000
 """Past this, float16's rounding of an input is as large in the output as the input itself."""
@@ -43,6 +44,8 @@ class Projection(torch.nn.Module):
 
     kind = "projection"
     needs_labels = False
+    origin: Origin | None = None
+    """For one that a run handed over, the vectors that it was fitted on."""
 
     def __init__(self, left: Any, right: Any, centre: Any, method: str = "", labels: Sequence[str] = ()) -> None:
         super().__init__()
@@ -106,7 +109,9 @@ class Projection(torch.nn.Module):
     def save(self, path: str | Path) -> None:
         """Write a safetensors file, which `unprobe.load` and `Projection.load` open."""
         arrays = {"left": self.left.numpy(), "right": self.right.numpy(), "centre": self.centre.numpy()}
-        Saved(self.kind, arrays, {"method": self.method, "labels": json.dumps(self.labels)}).write(path)
+        metadata = {"method": self.method, "labels": json.dumps(self.labels)}
+        metadata |= {"origin": json.dumps(asdict(self.origin))} if self.origin else {}
+        Saved(self.kind, arrays, metadata).write(path)
 
     @classmethod
     def load(cls, path: str | Path) -> "Projection":
@@ -121,6 +126,8 @@ class Projection(torch.nn.Module):
         """The projection in an opened file. Users call `load`."""
         left, right, centre = (saved.arrays[name] for name in ("left", "right", "centre"))
         projection = cls(left, right, centre, saved.metadata["method"], json.loads(saved.metadata["labels"]))
+        if "origin" in saved.metadata:
+            projection.origin = Origin(**json.loads(saved.metadata["origin"]))
         if (found := stretch(projection)) > MOST_STRETCH:
             warnings.warn(
                 f"The eraser {path} is ill-conditioned: it stretches some directions {found:.2g} times, so noise in "

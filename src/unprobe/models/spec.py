@@ -30,5 +30,5 @@ class Machine(Settings):
     """Where a model runs. No result depends on these, so no study file holds them."""
 
     device: Annotated[str | None, Flag("cpu, cuda, cuda:1 or mps. Default: the best.")] = None
-    cache: Annotated[Path | None, Flag("The cache folder. Default: ~/.cache/unprobe.")] = None
+    cache: Annotated[Path | None, Flag("The cache folder. Default: $UNPROBE_CACHE or ~/.cache/unprobe.")] = None
     trust_remote_code: Annotated[bool, Flag("Let the model's own Python code run.")] = False

@@ -12,30 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from unprobe.metrics.predictions import Predictions, Task
 from unprobe.probes.inputs import VectorEstimator
 from unprobe.probes.layer import Layer
-from unprobe.saved import Saved
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Which vectors a study's probe reads.
-
-    Attributes:
-        model, revision: The model's name or folder, and its commit or the hash of its files.
-        layer: 0 is the embedding layer.
-        pooling, bos, verbatim, dtype: As in `Encoder`.
-        level: "word" or "sentence", as in `Corpus`.
-        task: The column of labels that it predicts.
-    """
-
-    model: str
-    revision: str
-    layer: int
-    pooling: str
-    bos: bool
-    verbatim: bool
-    dtype: str
-    level: str
-    task: str
+from unprobe.saved import Origin, Saved
 
 
 @dataclass(frozen=True)

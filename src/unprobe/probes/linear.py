@@ -40,7 +40,8 @@ class LinearProbe(Probe):
         classes_, coef_, intercept_: As in `LogisticRegression`.
         n_iter_: Iterations or epochs run.
         converged_: Whether the objective is judged to be at its optimum. At the default `tol`, that is within 1%.
-        origin_: For a probe that a study fitted, its `model`, `revision`, `layer` and `pooling`. Otherwise None.
+        origin_: For a probe that a study fitted, which vectors it reads: `model`, `revision`, `layer`, `pooling`,
+            `bos`, `verbatim`, `dtype`, `level` and `task`. Otherwise None.
 
     Example:
         >>> probe = LinearProbe().fit(X, y)

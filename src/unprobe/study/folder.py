@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from unprobe.analyses.rows import FittedRow
@@ -47,7 +48,11 @@ def set_aside(folder: Path) -> Path:
     fitted = [path for path in folder.glob("fitted/*") if path.relative_to(folder).as_posix() in named]
     for path in [*_outputs(folder, record), *fitted]:
         (copy := kept / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, copy)
+        # The fitted files stay where they are as well, and a link to one takes no room.
+        with suppress(OSError):
+            copy.hardlink_to(path)
+        if not copy.exists():
+            shutil.copy2(path, copy)
     study = record.study(folder)
     record.spec, record.study_file = portable(study, kept, reads_vectors(study)), "study.toml"
     write_text(kept / record.study_file, as_toml(record.spec))

@@ -54,7 +54,11 @@ class Record(BaseModel):
 def _read(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
+    except NotADirectoryError as error:
+        raise UnprobeError(f"{path.parent} is a file. Give the run's folder.") from error
     except FileNotFoundError as error:
+        if not path.parent.exists():
+            raise UnprobeError(f"There is no folder {path.parent}.") from error
         raise UnprobeError(f"{path.parent} has no {path.name}, so it is not a finished run.") from error
     except ValueError as error:
         raise UnprobeError(f"{path} is damaged: {error}.") from error

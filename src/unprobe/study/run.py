@@ -1,16 +1,19 @@
 """A finished run, opened from its folder."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from unprobe.analyses.rows import LEADING_COLUMNS, FittedRow
+from unprobe.analyses.rows import LEADING_COLUMNS, FittedRow, origin_of
 from unprobe.corpus.names import canonical
 from unprobe.corpus.wording import name_some
 from unprobe.edits.edit import Edit
+from unprobe.edits.projection import Projection
 from unprobe.errors import UnprobeError
 from unprobe.jobs.files import is_intact
 from unprobe.loading import load
@@ -22,6 +25,8 @@ from unprobe.study.page import page_of
 from unprobe.study.preparation import model_label
 from unprobe.study.record import read_record, read_tables
 from unprobe.study.spec import parse_study
+
+_COLUMN_OF = {"eraser": "name", "kind": "name", "concept": "task"}
 
 
 def open_run(folder: str | Path) -> "Run":
@@ -101,6 +106,8 @@ class Run:
     ) -> Edit:
         """The edit that the study fitted. It maps vectors of shape (..., width) to the same shape.
 
+        A `Projection` has an `origin`, which says which vectors it was fitted on.
+
         Args:
             eraser, concept: Such as "leace" and "ccg".
             layer: May be left out if the study has only one.
@@ -108,9 +115,15 @@ class Run:
             fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
                 model. By default, the first of these that the run has.
         """
-        wanted = {"layer": layer, "given": given, "fitted_on": fitted_on}
-        edit = self._fitted("eraser", eraser, concept, wanted)
+        wanted = {"eraser": eraser, "concept": concept, "layer": layer, "given": given, "fitted_on": fitted_on}
+        row = self._fitted("eraser", wanted)
+        edit = load(self.folder / row.file)
         assert not isinstance(edit, Probe)
+        if isinstance(edit, Projection):
+            model, record = self._record.study(self.folder).model, self._record
+            model.name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
+            origin = origin_of(model, record.model_revision, record.corpus["level"], row.layer, row.task)
+            edit.origin = origin if row.fitted_on == "vectors" else replace(origin, pooling=row.fitted_on, bos=True)
         return edit
 
     def probe(self, task: str, layer: int | None = None, *, kind: str = "linear") -> Probe:
@@ -118,38 +131,23 @@ class Run:
 
         Its `origin_` says which model, layer and pooling those must be. `layer` may be left out if there is only one.
         """
-        probe = self._fitted("probe", kind, task, {"layer": layer})
+        probe = load(self.folder / self._fitted("probe", {"kind": kind, "task": task, "layer": layer}).file)
         assert isinstance(probe, Probe)
         return probe
 
-    def _fitted(self, what: str, name: str, task: str, wanted: dict[str, int | str | None]) -> Edit | Probe:
-        rows = self._tables.rows(FittedRow, what=what)
+    def _fitted(self, what: str, arguments: Mapping[str, object]) -> FittedRow:
         if not self._tables.rows(FittedRow) and "probes" not in self._record.spec:
             raise UnprobeError(
                 f"{self.folder} was written by release 1, which kept its results but not its probes or erasers. "
                 f"To get them, repeat it: unprobe run {self.folder / self._record.study_file} --out {self.folder}"
             )
-        for column, value in {"name": name, "task": task, **wanted}.items():
-            rows = self._narrowed(rows, what, column, value)
+        if not (rows := self._tables.rows(FittedRow, what=what)):
+            raise UnprobeError(f"This run kept no {what}. Those of controls and of recovery are never kept.")
+        for argument, value in arguments.items():
+            rows = _narrowed(rows, what, argument, value)
         if not is_intact(path := self.folder / rows[0].file):
             raise UnprobeError(f"{path} is missing or damaged. Repeat the run's command to fit it again.")
-        return load(path)
-
-    def _narrowed(self, rows: list[FittedRow], what: str, column: str, value: int | str | None) -> list[FittedRow]:
-        """A column that is not asked for must not matter, except that probing's erasers come before amnesic ones."""
-        present = list(dict.fromkeys(getattr(row, column) for row in rows))
-        if value is None:
-            if len(present) > 1 and column != "fitted_on":
-                raise UnprobeError(f"Several {what}s fit that description. Give `{column}`: {name_some(present, 40)}.")
-            return rows
-        if value not in present and isinstance(value, str):
-            value = next((name for name in filter(None, present) if canonical(name) == canonical(value)), value)
-        if value not in present:
-            others = (
-                f"It has {name_some(present, 40)}." if any(each is not None for each in present) else "It has none."
-            )
-            raise UnprobeError(f"This run has no such {what} with the {column} {value!r}. {others}")
-        return [row for row in rows if getattr(row, column) == value]
+        return rows[0]
 
     def _require(self, what: str, name: str, names: Collection[str]) -> None:
         if name not in names:
@@ -162,6 +160,21 @@ class Run:
 
     def _repr_html_(self) -> str:
         return self._page.summary()
+
+
+def _narrowed(rows: list[FittedRow], what: str, argument: str, value: object) -> list[FittedRow]:
+    """An argument that is left out must not matter, except that probing's erasers come before amnesic ones."""
+    column = attrgetter(_COLUMN_OF.get(argument, argument))
+    present = sorted(set(map(column, rows)))
+    if value is None:
+        if len(present) > 1 and argument != "fitted_on":
+            raise UnprobeError(f"Several {what}s fit that description. Give `{argument}`: {name_some(present, 40)}.")
+        return rows
+    alike = [found for found in present if found is not None and canonical(str(found)) == canonical(str(value))]
+    if not (matches := [found for found in present if found == value] or alike):
+        choices = name_some(map(repr, present), 40)
+        raise UnprobeError(f"This run kept no such {what} with {argument}={value!r}. The choices are: {choices}.")
+    return [row for row in rows if column(row) == matches[0]]
 
 
 def page_for(run: Run) -> Page:

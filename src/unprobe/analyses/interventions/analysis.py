@@ -141,7 +141,7 @@ class Interventions(Analysis[InterventionsSpec]):
             return [f"the amnesic results for {', '.join(earlier.concepts)}"]
         changes = [*dropped_values(earlier, later, "concepts", "tasks", "erasers", "layers", "seeds", "modes")]
         changes += changed_values(earlier, later, "max_sentences", "recovery", "recovery_sentences", "scrub")
-        return [f"the amnesic results that were made with {change}" for change in changes]
+        return [f"the amnesic results that were made with {' or '.join(changes)}"] if changes else []
 
 
 def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:

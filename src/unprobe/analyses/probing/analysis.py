@@ -75,7 +75,7 @@ class Probing(Analysis[ProbingSpec]):
             return ["the probing results"]
         changes = [*dropped_values(old, new, "tasks", "layers", "probes", "seeds")]
         changes += [*changed_values(old, new, "recipe", "C"), *changed_values(old.model, new.model, *OF_CACHED_VECTORS)]
-        return [f"the probing results that were made with {change}" for change in changes]
+        return [f"the probing results that were made with {' or '.join(changes)}"] if changes else []
 
 
 def _original_rows(plan: LayerPlan, done: Done, task: str, kind: str) -> Iterator[Row]:

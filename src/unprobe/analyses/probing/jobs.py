@@ -10,10 +10,11 @@ from unprobe.analyses.probing.spec import Recipe
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.linalg.devices import pick_device
 from unprobe.metrics.predictions import Task
-from unprobe.probes.base import Origin, Reading, Tuning
+from unprobe.probes.base import Reading, Tuning
 from unprobe.probes.kinds import PROBES
 from unprobe.probes.layer import Layer
 from unprobe.probes.linear import fit_on_view, reading_of
+from unprobe.saved import Origin
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from unprobe.analyses.base import Subject, Workspace
 from unprobe.analyses.conditions import Condition
 from unprobe.analyses.probing.jobs import LayerInputs, Original, ProbeControlTask, ProbeOriginal
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
-from unprobe.analyses.rows import Cell, ResultRow
+from unprobe.analyses.rows import Cell, ResultRow, origin_of
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.means import accuracy
 from unprobe.models.activations import layer_checksum, layer_file
-from unprobe.probes.base import Origin, Reading
+from unprobe.probes.base import Reading
 
 BYTES_PER_PREDICTION = 8
 """A class and a loss, in base64."""
@@ -39,10 +39,8 @@ class LayerPlan:
         return f"layer {self.layer}: {what}"
 
     def original(self, task: str, kind: str = LINEAR) -> Job[Original]:
-        model, grid = self.spec.model, tuple(self.spec.C) if self.spec.C else None
-        settings = model.model_dump(include={"pooling", "bos", "verbatim", "dtype"})
-        level, revision = self.subject.corpus.level, self.subject.encoder.revision
-        origin = Origin(model.name, revision, self.layer, **settings, level=level, task=task)
+        grid = tuple(self.spec.C) if self.spec.C else None
+        origin = origin_of(self.spec.model, self.subject.encoder.revision, self.subject.corpus.level, self.layer, task)
         name = f"probe {task}" + (f", {kind}" if kind != LINEAR else "")
         return Job(self.named(name), lambda _: ProbeOriginal(self.inputs, origin, kind, grid))
 

@@ -68,8 +68,4 @@ class Separability(Analysis[SeparabilitySpec]):
 
     @staticmethod
     def replaced(old: SeparabilitySpec, new: SeparabilitySpec) -> list[str]:
-        return [
-            f"the probing results that were made with {gone}"
-            for gone in dropped_values(old, new, "erasers")
-            if new.probing
-        ]
+        return [f"the results of {gone}" for gone in dropped_values(old, new, "erasers") if new.probing]

@@ -78,7 +78,7 @@ def erased_by_probed(shown: Shown) -> list[Chart]:
         axes = figure.add_subplot()
         heat_map(axes, np.array(values), titles, shown.tasks, digits=1)
         axes.xaxis.tick_top()
-        axes.set_title("Probed task")
+        axes.set_title(f"Probed task, % at layer {shown.focus}")
         for label in axes.get_yticklabels():
             label.set_fontweight("normal" if label.get_text().startswith("...") else "bold")
         return figure

@@ -13,7 +13,7 @@ _CLAIMS = {
     "separable": "{task} survives the erasure of {erased}: separable.",
     "partly shared": "Erasing {erased} takes part of {task} with it: partly shared.",
     "inseparable": "Erasing {erased} takes {task} with it: inseparable.",
-    "inconclusive": "The interval is too close to a threshold to class the effect of erasing {erased} on {task}.",
+    "inconclusive": "The test set does not settle what erasing {erased} costs {task}: inconclusive.",
     "collapsed": "Erasing {erased} collapsed the space, which says nothing about {task}.",
     "not erased": "{erased} was not fully erased, so there is no verdict on {task}.",
     "unreadable": "There is no verdict on erasing {erased}: it or {task} is not read above majority in the controls.",
@@ -23,7 +23,7 @@ _CLAIMS = {
 }
 _STILL_HURTS = "Label overlap is not the whole cause: erasing only what {erased} adds still hurts {task}."
 _CLAIMS_BEYOND = {
-    "separable": "That cost comes from overlap between the labels: what {erased} adds beyond {task} is separable.",
+    "separable": "What {erased} adds beyond {task} is separable, so any cost comes from overlap between the labels.",
     "partly shared": _STILL_HURTS,
     "inseparable": _STILL_HURTS,
 }
