@@ -39,7 +39,7 @@ def test_tags_line_up_and_failures_are_reported(model, write, tmp_path, capsys, 
     for split, sentences in splits.items():
         blocks = ("".join(f"{word}\ts{i}\told\n" for i, word in enumerate(words)) for words in sentences)
         write(f"in/{split}.tsv", "word\tsem\tccg\n" + "\n".join(blocks))
-    supertag(tmp_path / "in", tmp_path / "out", model)
+    supertag(tmp_path / "in", tmp_path / "out", model, reading={})
     printed = capsys.readouterr()
     assert "Tagged 3 of 5 sentences" in printed.out
     assert "2 failed parses" in printed.out

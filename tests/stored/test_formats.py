@@ -58,11 +58,21 @@ def test_the_run_opens_in_python_and_says_what_it_lacks(stored):
     np.testing.assert_allclose(run.results["accuracy"].to_numpy(float), before["accuracy"], atol=1e-6)
     assert set(run.results["probe"].dropna()) == {"linear"} and set(run.results["eval_set"]) == {"test"}
     assert len(run.findings) > 5 and len(run.table("verdicts")) == 4 and run.figure("amnesic").axes
+    assert "release 1's" in run.warnings[0]
     for ask in (lambda: run.probe("kind", layer=1), lambda: run.eraser("leace", "kind", layer=1)):
         with pytest.raises(UnprobeError, match=r"release 1, which kept .* not its probes or erasers.*unprobe run"):
             ask()
     run_study(stored / "run" / "study.toml", stored / "run", cache=stored / "cache")
+    assert not any("release 1" in warning for warning in open_run(stored / "run").warnings)
     assert open_run(stored / "run").eraser("leace", "kind", layer=1).rank == load(stored / "eraser.safetensors").rank
+
+
+def test_a_release_1_run_that_is_replaced_is_kept_as_one(stored, command):
+    before = open_run(stored / "run").results
+    arguments = ("--model", stored / "model", "--layers", "0", "--erasers", "leace", "--out", stored / "run")
+    assert command("run", stored / "corpus.jsonl", *arguments).status == 0
+    kept = open_run(stored / "run" / "earlier" / "1")
+    assert kept.results.equals(before) and "release 1's" in kept.warnings[0]
 
 
 def test_estimators_that_a_user_pickled_still_work(stored):

@@ -105,7 +105,9 @@ class Filling:
 
     def spot_check(self, layers: list[int], sites: Sites) -> list[int]:
         """Those of the layers whose files hold what the model gives now, by a few sentences of all lengths."""
-        if safe_batching(sites, self.padding) is not Batching.PADDED:
+        dtypes = (DTYPES[self.source.dtype], DTYPES[self.storage])
+        tolerance = max(OTHER_MACHINE * tolerance_of(torch.float32), *map(tolerance_of, dtypes))
+        if safe_batching(sites, self.padding, tolerance=tolerance) is not Batching.PADDED:
             # Only some of such a model's sentences were spoilt by padding, and a sample could miss them.
             return []
         by_length = np.argsort([len(windows[0].ids) for windows in self.windows], kind="stable")
@@ -113,8 +115,6 @@ class Filling:
         starts = np.cumsum([0, *map(len, self.sentences)])
         rows = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in chosen])
         fresh = self._shard(Path(), chosen, layers).vectors(sites, Batching.PADDED)
-        dtypes = (DTYPES[self.source.dtype], DTYPES[self.storage])
-        tolerance = max(OTHER_MACHINE * tolerance_of(torch.float32), *map(tolerance_of, dtypes))
 
         def is_sound(layer: int, expected: torch.Tensor) -> bool:
             stored = np.load(self.entry.layer_path(layer), mmap_mode="r")

@@ -54,7 +54,9 @@ def set_aside(folder: Path) -> Path:
         if not copy.exists():
             shutil.copy2(path, copy)
     study = record.study(folder)
-    record.spec, record.study_file = portable(study, kept, reads_vectors(study)), "study.toml"
+    # Only its paths change. Keys that its release did not have stay out, since they tell which release that was.
+    moved = portable(study, kept, reads_vectors(study))
+    record.spec, record.study_file = {key: moved[key] for key in record.spec if key in moved}, "study.toml"
     write_text(kept / record.study_file, as_toml(record.spec))
     record.write(kept)
     return kept

@@ -21,6 +21,10 @@ SYNTHETIC = (
     "This corpus is synthetic: it was generated from a small grammar to show the tool at work. "
     "Its results are no evidence about English."
 )
+UNCHECKED = (
+    "These results are release 1's, which could be wrong without warning: on vectors with dead dimensions, massive "
+    "activations or a small scale, and on some architectures. Repeat the run before you publish them."
+)
 
 
 def page_of(record: Record, study: Study, tables: Tables) -> Page:
@@ -41,7 +45,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     return Page(
         title=f"{', '.join(tasks)} in {PurePath(study.model.name).name}",
         subtitle=_subtitle(record),
-        alerts=[SYNTHETIC] if record.corpus["synthetic"] else [],
+        alerts=[SYNTHETIC] * record.corpus["synthetic"] + [UNCHECKED] * record.is_of_release_1,
         failures=record.failures,
         findings=_no_verdict(record) or [finding for account in accounts for finding in account.findings],
         rules=[account.rule for account in accounts if account.rule],

@@ -43,6 +43,11 @@ class Record(BaseModel):
     failures: dict[str, str] = {}
     files: list[str] = []
 
+    @property
+    def is_of_release_1(self) -> bool:
+        """Every later one has written the kinds of probe into the study."""
+        return "probes" not in self.spec
+
     def study(self, folder: Path) -> Study:
         """What was run, which a study file that has been edited since no longer says."""
         return seen_from(folder.resolve(), parse_study(self.spec, str(folder / "run.json")))

@@ -73,7 +73,8 @@ class Run:
     @property
     def warnings(self) -> list[str]:
         """Whatever needs care, the jobs that failed included."""
-        return [*(f"Failed: {name}: {cause}" for name, cause in self._record.failures.items()), *self._page.warnings]
+        failures = [f"Failed: {name}: {cause}" for name, cause in self._record.failures.items()]
+        return [*self._page.alerts, *failures, *self._page.warnings]
 
     @property
     def tables(self) -> list[str]:
@@ -136,7 +137,7 @@ class Run:
         return probe
 
     def _fitted(self, what: str, arguments: Mapping[str, object]) -> FittedRow:
-        if not self._tables.rows(FittedRow) and "probes" not in self._record.spec:
+        if self._record.is_of_release_1:
             raise UnprobeError(
                 f"{self.folder} was written by release 1, which kept its results but not its probes or erasers. "
                 f"To get them, repeat it: unprobe run {self.folder / self._record.study_file} --out {self.folder}"
