@@ -65,6 +65,14 @@ def test_leace_is_concept_erasures(seed):
     torch.testing.assert_close(LEACE().fit(X, y).transform(unseen), peer(unseen), atol=1e-5, rtol=1e-5)
 
 
+def test_a_norms_empty_direction_leaves_the_rest_of_the_map_as_published():
+    X, y = clusters()
+    X -= X.mean(axis=1, keepdims=True)
+    vectors, one_hot = torch.tensor(X), torch.eye(4, dtype=torch.float64)[y]
+    peer = LeaceEraser.fit(vectors, one_hot, svd_tol=1e-8, shrinkage=False, constrain_cov_trace=False)
+    torch.testing.assert_close(LEACE().fit(X, y).transform(vectors), peer(vectors), atol=1e-4, rtol=0)
+
+
 def test_conditional_leace_is_leace_of_the_residual():
     X, y = clusters(classes=5)
     given = np.where(np.random.default_rng(1).random(len(y)) < 0.7, y % 3, 0)

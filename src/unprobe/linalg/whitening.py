@@ -29,9 +29,16 @@ def safe_colouring(covariance: torch.Tensor, rows: int) -> torch.Tensor:
     # Shrinking correlations, not covariances, keeps a few massive columns from swamping the others.
     correlations = (covariance / scales / scales[:, None]).fill_diagonal_(0)
     correlations *= 1 - _shrinkage(correlations, rows)
-    too_narrow = torch.linalg.cholesky_ex(correlations.fill_diagonal_(1 - VARIANCE_FLOOR)).info > 0
-    correlations.fill_diagonal_(1 + VARIANCE_FLOOR if too_narrow else 1)
-    return torch.linalg.cholesky(correlations).mul_(scales[:, None])
+    return torch.linalg.cholesky(_floored(correlations)).mul_(scales[:, None])
+
+
+def _floored(correlations: torch.Tensor) -> torch.Tensor:
+    """The matrix, in place, with a diagonal of ones and no eigenvalue under the floor."""
+    if torch.linalg.cholesky_ex(correlations.fill_diagonal_(1 - VARIANCE_FLOOR)).info == 0:
+        return correlations.fill_diagonal_(1)
+    # An eigenvalue v becomes v + floor^2 / (v + floor). Unlike a ridge, that leaves the wide directions as they are.
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(correlations.fill_diagonal_(1 + VARIANCE_FLOOR)))
+    return correlations.fill_diagonal_(1).add_(inverse, alpha=VARIANCE_FLOOR**2)
 
 
 def _shrinkage(off_diagonal: torch.Tensor, rows: int) -> float:
