@@ -50,7 +50,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 def remove_leftovers(folder: Path, older_than: float = 0) -> None:
     """Delete the scratch files and folders of writers that were killed, if untouched for that many seconds."""
-    for path in list(folder.rglob(".partial-*")):
+    for path in list(folder.glob(".partial-*")):
         with suppress(OSError):
             if older_than and time.time() - path.stat().st_mtime < older_than:
                 continue

@@ -1,5 +1,6 @@
 """Nothing but the untouched model's true vectors is ever found under its key."""
 
+import copy
 import gc
 import warnings
 
@@ -67,6 +68,13 @@ def test_looking_at_the_model_or_undoing_a_hook_keeps_the_cache(tiny, true, tmp_
     for read in (vectors, from_the_cache):
         with encoder.intervene({1: REMOVAL}):
             np.testing.assert_array_equal(read(encoder), hooked)
+
+
+def test_an_intervention_reaches_a_copy_that_was_put_in_the_models_place(tiny, true, tmp_path):
+    encoder = Encoder(tiny("bert"), cache=tmp_path)
+    encoder.model = copy.deepcopy(encoder.model)
+    with encoder.intervene({1: REMOVAL}):
+        assert np.abs(vectors(encoder) - true).max() > 0.01
 
 
 def test_autocast_does_not_reach_the_cache(tiny, true, tmp_path):

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -55,6 +57,18 @@ def test_a_second_model_or_corpus_gets_its_own_default_folder(study, tiny, comma
     other = write_jsonl(tmp_path / "small.jsonl", tagged_sentences(60, seed=1))
     found = command("run", other, "--model", tiny("bert"), *QUICK, "--dry-run")
     assert f"runs/small.jsonl-{Path(tiny('bert')).name}" in found.out
+
+
+@pytest.mark.slow
+def test_two_models_that_start_together_do_not_mix(tiny, corpus_file, tmp_path):
+    commands = [
+        [sys.executable, "-m", "unprobe", "run", corpus_file, "--model", tiny(x), *QUICK] for x in ("bert", "gpt2")
+    ]
+    assert [process.wait() for process in [subprocess.Popen(command, cwd=tmp_path) for command in commands]] == [0, 0]
+    folders = list(tmp_path.glob("runs/*"))
+    named = [Path(record(folder)["spec"]["model"]["name"]).name for folder in folders]
+    assert sorted(named) == sorted(Path(tiny(x)).name for x in ("bert", "gpt2"))
+    assert [set(pd.read_csv(folder / "results.csv")["model"]) for folder in folders] == [{name} for name in named]
 
 
 def test_a_folder_in_use_refuses_a_second_run(small_study, tmp_path):
@@ -128,8 +142,9 @@ def test_lost_erasers_are_fitted_again_and_leftovers_go(study, tmp_path):
     shutil.rmtree(tmp_path / "fitted")
     (tmp_path / "jobs/.partial-killed/train").mkdir(parents=True)
     (tmp_path / ".partial-killed.json").touch()
+    (anothers := tmp_path / "another run/.partial-alive").mkdir(parents=True)
     study("amnesic", "--concept", "kind")
-    assert (tmp_path / "tables/recovery.csv").exists() and not list(tmp_path.rglob(".partial-*"))
+    assert (tmp_path / "tables/recovery.csv").exists() and list(tmp_path.rglob(".partial-*")) == [anothers]
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="the mapped files are listed only on Linux")

@@ -35,14 +35,13 @@ class Custody:
         return self._model
 
     def replace(self, model: Any) -> None:
-        self._model, self._as_lent = model, self._as_lent or ()
+        if model is not self._model:
+            # No state equals this one, so the model counts as edited from now on.
+            self._model, self._as_lent = model, ()
 
     def is_edited(self) -> bool:
         """Whether weights, modules, hooks or settings differ from those that were loaded."""
         return self._as_lent is not None and self._as_lent != self._state(self._model)
-
-    def is_loaded(self) -> bool:
-        return self._model is not None
 
     def sites(self, edited: bool = False) -> Sites:
         """`edited` is what `is_edited` has just said, which is too slow to ask twice."""
@@ -81,7 +80,7 @@ class Custody:
         weights = hashlib.sha256()
         for tensor in (*model.parameters(), *model.buffers()):
             weights.update(tensor.detach().reshape(-1).contiguous().view(torch.uint8).cpu().numpy())
-        modules = [(type(module), type(module).forward, _settings(module)) for module in model.modules()]
+        modules = [(id(module), type(module).forward, _settings(module)) for module in model.modules()]
         configs = {id(config): config for module in model.modules() if (config := getattr(module, "config", None))}
         settings = [_settings(config, nested=True) for config in configs.values() if hasattr(config, "to_dict")]
         return weights.digest(), modules, settings, _hooks(model) - self._own_hooks

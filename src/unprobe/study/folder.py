@@ -7,7 +7,9 @@ from pathlib import Path
 
 from unprobe.analyses.rows import FittedRow
 from unprobe.errors import UnprobeError
-from unprobe.storage import write_text
+from unprobe.jobs.files import FITTED_FOLDER
+from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.storage import remove_leftovers, write_text
 from unprobe.study.preparation import reads_vectors
 from unprobe.study.record import Record, earlier_record, read_record, read_tables
 from unprobe.study.spec import as_toml, portable
@@ -40,12 +42,18 @@ def abandon(folder: Path) -> None:
     (folder / "run.json").unlink()
 
 
+def sweep(folder: Path) -> None:
+    """Delete what killed runs and workers left. Other subfolders may be those of runs that are still alive."""
+    for name in (".", JOBS_FOLDER, FITTED_FOLDER, "figures", "tables"):
+        remove_leftovers(folder / name)
+
+
 def set_aside(folder: Path) -> Path:
     """Copy the folder's results to `earlier/N`, where they stay a run that can be opened."""
     record = read_record(folder)
     kept = next(path for number in itertools.count(1) if not (path := folder / "earlier" / str(number)).exists())
     named = {row.file for row in read_tables(folder, model="").rows(FittedRow)}
-    fitted = [path for path in folder.glob("fitted/*") if path.relative_to(folder).as_posix() in named]
+    fitted = [path for path in folder.glob(f"{FITTED_FOLDER}/*") if path.relative_to(folder).as_posix() in named]
     for path in [*_outputs(folder, record), *fitted]:
         (copy := kept / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
         # The fitted files stay where they are as well, and a link to one takes no room.
@@ -54,9 +62,7 @@ def set_aside(folder: Path) -> Path:
         if not copy.exists():
             shutil.copy2(path, copy)
     study = record.study(folder)
-    # Only its paths change. Keys that its release did not have stay out, since they tell which release that was.
-    moved = portable(study, kept, reads_vectors(study))
-    record.spec, record.study_file = {key: moved[key] for key in record.spec if key in moved}, "study.toml"
+    record.spec, record.study_file = portable(study, kept, reads_vectors(study)), "study.toml"
     write_text(kept / record.study_file, as_toml(record.spec))
     record.write(kept)
     return kept

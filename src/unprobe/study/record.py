@@ -15,6 +15,7 @@ from unprobe.storage import check_version, write_json
 from unprobe.study.spec import Study, parse_study, seen_from
 
 FORMAT_VERSION = 1
+RELEASE_1 = "0.1.0"
 PACKAGES = ("unprobe", "torch", "transformers", "numpy", "scikit-learn")
 
 
@@ -45,8 +46,7 @@ class Record(BaseModel):
 
     @property
     def is_of_release_1(self) -> bool:
-        """Every later one has written the kinds of probe into the study."""
-        return "probes" not in self.spec
+        return self.packages["unprobe"] == RELEASE_1
 
     def study(self, folder: Path) -> Study:
         """What was run, which a study file that has been edited since no longer says."""

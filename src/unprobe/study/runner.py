@@ -19,7 +19,7 @@ from unprobe.linalg.rows import is_constant
 from unprobe.models.activations import unknown_share
 from unprobe.models.cache import require_disk
 from unprobe.report.rows import Tables
-from unprobe.storage import digest, remove_leftovers
+from unprobe.storage import digest
 from unprobe.study import folder as run_folder
 from unprobe.study.earlier_work import replaced_results
 from unprobe.study.preparation import Prepared, reads_vectors
@@ -52,7 +52,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     """Write run.json, study.toml and results.json in a claimed folder. Failed jobs are listed in run.json."""
     folder, corpus = out.resolve(), prepared.subject.corpus
     workspace, record = workspace_for(prepared, folder), _first_record(prepared, folder)
-    remove_leftovers(folder / JOBS_FOLDER)
+    run_folder.sweep(folder)
     require_disk(folder, folder_needed(prepared, workspace))
     # Earlier results stay where they are until the model has passed its checks.
     if is_new := earlier_record(folder) is None:
@@ -81,7 +81,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     write_tables(folder, Tables.of(rows))
     record.status, record.failures = "incomplete" if done.failures else "finished", done.failures
     record.write(folder)
-    remove_leftovers(folder)
+    run_folder.sweep(folder)
 
 
 def _first_record(prepared: Prepared, folder: Path) -> Record:
