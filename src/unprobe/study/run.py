@@ -137,7 +137,7 @@ class Run:
         return probe
 
     def _fitted(self, what: str, arguments: Mapping[str, object]) -> FittedRow:
-        if self._record.is_of_release_1:
+        if self._record.is_of_release_1 and not self._tables.rows(FittedRow):
             raise UnprobeError(
                 f"{self.folder} was written by release 1, which kept its results but not its probes or erasers. "
                 f"To get them, repeat it: unprobe run {self.folder / self._record.study_file} --out {self.folder}"
