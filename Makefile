@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 REPEATS ?= 3
 BIN := .venv/bin
 
-.PHONY: run test test-slow bench docs check-install
+.PHONY: run test test-slow bench calibrate docs check-install
 
 run: .venv/.installed
 	$(BIN)/unprobe run --out runs/demo
@@ -20,6 +20,9 @@ test-slow: .venv/.tools
 
 bench: .venv/.tools
 	$(BIN)/python benchmarks/run.py --data $(DATA)/paper-gold --repeats $(REPEATS) $(ONLY)
+
+calibrate: .venv/.tools
+	PYTHONPATH=benchmarks $(BIN)/python -m calibration --data $(DATA) --out runs/calibration $(ONLY)
 
 docs: .venv/.installed
 	$(BIN)/python scripts/fill_docs.py

@@ -17,6 +17,9 @@ ROOT = Path(__file__).resolve().parents[1]
 TABLES = (
     "results",
     "verdicts",
+    "readability",
+    "references",
+    "separability",
     "baselines",
     "selectivity",
     "audits",

@@ -28,7 +28,8 @@ def corpus_file(tmp_path_factory):
 
 @pytest.fixture
 def small_study(tiny, corpus_file):
-    return {"corpus": {"path": str(corpus_file)}, "model": {"name": tiny("bert")}, "layers": [0, 3], "seeds": [0, 1]}
+    study = {"corpus": {"path": str(corpus_file)}, "model": {"name": tiny("bert")}, "layers": [0, 3], "seeds": [0, 1]}
+    return study | {"references": False}
 
 
 @pytest.fixture

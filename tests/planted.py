@@ -23,5 +23,5 @@ def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
     X = X @ np.linalg.qr(generator.normal(size=(48, 48)))[0]
     Encoder(model, cache=folder / "cache").encode(corpus, [1])
     write_sealed(next(folder.rglob("layer-1.npy")), X.shape, np.float32, [alter(X, slice(4400, None))])
-    study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], **settings}
+    study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], "references": False, **settings}
     return run_study(study, folder / "run", corpus=corpus, cache=folder / "cache")

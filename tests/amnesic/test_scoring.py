@@ -59,14 +59,20 @@ def test_the_sweep_equals_plain_forward_passes(tiny, name, mode):
 
 @pytest.mark.parametrize("name", ["bert", "gpt2"])
 def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
-    common = (corpus_file, "--model", tiny(name), "--out", tmp_path, "--seeds", "0,1")
+    common = (corpus_file, "--model", tiny(name), "--out", tmp_path, "--seeds", "0,1", "--no-references")
     assert command("run", *common, "--layers", "3", "--erasers", "leace").status == 0
-    assert command("amnesic", *common, "--concept", "kind", "--max-sentences", "12").status == 0
+    assert command("amnesic", *common, "--concept", "kind", "--max-sentences", "12", "--placebos", "3").status == 0
     rows = pd.read_csv(tmp_path / "results.csv")
     modes = {"bert": {"lm-masked", "lm-unmasked"}, "gpt2": {"lm-next"}}[name]
     assert set(rows["task"]) == {"kind", "place", *modes}
     rows = rows[rows["task"] == min(modes)]
-    assert rows.groupby("eraser").size().to_dict() == {"none": 5, "leace": 5, "restored": 5, "random": 10}
+    assert rows.groupby("eraser").size().to_dict() == {
+        "none": 5,
+        "leace": 5,
+        "restored": 5,
+        "random": 10,
+        "placebo": 15,
+    }
     # Where the tag is an exact linear function of the states, restoring it undoes the whole erasure.
     unrestored = rows[rows["eraser"] != "restored"]
     assert (unrestored["kl"] > 0).tolist() == (unrestored["eraser"] != "none").tolist() and (rows["kl"] >= 0).all()

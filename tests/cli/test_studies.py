@@ -69,9 +69,9 @@ def test_a_missing_extra_is_named(command, tiny, corpus_file, tmp_path, monkeypa
 
 def test_the_written_study_repeats_the_run(command, tiny, corpus_file, tmp_path):
     first, second = tmp_path / "first", tmp_path / "deeper" / "second"
-    options = ("--model", tiny("llama"), "--layers", "1-2", "--pooling", "last", "--seeds", "5")
+    options = ("--model", tiny("llama"), "--layers", "1-2", "--pooling", "last", "--seeds", "5", "--no-references")
     dry = command("run", corpus_file, *options, "--out", first, "--dry-run")
-    assert "46 jobs. Disk needed" in dry.out and not first.exists()
+    assert "48 jobs. Disk needed" in dry.out and not first.exists()
     assert command("run", corpus_file, *options, "--out", first).status == 0
     assert command("run", first / "study.toml", "--out", second).status == 0
     assert (first / "results.csv").read_bytes() == (second / "results.csv").read_bytes()

@@ -129,7 +129,7 @@ def test_true_vectors_with_no_seal_are_kept_and_sealed(tiny, true, tmp_path):
 
 
 def test_results_do_not_outlive_the_vectors_that_they_came_from(tiny, tmp_path, command):
-    study = {"model": {"name": tiny("bert")}, "layers": [2], "erasers": []}
+    study = {"model": {"name": tiny("bert")}, "layers": [2], "erasers": [], "references": False}
     right = run_study(study, tmp_path / "right", corpus=CORPUS, cache=tmp_path)
     spoil(tmp_path, slice(100), sealed=False)
     (path,) = tmp_path.rglob("layer-2.npy")

@@ -23,7 +23,7 @@ def folder(tiny, tmp_path_factory):
 
 
 def test_figures_and_tables_are_saved(folder):
-    for name in ("accuracy_by_layer", "erased_by_probed", "inlp_path", "principal_angles", "worst_tags"):
+    for name in ("accuracy_by_layer", "erased_by_probed", "inlp_path", "overlap", "worst_tags"):
         assert (folder / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
     assert all((folder / f"tables/verdicts.{kind}").stat().st_size for kind in ("csv", "tex"))
@@ -72,4 +72,4 @@ def test_the_page_in_a_browser(folder, tmp_path, width):
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert re.search(r"<body>one, two in bert\d*\|1\|5\|true\|true</body>", page), page[-300:]
+    assert re.search(r"<body>one, two in bert\d*\|1\|7\|true\|true</body>", page), page[-300:]

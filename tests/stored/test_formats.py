@@ -84,6 +84,7 @@ def test_estimators_that_a_user_pickled_still_work(stored):
 def test_the_study_file_repeats_the_run(stored):
     before = pd.read_csv(stored / "run" / "results.csv")
     after = run_study(stored / "run" / "study.toml", stored / "run", cache=stored / "cache")
+    after = after[after["eraser"] != "placebo"]
     np.testing.assert_allclose(after["accuracy"].to_numpy(float), before["accuracy"], atol=0.03)
 
 

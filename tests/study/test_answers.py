@@ -10,15 +10,25 @@ from unprobe.analyses.baselines import baselines, label_overlap
 from unprobe.analyses.labels import Labels
 
 
-@pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (3, "partly shared"), (4, "inseparable")])
+# Three directions of four overlap by 75%, which so small a space cannot tell from the line at 80%.
+@pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (3, "inconclusive"), (4, "inseparable")])
 def test_planted_subspaces_get_their_verdict(tiny, tmp_path, shared, verdict):
     results = planted_study(tiny("bert"), tmp_path, shared)
-    assert pd.read_csv(tmp_path / "run/tables/verdicts.csv")["verdict"].tolist() == [verdict] * 2
+    assert pd.read_csv(tmp_path / "run/tables/separability.csv")["verdict"].tolist() == [verdict] * 2
     assert (tmp_path / "run/report.html").read_text().count(f": {verdict}.</strong>") == 2
+    plain = pd.read_csv(tmp_path / "run/tables/verdicts.csv")["verdict"]
+    assert plain.tolist() == ["costly" if shared else "separable"] * 2
     angles = pd.read_csv(tmp_path / "run/tables/angles.csv")
     assert (angles["degrees"] < 30).sum() == shared
     controls = results[results["eraser"].isin(["random", "shuffled"])]
     assert set(controls["directions_removed"]) == {5} and len(controls) == 16
+
+
+def test_codes_that_share_half_their_directions_are_partly_shared(tiny, tmp_path):
+    planted_study(tiny("bert"), tmp_path, shared=2)
+    table = pd.read_csv(tmp_path / "run/tables/separability.csv").set_index("erased")
+    assert table["verdict"]["two"] == "partly shared" and table["verdict"]["one"] not in ("separable", "inseparable")
+    assert (table["relative_overlap_low"] < 0.5).all() and (table["relative_overlap_high"] > 0.5).all()
 
 
 def test_nothing_is_fitted_or_chosen_on_test(tiny, tmp_path):

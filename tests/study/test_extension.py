@@ -21,7 +21,7 @@ CORPUS = read_corpus(tagged_sentences())
 
 @pytest.fixture
 def study(tiny):
-    return {"model": {"name": tiny("bert")}, "layers": [2], "erasers": [], "seeds": [0]}
+    return {"model": {"name": tiny("bert")}, "layers": [2], "erasers": [], "seeds": [0], "references": False}
 
 
 def gold_probability(target, predictions):
@@ -58,7 +58,7 @@ def test_a_new_kind_of_probe_is_studied_reported_and_saved(study, tiny, tmp_path
     results = run_study(study | {"probes": ["nearest-mean"]}, tmp_path, corpus=CORPUS)
     assert results["probe"].tolist() == ["linear", "linear", "nearest-mean", "nearest-mean"]
     run = open_run(tmp_path)
-    assert "A nearest-mean probe reads kind." in [finding.claim for finding in run.findings]
+    assert any(finding.claim.startswith("A nearest-mean probe reads kind") for finding in run.findings)
     probe, X = run.probe("kind", kind="nearest-mean"), Encoder(tiny("bert")).encode(CORPUS, [2])[2, "test"]
     predicted = probe.classes_[probe.predict_proba(X).argmax(axis=1)]
     assert accuracy_score(CORPUS.labels("kind", "test"), predicted) == results["accuracy"][2]

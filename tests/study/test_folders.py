@@ -17,13 +17,13 @@ from unprobe import UnprobeError, run_study
 from unprobe.study.claims import claimed
 
 pytestmark = pytest.mark.filterwarnings("default::unprobe.UnprobeWarning")
-QUICK = ("--layers", "1", "--erasers", "leace", "--seeds", "0")
+QUICK = ("--layers", "1", "--erasers", "leace", "--seeds", "0", "--no-references")
 
 
 @pytest.fixture
 def study(command, tiny, corpus_file, tmp_path):
     def run(verb, *options, model="bert", out=("--out", tmp_path)):
-        extra = ("--modes", "unmasked", "--max-sentences", "5") if verb == "amnesic" else ()
+        extra = ("--modes", "unmasked", "--max-sentences", "5", "--placebos", "3") if verb == "amnesic" else ()
         found = command(verb, corpus_file, "--model", tiny(model), *QUICK, *extra, *out, *options)
         assert found.status == 0, found.err
         return found
@@ -133,7 +133,7 @@ def test_one_refused_splince_spoils_no_other_sweep(tiny, tmp_path):
     amnesic = {"concepts": ["kind"], "erasers": ["splince", "leace"], "layers": [1, 2], "seeds": [0]}
     study = {"corpus": {"path": str(write_jsonl(tmp_path / "c.jsonl", records))}, "model": {"name": tiny("gpt2")}}
     results = run_study(study | {"probing": False, "amnesic": amnesic}, tmp_path / "run")
-    assert set(results["eraser"]) == {"none", "leace", "restored", "random"}
+    assert set(results["eraser"]) == {"none", "leace", "restored", "random", "placebo"}
     assert "SPLINCE has no solution" in (tmp_path / "run/report.html").read_text()
 
 

@@ -87,7 +87,7 @@ def test_the_eraser_is_the_one_behind_the_results(run, X, tmp_path):
         (lambda run: open_run(run.folder / "report.html"), "Give the run's folder"),
         (lambda run: load(run.folder), "`open_run` opens"),
         (lambda run: run.table("verdict"), "no table 'verdict'. It has results, "),
-        (lambda run: run.figure("x"), "It has accuracy_by_layer, "),
+        (lambda run: run.figure("x"), "It has .*, accuracy_by_layer, "),
     ],
 )
 def test_what_a_run_lacks_is_named_beside_what_it_has(run, ask, message):
@@ -119,7 +119,7 @@ def test_tables_and_figures_are_those_of_the_folder(run):
 def test_a_notebook_shows_the_findings_with_users_text_as_text(tiny, tmp_path):
     records = [{"tokens": record["tokens"], "<i>": record["kind"]} for record in RECORDS]
     run_study({"model": {"name": tiny("bert")}, "layers": [1], "erasers": []}, tmp_path, corpus=read_corpus(records))
-    assert "<strong>A linear probe reads &lt;i&gt;.</strong>" in open_run(tmp_path)._repr_html_()
+    assert "<strong>A linear probe reads &lt;i&gt;. The model" in open_run(tmp_path)._repr_html_()
     assert "- A linear probe reads <i>." in repr(open_run(tmp_path))
 
 
@@ -137,11 +137,16 @@ def with_interval(name):
 
 
 def test_the_sentence_on_reading_quotes_its_rows(run):
-    row = one_row(run.results, "layer == 2 and eraser == 'none' and task == 'place'")
+    originals = run.results.query("eraser == 'none' and task == 'place'")
+    row = one_row(originals, "dev_accuracy == dev_accuracy.max()")
     word = one_row(run.table("baselines"), "task == 'place' and baseline == 'word'")
-    control = one_row(run.table("selectivity"), "layer == 2 and task == 'place'")
-    expected = [2, *percents(row, *with_interval("accuracy"), "majority"), *percents(word, "accuracy")]
-    assert numbers_in(run, "probe reads place") == [*expected, *percents(control, *with_interval("selectivity"))]
+    control = one_row(run.table("selectivity"), f"layer == {row['layer']} and task == 'place'")
+    expected = [row["layer"], row["layer"], 2, *percents(row, *with_interval("accuracy"), "majority")]
+    expected += [*percents(word, "accuracy"), *(round(row[name], 2) for name in with_interval("auc"))]
+    expected += percents(control, *with_interval("selectivity"))
+    untrained = one_row(run.table("references"), "source == 'untrained' and task == 'place' and is_best")
+    expected += [untrained["layer"], *percents(untrained, "accuracy", *with_interval("best_lead"))]
+    assert numbers_in(run, "probe reads place")[: len(expected)] == expected
     gold = CORPUS.labels("place", "test")
     assert row["majority"] == np.mean(gold == "late") and row["accuracy"] > row["majority"] + 0.1
 
@@ -154,26 +159,29 @@ def test_the_sentence_on_an_erasure_quotes_its_rows(run):
     expected = [2, 3, *percents(erased, *with_interval("accuracy")), *percents(random, "accuracy", "majority")]
     assert found[:7] == expected
     share = (random["accuracy"] - erased["accuracy"]) / (random["accuracy"] - random["majority"])
-    assert found[-3] == round(100 * share, 1) and found[-2] <= found[-3] <= found[-1]
+    assert found[7] == round(100 * share, 1) and found[8] <= found[7] <= found[9]
 
 
 def test_the_sentences_on_inlp_and_the_audit_quote_their_rows(run):
     path = run.table("inlp_path").query("layer == 2 and erased == 'place'")
     assert numbers_in(run, "^INLP .* place .*That is")[:4] == [path["rank"].max(), 48, 2, len(path) - 1]
     audits = run.table("audits").query("layer == 2 and eraser == 'leace'").to_dict("records")
-    expected = [x for row in audits for x in percents(row, "linear_accuracy", "nonlinear_accuracy", "majority")]
+    expected = [x for row in audits for x in percents(row, "nonlinear_accuracy", "refit_accuracy", "majority")]
     assert numbers_in(run, "linear only") == expected and len(expected) == 6
 
 
 def test_the_amnesic_sentence_quotes_its_rows(run):
-    losses = run.results.query("task == 'lm-unmasked'").set_index(["layer", "eraser"])["cross_entropy"].astype(float)
-    added = losses.xs("leace", level=1) - losses.xs("none", level=1)
-    worst, added = added.drop(-1).idxmax(), added.round(2)
     (finding,) = (finding for finding in run.findings if "unmasked prediction" in finding.claim)
-    found = [float(figure) for figure in re.findall(r"-?\d+(?:\.\d+)?", finding.evidence)]
-    assert found[:3] == [len(CORPUS.sentences("test")), worst, added[worst]]
-    assert found[5] == round(losses[worst, "random"] - losses[worst, "none"], 2)
-    assert found[6] == round(losses[worst, "leace"] - losses[worst, "restored"], 2) and found[9] == added[-1]
+    sentences, layer, *found = (float(figure) for figure in re.findall(r"-?\d+(?:\.\d+)?", finding.evidence))
+    rows = run.results.query(f"task == 'lm-unmasked' and layer == {layer}")
+    losses = rows.set_index("eraser")["cross_entropy"].astype(float)
+    added = (losses - losses["none"]).round(2)
+    assert sentences == len(CORPUS.sentences("test")) and found[0] == added["leace"]
+    assert found[3:7] == [added["placebo"].min(), added["placebo"].max(), 6, added["random"]]
+    assert found[7] == round(losses["leace"] - losses["placebo"].mean(), 2)
+    assert found[10] == round(losses["leace"] - losses["restored"], 2)
+    scrubbed = one_row(run.table("amnesic"), "layer == -1")
+    assert f"at once adds {scrubbed['added_loss']:.2f} " in finding.evidence
 
 
 def test_a_dry_run_counts_the_disk_that_the_run_takes(run, command):

@@ -76,7 +76,7 @@ MINI, slow = "sentence-transformers/all-MiniLM-L6-v2", pytest.mark.slow
 )
 def test_headline_accuracies_agree_with_a_second_computation(name, layer, pooling, texts, tmp_path):
     corpus = read_corpus(biographies(texts))
-    study = {"model": {"name": name, "pooling": pooling}, "layers": [layer], "seeds": [0]}
+    study = {"model": {"name": name, "pooling": pooling}, "layers": [layer], "seeds": [0], "references": False}
     results = run_study(study, tmp_path, corpus=corpus)
     X, X_test = (
         plain_vectors(name, [text for (text,) in corpus.sentences(split)], layer, pooling)

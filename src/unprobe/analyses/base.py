@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from unprobe.analyses.labels import Labels
+from unprobe.analyses.sources import REFERENCES
 from unprobe.analyses.spec import CommonSpec
 from unprobe.corpus import Corpus
 from unprobe.jobs.job import Done, Job
@@ -42,14 +43,23 @@ class Unseen:
 
 @dataclass(frozen=True)
 class Workspace:
-    """What a run has ready for its jobs. In a dry run, nothing is on disk and there are no activations."""
+    """What a run has ready for its jobs. In a dry run, nothing is on disk and there are no activations.
+
+    Attributes:
+        activations: By their source: the model, and those of its references that could be made.
+    """
 
     folder: Path
     labels: Labels
     labels_file: Path
-    activations: Activations | None = None
+    activations: Mapping[str, Activations] = field(default_factory=dict)
     unknown_share: float = 0.0
     constant_layers: Sequence[int] = ()
+
+    @property
+    def references(self) -> list[str]:
+        """For a study that wants them. A dry run expects all."""
+        return [name for name in REFERENCES if name in self.activations or not self.activations]
 
 
 @dataclass(frozen=True)
@@ -68,11 +78,13 @@ class Analysis(ABC, Generic[Spec]):
     Attributes:
         reads_vectors: Whether it reads the cache's vectors, at `layers`, or runs the model itself.
         tasks: The columns of labels that it uses.
+        reference_seed: That of the references, if it wants their vectors too.
     """
 
     reads_vectors: ClassVar[bool] = True
     layers: Sequence[int] = ()
     tasks: list[str]
+    reference_seed: int | None = None
 
     def __init__(self, spec: Spec, subject: Subject) -> None:
         self.spec, self.subject = spec, subject

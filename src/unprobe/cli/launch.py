@@ -66,7 +66,7 @@ def _show_plan(prepared: Prepared, out: Path) -> None:
         typer.echo(job.name)
     if replaced := replaced_results(prepared, out):
         typer.echo(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
-    in_cache, in_folder = size_in_words(cache_needed(prepared)), size_in_words(folder_needed(prepared, workspace))
+    in_cache, in_folder = (size_in_words(needed(prepared, workspace)) for needed in (cache_needed, folder_needed))
     typer.echo(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
 
 

@@ -46,7 +46,7 @@ def run(
 def paper(
     data: Annotated[Path | None, typer.Option(help="The paper's splits. Default: download them.")] = None,
     *,
-    study: Annotated[Chosen, Group(Study, "Study", only=["layers"])],
+    study: Annotated[Chosen, Group(Study, "Study", only=["layers", "references"])],
     model: Annotated[Chosen, Group(ModelSpec, "Model", only=["name"])],
     launch: LaunchFlags,
     machine: MachineFlags,
@@ -61,7 +61,7 @@ def amnesic(
     source: SourceArgument = None,
     *,
     amnesic: Annotated[Chosen, Group(AmnesicSpec, "Amnesic")],
-    study: Annotated[Chosen, Group(Study, "Amnesic", only=["tasks"])],
+    study: Annotated[Chosen, Group(Study, "Amnesic", only=["tasks", "references"])],
     model: ModelFlags,
     launch: LaunchFlags,
     machine: MachineFlags,
@@ -70,7 +70,7 @@ def amnesic(
     """Erase a concept inside the model at each layer, and score the model's predictions."""
     base = _study_of(source, probing=False)
     # Here --tasks means this part's tasks, so it overrides those that a study file gave it.
-    section = base.amnesic.model_dump(exclude=set(study), exclude_none=True) if base.amnesic else {}
+    section = base.amnesic.model_dump(exclude={"tasks"} & set(study), exclude_none=True) if base.amnesic else {}
     _start(_laid_over(base, study | {"amnesic": section | amnesic}, model, reading), source, launch, machine)
 
 

@@ -9,7 +9,7 @@ from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection
 from unprobe.erasers.concepts import ConceptCoder
 from unprobe.errors import UnprobeError, UnprobeWarning
-from unprobe.linalg.moments import Moments
+from unprobe.linalg.moments import Moments, SharedRows
 from unprobe.probes.inputs import VectorEstimator
 
 
@@ -18,6 +18,8 @@ class Eraser(OneToOneFeatureMixin, TransformerMixin, VectorEstimator):
 
     _cautions: tuple[str, ...] = ()
     """What the last fit warned of."""
+    _shared: SharedRows | None = None
+    """A study sets this to the rows that it is about to fit on, so that their covariance is not computed again."""
 
     def transform(self, X: Any) -> Any:
         """Erase X, of shape (rows, dimensions), and return the same shape.
@@ -92,9 +94,12 @@ class ClosedFormEraser(Eraser):
             raise UnprobeError(f"Every batch must give the same labels, and the first gave {', '.join(self._coders)}.")
         checked = {name: self._coders[name].checked(labels, len(X)) for name, labels in concepts.items()}
         designs = {name: self._coders[name].design(columns) for name, columns in checked.items()}
-        if first:
-            self._moments = Moments()
-        self._moments.update(X, designs, self._needs_covariance, "given" if "given" in designs else None)
+        given = "given" if "given" in designs else None
+        if first and self._shared:
+            self._moments = self._shared.moments.with_concepts(self._shared, designs, given)
+        else:
+            self._moments = Moments() if first else self._moments
+            self._moments.update(X, designs, self._needs_covariance, given)
         self._built: list[Projection] = []
         self._cautions = ()
         return self

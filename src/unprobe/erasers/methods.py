@@ -1,6 +1,6 @@
 """The erasers by the names that studies and the command line use, with what each needs and guarantees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from unprobe.erasers.leace import LEACE
 from unprobe.erasers.mean import MeanProjection
 from unprobe.erasers.splince import SPLINCE
 from unprobe.errors import UnprobeError
+from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import Matrix
 
 
@@ -67,17 +68,19 @@ class Method:
 
     def fit(
         self,
-        X: Matrix,
+        rows: SharedRows,
         y: np.ndarray,
         second: np.ndarray | None = None,
         dev: tuple[Matrix, np.ndarray] | None = None,
         **probe_settings: Any,
     ) -> Fitted:
         """It is handed all that any eraser could need, and takes what it has declared."""
+        eraser = self.estimator(**probe_settings) if self.trains_probes else self.estimator()
+        eraser._shared = rows
         if self.trains_probes:
-            eraser = self.estimator(**probe_settings).fit(X, y, dev=dev)
+            eraser.fit(rows.X, y, dev=dev)
             return Fitted(eraser._edit(), eraser._cautions, Rounds(eraser.history_, eraser.stop_reason_))
-        eraser = self.estimator().fit(X, y, **({self.second.argument: second} if self.second else {}))
+        eraser.fit(rows.X, y, **({self.second.argument: second} if self.second else {}))
         return Fitted(eraser._edit(), eraser._cautions, None)
 
 
@@ -94,6 +97,11 @@ def method_named(name: str) -> Method:
     if name not in METHODS:
         raise UnprobeError(f"Unknown eraser {name!r}. Choose from {', '.join(METHODS)}.")
     return METHODS[name]
+
+
+def first_exact(names: Collection[str]) -> str | None:
+    """The first exact eraser in the table that is among these."""
+    return next((name for name, method in METHODS.items() if method.exact and name in names), None)
 
 
 def projecting_method(name: str, purpose: str) -> Method:

@@ -1,6 +1,8 @@
 """Streaming float64 moments of vectors and of the concepts that label them."""
 
+import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -42,6 +44,8 @@ class Design:
 class Moments:
     """Sums over rows, from which the closed-form erasers are built. Classes may keep appearing as rows are added."""
 
+    _shared: "SharedRows | None" = None
+
     def __init__(self) -> None:
         self.count = 0
         self._sums: dict[tuple[str, str], torch.Tensor] = {}
@@ -55,26 +59,38 @@ class Moments:
             # Sums about a rough centre do not cancel catastrophically.
             self._origin = read(X, slice(1024), torch.float64).mean(dim=0)
         self._rounding = max(self._rounding, rounding(X))
-        self._continuous |= {name: design.continuous for name, design in designs.items()}
+        self._shared = None
         products = torch.zeros(2 * [X.shape[1] if covariance else 0], dtype=torch.float64, device=device)
         for rows in spans(len(X), 1024):
             block = read(X, rows, torch.float64, device) - self._origin.to(device)
-            ones = torch.ones(len(block), 1, dtype=torch.float64)
             self._add("x", "1", block.sum(dim=0)[:, None])
             if covariance:
                 add_upper_gram(products, block)
             else:
                 self._add("x", "squares", block.square().sum(dim=0)[:, None])
-            for name, design in designs.items():
-                self._add(name, "x", design.transposed_times(rows, block))
-                self._add(name, "1", design.transposed_times(rows, ones))
-                if design.continuous:
-                    self._add(name, "squares", design.dense(rows).square().sum(dim=0)[:, None])
-                if given:
-                    self._add(name, given, design.transposed_times(rows, designs[given].dense(rows)))
+            self._add_concepts(rows, block, designs, given)
         if covariance:
             self._add("x", "x", mirrored(products))
         self.count += len(X)
+
+    def with_concepts(self, shared: "SharedRows", designs: dict[str, Design], given: str | None) -> "Moments":
+        """A copy of these moments, which are those of the shared rows, that has the concepts' as well."""
+        twin = copy.copy(self)
+        twin._sums, twin._continuous, twin._shared = dict(self._sums), {}, shared
+        for rows in spans(self.count, 1024):
+            twin._add_concepts(rows, read(shared.X, rows, torch.float64) - self._origin, designs, given)
+        return twin
+
+    def _add_concepts(self, rows: slice, block: torch.Tensor, designs: dict[str, Design], given: str | None) -> None:
+        ones = torch.ones(len(block), 1, dtype=torch.float64)
+        for name, design in designs.items():
+            self._continuous[name] = design.continuous
+            self._add(name, "x", design.transposed_times(rows, block))
+            self._add(name, "1", design.transposed_times(rows, ones))
+            if design.continuous:
+                self._add(name, "squares", design.dense(rows).square().sum(dim=0)[:, None])
+            if given:
+                self._add(name, given, design.transposed_times(rows, designs[given].dense(rows)))
 
     def _add(self, first: str, second: str, term: torch.Tensor) -> None:
         term = term.cpu()
@@ -97,6 +113,15 @@ class Moments:
     @property
     def mean(self) -> torch.Tensor:
         return self._origin + self._sums["x", "1"][:, 0] / self.count
+
+    @property
+    def covariance(self) -> torch.Tensor:
+        return self._centred("x", "x") / self.count
+
+    @property
+    def variance(self) -> float:
+        """The mean squared distance of a row from the mean."""
+        return self._spread("x").sum().item() / self.count
 
     @property
     def _magnitude(self) -> torch.Tensor:
@@ -122,12 +147,29 @@ class Moments:
 
     def colouring(self) -> torch.Tensor:
         """A lower-triangular matrix whose inverse whitens the vectors."""
-        return safe_colouring(self._centred("x", "x") / self.count, self.count)
+        return self._shared.colouring if self._shared else safe_colouring(self.covariance, self.count)
 
     def span(self) -> torch.Tensor:
         """An orthonormal basis of the directions in which the vectors vary by more than rounding."""
         # Measured in its own units, a dead column would pass for a live one.
         size = self._magnitude.clamp(min=typical_variance(self._spread("x") / self.count) ** 0.5)
-        values, vectors = torch.linalg.eigh(self._centred("x", "x") / self.count / size / size[:, None])
+        values, vectors = torch.linalg.eigh(self.covariance / size / size[:, None])
         floor = max((4 * self._rounding) ** 2, 1e-13 * values[-1].item())
         return orthonormalise(vectors[:, values > floor] * size[:, None])
+
+
+class SharedRows:
+    """Rows that several erasers are fitted on. What depends on no labels is computed once."""
+
+    def __init__(self, X: Matrix) -> None:
+        self.X = X
+
+    @cached_property
+    def moments(self) -> Moments:
+        moments = Moments()
+        moments.update(self.X, {})
+        return moments
+
+    @cached_property
+    def colouring(self) -> torch.Tensor:
+        return self.moments.colouring()

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from unprobe.metrics.auc import auc
 from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.metrics.macro_f1 import macro_f1
-from unprobe.metrics.means import accuracy, cross_entropy, divergence
+from unprobe.metrics.means import accuracy, cross_entropy, divergence, state_change
 from unprobe.metrics.predictions import Predictions, Target
 
 Metric = Callable[[Target, Predictions], Estimate | None]
@@ -14,7 +15,9 @@ METRICS: dict[str, Metric] = {
     "accuracy": accuracy,
     "macro_f1": macro_f1,
     "cross_entropy": cross_entropy,
+    "auc": auc,
     "kl": divergence,
+    "state_change": state_change,
 }
 
 

@@ -58,6 +58,10 @@ class Estimate:
         return self.is_defined and self.interval.low > margin
 
 
+def interval_of(estimate: Estimate | None) -> Interval | None:
+    return estimate.interval if estimate and estimate.is_defined else None
+
+
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """NaN where the denominator is zero."""
     return np.divide(numerator, denominator, out=np.full(numerator.shape, np.nan), where=denominator != 0)

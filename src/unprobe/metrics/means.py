@@ -14,3 +14,7 @@ def cross_entropy(target: Target, predictions: Predictions) -> Estimate | None:
 
 def divergence(target: Target, predictions: Predictions) -> Estimate | None:
     return None if predictions.divergences is None else resampled_mean(predictions.divergences, target.units)
+
+
+def state_change(target: Target, predictions: Predictions) -> Estimate | None:
+    return None if predictions.changes is None else resampled_mean(predictions.changes, target.units)

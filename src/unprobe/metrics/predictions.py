@@ -52,13 +52,17 @@ class Predictions:
         classes: The class predicted, coded as in the `Target`.
         credit: How right a prediction was, from 0 to 1, where it is of something other than the target's classes.
         losses: Cross-entropy in nats. NaN for a class that the probe has no output for.
+        scores: With two classes, the log odds of the second.
         divergences: KL divergence from the untouched model.
+        changes: The squared change that an edit made to the row's state, as a share of the states' variance.
     """
 
     classes: Array | None = None
     credit: Array | None = None
     losses: Array | None = None
+    scores: Array | None = None
     divergences: Array | None = None
+    changes: Array | None = None
 
     def hits(self, target: Target) -> np.ndarray:
         """How right each row is, from 0 to 1."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unprobe.corpus import Corpus
 from unprobe.errors import UnprobeError
 from unprobe.models.cache import Entry, open_whole
 
@@ -33,6 +34,10 @@ class Activations:
             raise UnprobeError(f"{path} is missing or cut short. Run again to encode it anew.")
         start = sum(list(self._sizes.values())[: list(self._sizes).index(split)])
         return vectors[start : start + self._sizes[split]]
+
+
+def split_sizes(corpus: Corpus) -> dict[str, int]:
+    return {split: len(corpus.sentence_ids(split)) for split in corpus.splits}
 
 
 def layer_checksum(activations: Activations, layer: int) -> str:

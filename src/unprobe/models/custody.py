@@ -39,6 +39,11 @@ class Custody:
             # No state equals this one, so the model counts as edited from now on.
             self._model, self._as_lent = model, ()
 
+    def release(self) -> None:
+        """Free the model until it is next needed, unless someone else may hold it."""
+        if self._as_lent is None and not self._interventions:
+            self._model = self._sites = None
+
     def is_edited(self) -> bool:
         """Whether weights, modules, hooks or settings differ from those that were loaded."""
         return self._as_lent is not None and self._as_lent != self._state(self._model)

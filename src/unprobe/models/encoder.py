@@ -1,5 +1,6 @@
 """From a corpus to one cached vector a word."""
 
+import copy
 import shutil
 import uuid
 import warnings
@@ -7,7 +8,10 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +22,7 @@ from unprobe.edits.projection import Projection
 from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
 from unprobe.execution import Progress, no_progress
 from unprobe.linalg.devices import full_precision, pick_device
-from unprobe.models.activations import Activations
+from unprobe.models.activations import Activations, split_sizes
 from unprobe.models.cache import Entry, Manifest, activations_root, open_whole, require_disk, write_sealed
 from unprobe.models.checks import safe_batching, sees_ahead
 from unprobe.models.custody import Custody
@@ -52,6 +56,7 @@ class Encoder:
         bos: Open each text with the beginning-of-text token where the tokenizer adds none, as GPT-2's does not.
         verbatim: Give the model texts as written: untrimmed, and with the names of control tokens as those tokens.
         trust_remote_code: Allow the model's own Python code to run.
+        untrained, seed: Use the same architecture and tokenizer with random weights, drawn with that seed.
 
     Attributes:
         depth, width: The last layer's number, and the dimensions of a vector.
@@ -73,25 +78,36 @@ class Encoder:
         bos: bool = False,
         verbatim: bool = False,
         trust_remote_code: bool = False,
+        untrained: bool = False,
+        seed: int = 0,
     ) -> None:
         settings = {"name": str(model), "revision": revision, "pooling": pooling, "dtype": dtype, "storage": storage}
         self._spec = ModelSpec.parse(settings | {"bos": bool(bos), "verbatim": bool(verbatim)}, "Encoder")
         pick_device(device)
         if pooling == "model" and bos:
             raise UnprobeError("The pooling 'model' tokenizes as the model does, so bos does not apply to it.")
-        self._source = ModelSource.of(str(model), revision, dtype, trust_remote_code)
-        self._device = device
-        self._root = activations_root(cache)
-        self.revision = self._source.revision
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+            raise UnprobeError(f"seed must be a whole number from 0, not {seed!r}.")
+        if seed and not untrained:
+            raise UnprobeError("seed draws the weights of an untrained model, so it needs untrained=True.")
+        source = ModelSource.of(str(model), revision, dtype, trust_remote_code)
+        self._source: ModelSource = replace(source, random_seed=int(seed)) if untrained else source
+        self._device: str | None = device
+        self._root: Path = activations_root(cache)
+        self.revision: str = self._source.revision
         config = text_config(self._source.config())
         self.depth: int = getattr(config, "num_hidden_layers", 0)
         self.width: int = getattr(config, "hidden_size", 0)
         if not all(isinstance(size, int) and size > 0 for size in (self.depth, self.width)):
             raise unsupported(config.model_type, "it is not a text model with one depth and one width")
-        self._own = OwnEmbedding(self._source, pick_device(device)) if pooling == "model" else None
-        self._custody = Custody(self._own.model if self._own else partial(self._source.model, pick_device(device)))
+        self._await_model()
         if self._own:
             self.width = self._own.width
+
+    def _await_model(self) -> None:
+        device = pick_device(self._device)
+        self._own = OwnEmbedding(self._source, device) if self._spec.pooling == "model" else None
+        self._custody = Custody(self._own.model if self._own else partial(self._source.model, device))
 
     @property
     def model(self) -> Any:
@@ -152,7 +168,7 @@ class Encoder:
         for note in notes:
             warnings.warn(note, NoteWarning, stacklevel=3)
         activations = Activations(
-            entry, _sizes(corpus), self.width, tuple(wanted), notes, checksums, manifest["unknown_share"]
+            entry, split_sizes(corpus), self.width, tuple(wanted), notes, checksums, manifest["unknown_share"]
         )
         if edited:
             weakref.finalize(activations, shutil.rmtree, entry.folder, ignore_errors=True)
@@ -183,10 +199,13 @@ class Encoder:
         ]
         # Later settings join the key only when they are used, so that earlier entries are still found.
         settings += ["verbatim"] * self._spec.verbatim + (self._own.revision if self._own else [])
+        if self._source.random_seed is not None:
+            # Another version may draw other weights from the same seed.
+            settings += ["untrained", self._source.random_seed, version("torch"), version("transformers")]
         return Entry(self._root / digest([ALGORITHM_VERSION, self.revision, settings, corpus.level, words]))
 
     def _shape(self, corpus: Corpus) -> tuple[int, int]:
-        return sum(_sizes(corpus).values()), self.width
+        return sum(split_sizes(corpus).values()), self.width
 
     def _bytes(self, corpus: Corpus, layers: list[int]) -> int:
         """Each layer is written twice: in shards, and then in corpus order."""
@@ -194,12 +213,12 @@ class Encoder:
 
     def _manifest(self, corpus: Corpus, notes: list[str], unknown_share: float) -> Manifest:
         return Manifest(
-            model=Path(self._source.name).name,
+            model=Path(self._source.name).name + ("" if self._source.random_seed is None else ", untrained"),
             revision=self.revision,
             corpus=corpus.name,
             pooling=self._spec.pooling,
             storage=self._spec.storage,
-            rows=_sizes(corpus),
+            rows=split_sizes(corpus),
             width=self.width,
             notes=notes,
             unknown_share=unknown_share,
@@ -277,6 +296,15 @@ def encoder_for(spec: ModelSpec, machine: Machine) -> Encoder:
     return Encoder(spec.name, **spec.model_dump(exclude={"name"}), **machine.model_dump())
 
 
+def untrained_twin(encoder: Encoder, seed: int) -> Encoder:
+    """The same settings with random weights. The trained model is let go, so that only one is held."""
+    encoder._custody.release()
+    twin = copy.copy(encoder)
+    twin._source = replace(encoder._source, random_seed=seed)
+    twin._await_model()
+    return twin
+
+
 def source_of(encoder: Encoder) -> ModelSource:
     """The files that it is pinned to, for work that runs the model itself."""
     return encoder._source
@@ -285,10 +313,6 @@ def source_of(encoder: Encoder) -> ModelSource:
 def checked_layers(encoder: Encoder, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:
     """The layers that `encode` would give, or its refusal."""
     return encoder._checked(corpus, layers)
-
-
-def _sizes(corpus: Corpus) -> dict[str, int]:
-    return {split: len(corpus.sentence_ids(split)) for split in corpus.splits}
 
 
 def _shard_bytes(entry: Entry) -> int:

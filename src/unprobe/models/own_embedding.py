@@ -51,7 +51,7 @@ class OwnEmbedding:
     def pipeline(self) -> Any:
         source = self._source
         # That library would leave missing weights random, and our own loader refuses them.
-        source.model(torch.device("cpu"))
+        checked = source.model(torch.device("cpu"))
         with loading(source.name):
             pipeline = self._library.SentenceTransformer(
                 source.name,
@@ -63,7 +63,19 @@ class OwnEmbedding:
         source.require_unchanged()
         if self._modules_revision() != self.revision:
             raise UnprobeError(f"The modules of {source.name} changed while it was loading. Start again.")
+        if source.random_seed is not None:
+            self._forget(pipeline, checked)
         return pipeline.eval().requires_grad_(False)
+
+    def _forget(self, pipeline: Any, untrained: Any) -> None:
+        """Give the pipeline the untrained model's weights, and draw those of its later modules afresh."""
+        if missing := unwrapped(pipeline).load_state_dict(untrained.state_dict(), strict=False).missing_keys:
+            raise UnprobeError(f"The own embedding of {self._source.name} has no untrained form for {missing[0]}.")
+        with self._source.seeded():
+            for later in list(pipeline)[1:]:
+                for module in later.cpu().modules():
+                    getattr(module, "reset_parameters", lambda: None)()
+        pipeline.to(self._device)
 
     @cached_property
     def width(self) -> int:

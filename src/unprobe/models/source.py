@@ -1,5 +1,7 @@
 """Loading a Hugging Face model, its config and its tokenizer, all from the same files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,12 +24,14 @@ class ModelSource:
     Attributes:
         files: What the user named.
         base: The model that `files` adapts, if that holds a PEFT adapter.
+        random_seed: If given, the weights are not loaded but drawn with it, as they are before training.
     """
 
     files: Snapshot
     base: Snapshot | None
     dtype: str
     trust_remote_code: bool
+    random_seed: int | None = None
 
     @classmethod
     def of(
@@ -71,6 +75,8 @@ class ModelSource:
     def model(self, device: torch.device, with_head: bool = False) -> Any:
         options = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
         loader = self._loader(self.config(), with_head)
+        if self.random_seed is not None:
+            return self._untrained(loader).eval().requires_grad_(False).to(device)
         model, report = self._load(
             loader, self.base or self.files, dtype=DTYPES[self.dtype], output_loading_info=True, **options
         )
@@ -83,6 +89,22 @@ class ModelSource:
             apply_adapter(model, self.files)
             self.require_unchanged()
         return model.eval().requires_grad_(False).to(device)
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """transformers draws weights from torch's own generator, which is put back afterwards."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.random_seed or 0)
+            yield
+
+    def _untrained(self, loader: str) -> Any:
+        """Drawn on the CPU, so that a seed gives the same model on any device."""
+        config, dtype = self.config(), DTYPES[self.dtype]
+        with loading(self.name) as transformers, self.seeded():
+            kind = getattr(transformers, loader)
+            if hasattr(kind, "from_config"):
+                return kind.from_config(config, dtype=dtype, trust_remote_code=self.trust_remote_code)
+            return kind._from_config(config, dtype=dtype)
 
     def window_size(self, tokenizer: Any) -> int:
         """The most tokens that the model takes at once."""

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from unprobe.linalg.rows import Matrix
 from unprobe.metrics.predictions import Predictions, Task
 from unprobe.probes.inputs import VectorEstimator
 from unprobe.probes.layer import Layer
@@ -29,7 +30,13 @@ class Reading:
 
     test: Predictions
     dev_accuracy: float
+    dev_loss: float
     converged: bool
+
+    @classmethod
+    def of(cls, test: Predictions, dev: Predictions, task: Task, converged: bool) -> Self:
+        assert dev.losses is not None
+        return cls(test, float(dev.hits(task.dev).mean()), float(np.nanmean(dev.losses)), converged)
 
 
 @dataclass(frozen=True)
@@ -59,15 +66,16 @@ class Probe(ClassifierMixin, VectorEstimator):
     def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
         """Fit with the default settings. A kind that has something to choose on dev overrides this."""
         probe = cls().fit(*layer.original.labelled(task.train))
-        X_dev, y_dev = layer.original.labelled(task.dev)
-        dev_accuracy = float(np.mean(probe.predict_proba(X_dev).argmax(axis=1) == y_dev))
-        X, y = layer.original.labelled(task.test)
-        chances = probe.predict_proba(X)
-        known = y < chances.shape[1]
-        losses = np.where(known, -np.log(chances[np.arange(len(y)), y * known].clip(min=1e-300)), np.nan)
-        probe.classes_ = np.array(task.train.classes[: chances.shape[1]], dtype=object)
-        test = Predictions(classes=chances.argmax(axis=1), losses=losses)
-        return Trained(probe, Reading(test, dev_accuracy, getattr(probe, "converged_", True)))
+        dev, test = (probe._predictions(*layer.original.labelled(target)) for target in (task.dev, task.test))
+        probe.classes_ = np.array(task.train.classes[: task.train.codes.max() + 1], dtype=object)
+        return Trained(probe, Reading.of(test, dev, task, getattr(probe, "converged_", True)))
+
+    def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
+        logs = np.log(self.predict_proba(X).clip(min=1e-300))
+        known = y < logs.shape[1]
+        losses = np.where(known, -logs[np.arange(len(y)), y * known], np.nan)
+        scores = logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else None
+        return Predictions(classes=logs.argmax(axis=1), losses=losses, scores=scores)
 
     def save(self, path: str | Path) -> None:
         """Write the fitted probe, its classes and its `origin_` to a safetensors file, which `unprobe.load` opens."""

@@ -44,12 +44,15 @@ class Fit:
     def predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
         """Each row's class, and its cross-entropy against `y`."""
         predictions, losses = np.empty(len(X), np.int16), np.empty(len(X), np.float32)
+        log_odds = np.empty(len(X), np.float32) if len(self.slopes) == 2 else None
         known = (y >= 0) & (y < len(self.slopes))
         for rows, block in zip(spans(len(X)), self.scores(X), strict=True):
             gold = torch.from_numpy(np.where(known[rows], y[rows], 0)).to(block.device)
             predictions[rows] = block.argmax(dim=1).cpu().numpy()
             losses[rows] = torch.nn.functional.cross_entropy(block, gold, reduction="none").cpu().numpy()
-        return Predictions(classes=predictions, losses=np.where(known, losses, np.nan))
+            if log_odds is not None:
+                log_odds[rows] = (block[:, 1] - block[:, 0]).cpu().numpy()
+        return Predictions(classes=predictions, losses=np.where(known, losses, np.nan), scores=log_odds)
 
 
 def check_settings(solver: str, C: float | None) -> None:

@@ -9,6 +9,7 @@ import torch
 
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection, coordinates
+from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, read
 from unprobe.metrics.predictions import Target, Task
 from unprobe.probes.features import Features
@@ -23,6 +24,11 @@ class Layer:
         self.train, self.device, self.width = train, device, vectors.shape[1]
         fits = device.type != "cpu" and vectors.size * torch.float32.itemsize <= RESIDENT_BYTES
         self.vectors: Matrix = read(vectors, slice(None), torch.float32, device) if fits else vectors
+
+    @cached_property
+    def rows(self) -> SharedRows:
+        """Those of train, for erasers."""
+        return SharedRows(self.vectors[self.train])
 
     @cached_property
     def original(self) -> "View":

@@ -150,9 +150,8 @@ def fit_on_view(view: View, task: Task, solver: str, C: float | None) -> Fit:
 
 
 def reading_of(fit: Fit, view: View, task: Task) -> Reading:
-    X_dev, y_dev = view.labelled(task.dev)
-    dev_accuracy = float(np.mean(fit.predict(X_dev) == y_dev))
-    return Reading(fit.predictions(*view.labelled(task.test)), dev_accuracy, fit.solution.converged)
+    dev, test = (fit.predictions(*view.labelled(target)) for target in (task.dev, task.test))
+    return Reading.of(test, dev, task, fit.solution.converged)
 
 
 def _require_overlap(classes: np.ndarray, labels: np.ndarray, name: str) -> np.ndarray:

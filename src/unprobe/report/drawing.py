@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import matplotlib
 import numpy as np
@@ -16,6 +16,8 @@ from matplotlib.ticker import MaxNLocator
 
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart
+
+Place = TypeVar("Place", int, float)
 
 
 class Style(TypedDict):
@@ -31,7 +33,11 @@ _STYLES = [
 ]
 ORIGINAL = Style(color="#000000", marker="o", linestyle="-")
 CONTROL = Style(color="#777777", marker="x", linestyle="--")
-MAIN, RESTORED = _STYLES[1], _STYLES[5]
+MAIN, PLACEBO, RESTORED = _STYLES[1], _STYLES[4], _STYLES[5]
+REFERENCE_STYLES = [
+    Style(color=colour, marker=marker, linestyle="--")
+    for colour, marker in (("#882255", "d"), ("#999933", "<"), ("#332288", ">"))
+]
 _SETTINGS: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -108,7 +114,7 @@ def shared_legend(figure: Figure) -> Figure:
     return figure
 
 
-def by_layer(axes: Axes, figures: Mapping[int, Interval], label: str, style: Style, scale: float = 100) -> None:
+def by_layer(axes: Axes, figures: Mapping[Place, Interval], label: str, style: Style, scale: float = 100) -> None:
     """A line with its 95% band, or a bar where there is one layer."""
     if not figures:
         return

@@ -1,6 +1,6 @@
 """Numbers as the report words them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from unprobe.metrics.estimate import Interval
@@ -25,6 +25,11 @@ def interval(found: Interval | None, digits: int = 1, scale: float = 100, unit: 
         return NOTHING
     value, low, high = (number(figure, digits, scale) for figure in (found.value, found.low, found.high))
     return f"{value}{unit} ({low} to {high})"
+
+
+def joined(parts: Sequence[str], word: str = "and") -> str:
+    """Such as "a, b and c"."""
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 def layer_name(layer: int) -> str:

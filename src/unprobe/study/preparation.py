@@ -7,6 +7,7 @@ from typing import Any
 from unprobe.analyses.base import Analysis, Subject
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.labels import checked_tasks
+from unprobe.analyses.references import References
 from unprobe.corpus import Corpus, as_written, with_some_dev
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.errors import UnprobeError
@@ -30,6 +31,11 @@ class Prepared:
     def layers(self) -> list[int]:
         """Those whose vectors are wanted in the cache."""
         return sorted({layer for analysis in self.analyses for layer in analysis.layers})
+
+    @property
+    def references(self) -> References | None:
+        wanting = next((analysis for analysis in self.analyses if analysis.reference_seed is not None), None)
+        return References(self.subject, wanting.tasks, self.layers, wanting.reference_seed or 0) if wanting else None
 
 
 def reads_vectors(study: Study) -> bool:

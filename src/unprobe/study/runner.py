@@ -9,6 +9,7 @@ from typing import Any
 from unprobe.analyses.base import Workspace
 from unprobe.analyses.baselines import baselines, label_overlap
 from unprobe.analyses.labels import Labels
+from unprobe.analyses.sources import MODEL
 from unprobe.corpus import corpus_warnings
 from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
 from unprobe.execution import Progress
@@ -37,9 +38,10 @@ def plan(prepared: Prepared, workspace: Workspace) -> list[Job[Any]]:
     return [job for analysis in prepared.analyses for job in analysis.plan(workspace)]
 
 
-def cache_needed(prepared: Prepared) -> int:
+def cache_needed(prepared: Prepared, workspace: Workspace) -> int:
     """The most bytes that the study adds to the cache."""
-    return prepared.subject.encoder.disk_needed(prepared.subject.corpus, prepared.layers) if prepared.layers else 0
+    own = prepared.subject.encoder.disk_needed(prepared.subject.corpus, prepared.layers) if prepared.layers else 0
+    return own + (prepared.references.cache_needed(workspace.labels) if prepared.references else 0)
 
 
 def folder_needed(prepared: Prepared, workspace: Workspace) -> int:
@@ -108,14 +110,14 @@ def _show_corpus_to_model(
     with warnings.catch_warnings():
         # The report gives these.
         warnings.simplefilter("ignore", NoteWarning)
-        activations = prepared.subject.encoder.encode(
-            prepared.subject.corpus, layers, executor=executor, progress=progress
-        )
-    if (constant := [layer for layer in layers if is_constant(activations[layer, "train"])]) == layers:
-        raise UnprobeError(
-            f"Every training vector is the same at layer {', '.join(map(str, constant))}, so there is nothing to "
-            f"probe. With {prepared.study.model.pooling} pooling, does the model see anything that differs?"
-        )
-    share = max(share, unknown_share(activations))
+        own = prepared.subject.encoder.encode(prepared.subject.corpus, layers, executor=executor, progress=progress)
+        if (constant := [layer for layer in layers if is_constant(own[layer, "train"])]) == layers:
+            raise UnprobeError(
+                f"Every training vector is the same at layer {', '.join(map(str, constant))}, so there is nothing to "
+                f"probe. With {prepared.study.model.pooling} pooling, does the model see anything that differs?"
+            )
+        wanted = prepared.references
+        references, missing = wanted.encode(workspace.labels, executor, progress) if wanted else ({}, [])
+    share, activations = max(share, unknown_share(own)), {MODEL: own, **references}
     workspace = replace(workspace, activations=activations, unknown_share=share, constant_layers=constant)
-    return workspace, [*activations.notes, *notes]
+    return workspace, [*own.notes, *notes, *missing]

@@ -12,6 +12,7 @@ from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.audit import Audit, audit
 from unprobe.erasers.methods import METHODS, projecting_method
 from unprobe.errors import UnprobeError
+from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import is_constant
 from unprobe.vectors.files import Vectors
 
@@ -122,7 +123,7 @@ def fit_and_audit(
     y = np.stack([_column(labels, name) for name in concepts], axis=1)
     test = _held_out(np.array(["\0".join(row) for row in y], dtype=object), test_share, seed)
     X_train, X_test = vectors.rows[rows[~test]], vectors.rows[rows[test]]
-    fitted = method.fit(X_train, y[~test], _column(labels, other)[~test] if other else None, seed=seed)
+    fitted = method.fit(SharedRows(X_train), y[~test], _column(labels, other)[~test] if other else None, seed=seed)
     projection = fitted.edit
     assert isinstance(projection, Projection)
     said = [text for name in [*concepts, *filter(None, [other])] for text in _label_warnings(name, labels)]

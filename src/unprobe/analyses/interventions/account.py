@@ -5,23 +5,18 @@ from collections import defaultdict
 import numpy as np
 from matplotlib.figure import Figure
 
-from unprobe.analyses.base import FEWEST_SENTENCES
 from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, AmnesicTagRow, RecoveryRow
-from unprobe.analyses.interventions.spec import MODES
+from unprobe.analyses.interventions.findings import finding, nats
+from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.interventions.verdicts import RULE
 from unprobe.metrics.estimate import Interval
-from unprobe.report.content import Account, Chart, Finding, Section, Table
-from unprobe.report.drawing import CONTROL, MAIN, RESTORED, by_layer, heat_map, panels, shared_legend
-from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, layer_name, number
+from unprobe.report.content import Account, Chart, Section, Table
+from unprobe.report.drawing import CONTROL, MAIN, PLACEBO, RESTORED, by_layer, heat_map, panels, shared_legend
+from unprobe.report.phrases import EVERY_LAYER, NOTHING, layer_name, number
 from unprobe.report.rows import Tables
 
-RULE = (
-    "The model is said to rely on a concept at a layer when erasing it adds more loss than removing as many random "
-    "directions does, with the whole paired 95% interval above zero. No correction is made for testing many layers."
-)
 METHOD = "Amnesic probing uses every word piece, and gives a decoder a beginning-of-text token."
 MOST_TAGS = 10
-_MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
 
 
 def account(tables: Tables) -> Account:
@@ -29,15 +24,16 @@ def account(tables: Tables) -> Account:
     for row in tables.rows(AmnesicRow):
         grouped[row.erasure, row.task].append(row)
     sweeps = list(grouped.values())
+    is_judged = any(row.verdict for row in tables.rows(AmnesicRow))
     sections = [
-        Section("Does the model use it?", _added_loss(sweeps), [_summary(tables), _worst_tags(tables, sweeps)]),
+        Section(
+            "Does the model use it?",
+            _added_loss(sweeps),
+            [_summary(tables), _controls(tables), _worst_tags(tables, sweeps)],
+        ),
         Section("Recovery", _recovery(tables)),
     ]
-    return Account(list(map(_finding, sweeps)), sections, rule=RULE if sweeps else "", method=METHOD)
-
-
-def _nats(loss: Interval, unit: str = "") -> str:
-    return interval(loss, digits=2, scale=1, unit=unit)
+    return Account(list(map(finding, sweeps)), sections, rule=RULE if is_judged else "", method=METHOD)
 
 
 def _single_layers(sweep: list[AmnesicRow]) -> list[AmnesicRow]:
@@ -46,26 +42,6 @@ def _single_layers(sweep: list[AmnesicRow]) -> list[AmnesicRow]:
 
 def _worst_layer(sweep: list[AmnesicRow]) -> AmnesicRow:
     return max(_single_layers(sweep), key=lambda row: row.added_loss.value)
-
-
-def _finding(sweep: list[AmnesicRow]) -> Finding:
-    worst = _worst_layer(sweep)
-    evidence = (
-        f"Over {worst.sentences} test sentences, the largest added loss is at layer {worst.layer}: "
-        f"{_nats(worst.added_loss, ' nats')}, against {number(worst.random_added_loss.value, digits=2, scale=1)} for "
-        f"random directions. Restoring the gold tag undoes {_nats(worst.loss_undone)} of it."
-    )
-    for row in (row for row in sweep if row.layer == EVERY_LAYER):
-        evidence += f" Scrubbing all these layers at once adds {_nats(row.added_loss)}"
-        evidence += f", and random scrubbing {_nats(row.random_added_loss)}."
-    prediction = f"{_MODE_TITLES[worst.task]} prediction"
-    if worst.sentences < FEWEST_SENTENCES:
-        return Finding(
-            f"There is no verdict on {worst.title} and {prediction}: too few sentences were scored.", evidence
-        )
-    relied_on = [row.layer for row in _single_layers(sweep) if row.loss_beyond_random.low > 0]
-    where = layer_list(relied_on) if relied_on else "no layer"
-    return Finding(f"{worst.title} hurts {prediction} more than random directions do at {where}.", evidence)
 
 
 def _summary(tables: Tables) -> Table:
@@ -79,10 +55,29 @@ def _summary(tables: Tables) -> Table:
             "Layer": lambda row: layer_name(row.layer),
             "Untouched %": lambda row: number(row.original_accuracy),
             "Erased %": lambda row: number(row.accuracy),
-            "Added loss": lambda row: _nats(row.added_loss),
-            "Random": lambda row: _nats(row.random_added_loss),
-            "Restored": lambda row: _nats(row.restored_added_loss),
+            "Added loss": lambda row: nats(row.added_loss),
+            "Placebos": lambda row: number(row.placebo_added_loss, digits=2, scale=1),
+            "Beyond placebos": lambda row: nats(row.loss_beyond_placebos),
+            "Verdict": lambda row: row.verdict or NOTHING,
+        },
+    )
+
+
+def _controls(tables: Tables) -> Table:
+    return Table.of(
+        "amnesic_controls",
+        "The loss that other controls add, and each edit's squared change to a state, in % of the states' variance.",
+        tables.rows(AmnesicRow),
+        {
+            "Erasure": lambda row: row.title,
+            "Task": lambda row: row.task,
+            "Layer": lambda row: layer_name(row.layer),
+            "Random": lambda row: nats(row.random_added_loss),
+            "Restored": lambda row: nats(row.restored_added_loss),
             "KL": lambda row: number(row.kl, digits=2, scale=1),
+            "Change: erased": lambda row: number(row.state_change),
+            "placebos": lambda row: number(row.placebo_state_change),
+            "random": lambda row: number(row.random_state_change),
         },
     )
 
@@ -109,11 +104,20 @@ def _worst_tags(tables: Tables, sweeps: list[list[AmnesicRow]]) -> Table:
     )
 
 
+def _placebo_ranges(rows: list[AmnesicRow]) -> dict[int, Interval]:
+    return {
+        row.layer: Interval(row.placebo_added_loss, row.least_placebo_loss or 0.0, row.most_placebo_loss or 0.0)
+        for row in rows
+        if row.placebo_added_loss is not None
+    }
+
+
 def _added_loss(sweeps: list[list[AmnesicRow]]) -> list[Chart]:
     def draw() -> Figure:
         figure, grid = panels(len(sweeps), height=2.8)
         for axes, rows in zip(grid, map(_single_layers, sweeps), strict=True):
             by_layer(axes, {row.layer: row.added_loss for row in rows}, "Erased", MAIN, scale=1)
+            by_layer(axes, _placebo_ranges(rows), "Placebos, least to most", PLACEBO, scale=1)
             by_layer(axes, {row.layer: row.restored_added_loss for row in rows}, "Gold tag restored", RESTORED, scale=1)
             by_layer(axes, {row.layer: row.random_added_loss for row in rows}, "Random, same rank", CONTROL, scale=1)
             axes.set(

@@ -3,9 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace, changed_values, dropped_values
+from unprobe.analyses.base import (
+    FEWEST_SENTENCES,
+    Analysis,
+    Outcome,
+    Subject,
+    Unseen,
+    Workspace,
+    changed_values,
+    dropped_values,
+)
 from unprobe.analyses.conditions import Erasure, erasures
 from unprobe.analyses.interventions.account import account
+from unprobe.analyses.interventions.fitting import Treatment
+from unprobe.analyses.interventions.jobs import Fits
 from unprobe.analyses.interventions.plan import AmnesicPlan
 from unprobe.analyses.interventions.rows import TASK_PREFIX
 from unprobe.analyses.interventions.spec import MODES, AmnesicSpec, InterventionsSpec
@@ -19,6 +30,7 @@ from unprobe.jobs.job import Done, Job
 from unprobe.models.encoder import source_of
 from unprobe.models.language_model import Reader
 from unprobe.models.sites import check_layer, one_thread_at_a_time
+from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 from unprobe.storage import write_json
@@ -26,8 +38,8 @@ from unprobe.storage import write_json
 PIECES_PER_WORD = 1.5
 COPIES_OF_STATES = 4
 """The states and their pieces, at one layer and the next."""
-BYTES_PER_SCORE = 16
-"""Three float32 figures, in base64."""
+BYTES_PER_SCORE = 22
+"""Four float32 figures, in base64."""
 
 
 class Interventions(Analysis[InterventionsSpec]):
@@ -109,15 +121,26 @@ class Interventions(Analysis[InterventionsSpec]):
                 # A sweep that lost a part would pass for one over all its sentences.
                 if all(job in done and done[job].scored for job in jobs):
                     sweeps, classes = [done[job] for job in jobs], workspace.labels.classes[erasure.erased]
-                    yield from SweepTables(self.subject.model, erasure, TASK_PREFIX + mode, sweeps, classes).rows()
+                    tables = SweepTables(self.subject.model, erasure, TASK_PREFIX + mode, sweeps, classes)
+                    yield from tables.rows(self._obstacles(workspace, plan.fits(done, Treatment(erasure))))
+
+    def _obstacles(self, workspace: Workspace, fits: Fits) -> dict[int, str]:
+        """Why there is no verdict, for the layers that have none."""
+        places = fits.by_place()
+        if workspace.unknown_share >= MOSTLY_UNKNOWN:
+            return dict.fromkeys(places, "unknown words")
+        if self._sentences < FEWEST_SENTENCES:
+            return dict.fromkeys(places, "too few sentences")
+        return {place: "collapsed" for place, erasers in places.items() if any(each.collapsed for each in erasers)}
 
     def disk_needed(self, labels: Labels) -> int:
         width, layers, (train, _, test) = self.subject.encoder.width, len(self._layers), labels.sizes
         states = COPIES_OF_STATES * train * PIECES_PER_WORD * width * 4
-        # Each layer has an eraser, one for scrubbing, and with each a table that is a quarter of its size.
-        erasers = 2.5 * layers * sum(erasure.most_bytes(labels, width) for erasure in self._erasures)
+        placebos = self._amnesic.placebos
+        # Alone and for scrubbing: the eraser, a table that is a quarter of its size, and the placebos' erasers.
+        erasers = 2 * (1.25 + placebos) * layers * sum(erasure.most_bytes(labels, width) for erasure in self._erasures)
         pieces = PIECES_PER_WORD * test * self._sentences / len(self.subject.corpus.sentences("test"))
-        variants = len(self._erasures) * len(self._modes) * (layers + 1) * (2 + len(self._amnesic.seeds))
+        variants = len(self._erasures) * len(self._modes) * (layers + 1) * (2 + len(self._amnesic.seeds) + placebos)
         return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
 
     @staticmethod
@@ -140,7 +163,9 @@ class Interventions(Analysis[InterventionsSpec]):
         if later is None:
             return [f"the amnesic results for {', '.join(earlier.concepts)}"]
         changes = [*dropped_values(earlier, later, "concepts", "tasks", "erasers", "layers", "seeds", "modes")]
-        changes += changed_values(earlier, later, "max_sentences", "recovery", "recovery_sentences", "scrub")
+        changes += changed_values(
+            earlier, later, "placebos", "max_sentences", "recovery", "recovery_sentences", "scrub"
+        )
         return [f"the amnesic results that were made with {' or '.join(changes)}"] if changes else []
 
 
@@ -149,14 +174,14 @@ def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:
 
 
 def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[Row]:
-    if (every_erasure := done.get(plan.fit())) is None:
+    if plan.fit() not in done:
         return
-    fitted = every_erasure[plan.erasures.index(erasure)]
-    for each in fitted.erasers:
+    for each in plan.fitted(done, Treatment(erasure)).erasers:
         yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, "pieces", each.eraser)
-    cautions = {erasure.title: fitted.cautions}
-    cautions |= {
-        f"scrubbing by {erasure.title}": done[job][0].cautions for job in plan.scrubbing(erasure) if job in done
-    }
-    for subject, said in cautions.items():
-        yield from (WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in said)
+    for treatment in plan.treatments(erasure):
+        # All the placebos share a subject, so that the report says once what befell several.
+        title = erasure.title + (", a placebo" if treatment.placebo else "")
+        cautions = {title: plan.fitted(done, treatment).cautions}
+        cautions |= {f"scrubbing by {title}": done[job][0].cautions for job in plan.scrubbing(treatment) if job in done}
+        for subject, said in cautions.items():
+            yield from (WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in said)

@@ -7,24 +7,55 @@ import numpy as np
 import torch
 
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.interventions.placebos import placebo_codes
 from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
-from unprobe.edits.projection import Projection
+from unprobe.analyses.labels import Labels
+from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.methods import Fitted
 from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
-from unprobe.linalg.moments import Design
-from unprobe.linalg.rows import read, spans
+from unprobe.linalg.moments import Design, SharedRows
+from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.models.sites import one_thread_at_a_time
 from unprobe.saved import Saved, opened
 
 
 @dataclass(frozen=True)
+class Placebo:
+    seed: int
+    draw: int
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """An erasure, of its own concept or of a placebo for it."""
+
+    erasure: Erasure
+    placebo: Placebo | None = None
+
+    @property
+    def title(self) -> str:
+        return self.erasure.title + (f", placebo {self.placebo.draw}" if self.placebo else "")
+
+    def codes(self, labels: Labels) -> np.ndarray:
+        if self.placebo is None:
+            return labels.column(self.erasure.erased)
+        return placebo_codes(labels, self.erasure.erased, self.placebo.seed, self.placebo.draw)
+
+
+@dataclass(frozen=True)
 class LayerEraser:
-    """`components` holds what the eraser takes from each tag's mean, which the restoring control adds back."""
+    """`variance` is that of the states that it was fitted on, summed over their dimensions.
+
+    `components` holds what the eraser takes from each tag's mean, which the restoring control adds back. A placebo
+    has none.
+    """
 
     layer: int
     eraser: FittedFile
-    components: FittedFile
+    components: FittedFile | None
+    variance: float
+    collapsed: bool
 
 
 @dataclass(frozen=True)
@@ -36,7 +67,7 @@ class Caution:
 
 @dataclass(frozen=True)
 class InModel:
-    """One erasure's erasers. A layer where it has no solution is left out."""
+    """One treatment's erasers. A layer where it has no solution is left out."""
 
     erasers: list[LayerEraser] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
@@ -47,26 +78,30 @@ class FitInModel:
     """Fit on the pieces of train at each layer. With `scrubs`, each layer's one eraser is applied before the next."""
 
     inputs: ModelInputs
-    erasures: list[Erasure]
+    treatments: list[Treatment]
     layers: list[int]
     scrubs: bool = False
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
-        bench, results = Workbench(self.inputs, self.layers), [InModel() for _ in self.erasures]
-        needs_dev = any(erasure.method.trains_probes for erasure in self.erasures)
+        bench, results = Workbench(self.inputs, self.layers), [InModel() for _ in self.treatments]
+        labels, needs_dev = bench.labels, any(each.erasure.method.trains_probes for each in self.treatments)
         walks = {split: bench.walk(split) for split in (("train", "dev") if needs_dev else ("train",))}
+        words = {split: walk.words + labels.rows(split).start for split, walk in walks.items()}
+        codes = [treatment.codes(labels) for treatment in self.treatments]
         projection: Projection | None = None
         for layer in self.layers:
             for walk in walks.values():
                 walk.advance(layer, projection if self.scrubs else None)
-            X = {split: walk.pieces() for split, walk in walks.items()}
-            for erasure, result in zip(self.erasures, results, strict=True):
-                y = {split: bench.tags(erasure.erased, split)[walk.words] for split, walk in walks.items()}
-                second = bench.tags(erasure.given, "train")[walks["train"].words] if erasure.given else None
+            train, X_dev = SharedRows(walks["train"].pieces()), walks["dev"].pieces() if needs_dev else None
+            for treatment, tags, result in zip(self.treatments, codes, results, strict=True):
+                erasure, y = treatment.erasure, tags[words["train"]]
+                second = labels.column(erasure.given)[words["train"]] if erasure.given else None
                 try:
+                    if y.min() == y.max():
+                        raise NoSolution("A placebo needs two kinds of word in train, and there is one.")
                     fitted = erasure.method.fit(
-                        X["train"], y["train"], second, (X["dev"], y["dev"]) if needs_dev else None
+                        train, y, second, None if X_dev is None else (X_dev, tags[words["dev"]])
                     )
                 except NoSolution as refusal:
                     result.cautions.append(Caution(layer, "refused", str(refusal)))
@@ -74,29 +109,41 @@ class FitInModel:
                         return [InModel(cautions=result.cautions)]
                     continue
                 assert isinstance(fitted.edit, Projection)
-                projection, classes = fitted.edit, bench.labels.classes[erasure.erased]
-                projection.labels = tuple(classes[code] for code in np.unique(y["train"]))
-                result.cautions.extend(_cautions(layer, erasure, fitted, projection))
-                components = _gold_components(projection, X["train"], y["train"], len(classes))
-                files = (
-                    keep_fitted(folder, erasure.eraser, projection.save),
-                    keep_fitted(folder, "tags", components.write),
-                )
-                result.erasers.append(LayerEraser(layer, *files))
+                projection = fitted.edit
+                kept = _kept(folder, layer, treatment, projection, train, y, labels.classes[erasure.erased])
+                result.erasers.append(kept)
+                result.cautions.extend(_cautions(erasure, fitted, kept))
         return results
 
 
-def _cautions(layer: int, erasure: Erasure, fitted: Fitted, projection: Projection) -> list[Caution]:
-    cautions = [Caution(layer, "ill-conditioned", text) for text in fitted.cautions]
-    if projection.rank == projection.dim:
-        cautions.append(Caution(layer, "collapse", f"Erasing {erasure.erased} removes every direction."))
+def _kept(
+    folder: Path,
+    layer: int,
+    treatment: Treatment,
+    projection: Projection,
+    train: SharedRows,
+    y: np.ndarray,
+    classes: list[str],
+) -> LayerEraser:
+    stem, components = "placebo", None
+    if treatment.placebo is None:
+        stem, projection.labels = treatment.erasure.eraser, tuple(classes[code] for code in np.unique(y))
+        components = keep_fitted(folder, "tags", _gold_components(projection, train.X, y, len(classes)).write)
+    file = keep_fitted(folder, stem, projection.save)
+    return LayerEraser(layer, file, components, train.moments.variance, leaves_nothing(projection, train.X))
+
+
+def _cautions(erasure: Erasure, fitted: Fitted, kept: LayerEraser) -> list[Caution]:
+    cautions = [Caution(kept.layer, "ill-conditioned", text) for text in fitted.cautions]
+    if kept.collapsed:
+        cautions.append(Caution(kept.layer, "collapse", f"Erasing {erasure.erased} removes every direction."))
     if fitted.rounds and not fitted.rounds.finished:
         text = f"{erasure.method.title} stopped before {erasure.erased} was at majority."
-        cautions.append(Caution(layer, "incomplete erasure", text))
+        cautions.append(Caution(kept.layer, "incomplete erasure", text))
     return cautions
 
 
-def _gold_components(projection: Projection, X: np.ndarray, y: np.ndarray, classes: int) -> Saved:
+def _gold_components(projection: Projection, X: Matrix, y: np.ndarray, classes: int) -> Saved:
     """A tag that train lacks gets nothing back."""
     design = Design(torch.from_numpy(y)[:, None], classes)
     sums = sum(design.transposed_times(rows, read(X, rows, torch.float64)) for rows in spans(len(X)))

@@ -1,6 +1,6 @@
 """The jobs that use erasers inside the model: scoring it under them, and probing for what comes back above them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -43,13 +43,25 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class Fits:
+    """The erasers of one concept or placebo: those that are each used alone, and those of scrubbing."""
+
+    erasers: list[LayerEraser]
+    scrubbing: list[LayerEraser]
+
+    def by_place(self) -> dict[int, list[LayerEraser]]:
+        alone = {each.layer: [each] for each in self.erasers}
+        return alone | ({EVERY_LAYER: self.scrubbing} if self.scrubbing else {})
+
+
+@dataclass(frozen=True)
 class ScoreVariants:
-    """Score sentences `start` to `stop` of a sample: erased, restored and random, at each layer and at all at once."""
+    """Score sentences `start` to `stop` of a sample, under an erasure and its controls, by layer and at all at once."""
 
     inputs: ModelInputs
     concept: str
-    erasers: list[LayerEraser]
-    scrubbing: list[LayerEraser]
+    real: Fits
+    placebos: list[Fits]
     mode: Mode
     seeds: list[int]
     sample: int
@@ -58,14 +70,12 @@ class ScoreVariants:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> Sweep:
-        if not self.erasers:
+        if not self.real.erasers:
             return Sweep([])
-        bench = Workbench(self.inputs, [eraser.layer for eraser in self.erasers])
+        bench = Workbench(self.inputs, [eraser.layer for eraser in self.real.erasers])
         interventions: dict[Variant, Intervention] = {}
-        for eraser in self.erasers:
-            interventions |= self._variants(folder, eraser.layer, [eraser])
-        if self.scrubbing:
-            interventions |= self._variants(folder, EVERY_LAYER, self.scrubbing)
+        for place, erasers in self.real.by_place().items():
+            interventions |= self._variants(folder, place, erasers)
         passages = bench.passages("test", self.sample, slice(self.start, self.stop))
         scorer: Scorer = LanguageScorer(bench.model, passages, bench.tags(self.concept, "test"), self.mode)
         commonest = np.bincount(np.concatenate([each.ids[each.counted] for each in bench.passages("train")])).argmax()
@@ -73,18 +83,29 @@ class ScoreVariants:
         return Sweep(list(interventions), scorer.score(list(interventions.values())), majority_hits)
 
     def _variants(self, folder: Path, place: int, erasers: list[LayerEraser]) -> dict[Variant, Intervention]:
-        real = {each.layer: Projection.load(folder / each.eraser) for each in erasers}
-        gold = {each.layer: load_components(folder / each.components) for each in erasers}
-        rank = max(projection.rank for projection in real.values())
+        real = _intervention(folder, erasers)
+        gold = {each.layer: load_components(folder / each.components) for each in erasers if each.components}
         variants = {
-            Variant(place, None, 0, rank): Intervention(real),
-            Variant(place, "restored", 0, rank): Intervention(real, gold),
+            Variant(place, None, 0, real.rank): real,
+            Variant(place, "restored", 0, real.rank): replace(real, restored=gold),
         }
         for seed in self.seeds:
             # Each layer draws its own directions, as scrubbing's erasers differ from layer to layer.
-            random = {at: random_removal(each.centre, each.rank, seed * SEED_STRIDE + at) for at, each in real.items()}
-            variants[Variant(place, "random", seed, rank)] = Intervention(random)
+            random = {
+                layer: random_removal(each.centre, each.rank, seed * SEED_STRIDE + layer)
+                for layer, each in real.projections.items()
+            }
+            variants[Variant(place, "random", seed, real.rank)] = replace(real, projections=random)
+        for draw, fits in enumerate(self.placebos):
+            if found := fits.by_place().get(place):
+                placebo = _intervention(folder, found)
+                variants[Variant(place, "placebo", draw, placebo.rank)] = placebo
         return variants
+
+
+def _intervention(folder: Path, erasers: list[LayerEraser]) -> Intervention:
+    projections = {each.layer: Projection.load(folder / each.eraser) for each in erasers}
+    return Intervention(projections, variances={each.layer: each.variance for each in erasers})
 
 
 @dataclass(frozen=True)

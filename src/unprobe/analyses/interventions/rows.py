@@ -12,7 +12,10 @@ TASK_PREFIX = "lm-"
 
 @dataclass(frozen=True)
 class AmnesicRow(Row):
-    """What one erasure at one layer does to the model, beside its controls."""
+    """What one erasure at one layer does to the model, beside its controls.
+
+    The interval of `loss_beyond_placebos` holds over all layers at once. Release 1's rows end with `loss_undone`.
+    """
 
     table = "amnesic"
     layer: int
@@ -32,6 +35,15 @@ class AmnesicRow(Row):
     restored_added_loss: Interval
     loss_beyond_random: Interval
     loss_undone: Interval
+    verdict: str | None
+    placebos: int | None
+    placebo_added_loss: float | None
+    least_placebo_loss: float | None
+    most_placebo_loss: float | None
+    loss_beyond_placebos: Interval | None
+    state_change: float | None
+    placebo_state_change: float | None
+    random_state_change: float | None
 
 
 @dataclass(frozen=True)

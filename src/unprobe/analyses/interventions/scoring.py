@@ -28,10 +28,21 @@ CACHED_ROWS = 16
 
 @dataclass(frozen=True)
 class Intervention:
-    """Erasures by layer. `restored` has, for a layer, the vector to add back for each tag, shape (tags, width)."""
+    """Erasures by layer.
+
+    Attributes:
+        restored: For a layer, the vector to add back for each tag, shape (tags, width).
+        variances: For a layer, that of its states, which is the unit of the squared change to one.
+    """
 
     projections: dict[int, Projection]
     restored: dict[int, torch.Tensor] = field(default_factory=dict)
+    variances: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def rank(self) -> int:
+        """The most directions that it removes at any layer."""
+        return max(projection.rank for projection in self.projections.values())
 
     def edit(self, layer: int, word: torch.Tensor, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
         states = erase_pieces(states, word, self.projections[layer])
@@ -70,7 +81,7 @@ class LanguageScorer:
         questions = list(self._questions())
         rows = sum(int(passage.counted.sum()) for passage, _ in questions)
         units, words = np.empty((2, rows), np.int32)
-        scores = np.empty((1 + len(interventions), 3, rows), np.float32)
+        scores = np.empty((1 + len(interventions), 4, rows), np.float32)
         room = MOST_LOGITS // self.model.vocabulary * (MASK_STRIDE if self.mode.hides else 1)
         lengths, filled = [len(shown) for _, shown in questions], 0
         for group in by_length(lengths, min(room, batch_tokens(self.model.device)), self.model.batching):
@@ -80,7 +91,10 @@ class LanguageScorer:
             words[asked] = np.concatenate([passage.word[passage.counted] for passage in batch])
             for position, found in enumerate(self._passes(batch, [questions[at][1] for at in group], interventions)):
                 scores[position, :, asked] = found.T
-        untouched, *edited = (Predictions(credit=hits, losses=losses, divergences=kl) for hits, losses, kl in scores)
+        untouched, *edited = (
+            Predictions(credit=hits, losses=losses, divergences=kl, changes=changes)
+            for hits, losses, kl, changes in scores
+        )
         return Scored(units, self.tags[words], untouched, edited)
 
     def _questions(self) -> Iterator[tuple[Passage, np.ndarray]]:
@@ -99,7 +113,7 @@ class LanguageScorer:
     def _passes(
         self, batch: list[Passage], shown: list[np.ndarray], interventions: Sequence[Intervention]
     ) -> Iterator[np.ndarray]:
-        """One batch's `token_scores`: untouched, and then under each intervention."""
+        """One batch's `token_scores`, and the change to each token's state: untouched, and then under each edit."""
         model, inputs = self.model, self.model.inputs(shown)
         word = stacked([passage.word for passage in batch], -1, model.device)
         counted = stacked([passage.counted for passage in batch], 0, model.device).bool()
@@ -111,12 +125,21 @@ class LanguageScorer:
             logits = model.logits(inputs, asked, {})
         logs = logits.float().log_softmax(dim=1)
         chances = logs.exp()
-        yield token_scores(logits, targets, logs, chances)
+        yield np.column_stack([token_scores(logits, targets, logs, chances), np.zeros(len(targets))])
+
+        def edit(intervention: Intervention, layer: int, changes: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+            edited = intervention.edit(layer, word, tags, states)
+            squared = (edited[counted].float() - states[counted].float()).square().sum(dim=1)
+            changes += squared / (intervention.variances.get(layer) or 1.0) / len(intervention.projections)
+            return edited
+
         for intervention in interventions:
-            edits = {layer: partial(intervention.edit, layer, word, tags) for layer in intervention.projections}
+            changes = torch.zeros(len(targets), device=model.device)
+            edits = {layer: partial(edit, intervention, layer, changes) for layer in intervention.projections}
             lowest = min(edits)
             start = (lowest, edits.pop(lowest)(clean[lowest])) if self.shares_lower_layers else None
-            yield token_scores(model.logits(inputs, asked, edits, start), targets, logs, chances)
+            found = token_scores(model.logits(inputs, asked, edits, start), targets, logs, chances)
+            yield np.column_stack([found, changes.cpu().numpy()])
 
 
 def token_scores(

@@ -25,6 +25,8 @@ MODES: dict[ModeName, Mode] = {
     "next": Mode("next-token", predicts_next=True),
 }
 Modes = Annotated[list[ModeName], Field(min_length=1)]
+FEWEST_PLACEBOS = 3
+"""Fewer say next to nothing of how placebos vary."""
 
 
 class AmnesicSpec(Settings):
@@ -33,6 +35,7 @@ class AmnesicSpec(Settings):
     erasers: Annotated[Erasers, Field(min_length=1), ERASERS] = ["leace"]
     layers: Annotated[Counts | None, LAYERS] = None
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
+    placebos: Annotated[int, Field(ge=FEWEST_PLACEBOS, le=1000), Flag("Placebo concepts for each. Default: 6.")] = 6
     modes: Annotated[Modes | None, Flag("Of masked, unmasked, next. Default: all that apply.")] = None
     max_sentences: Annotated[Count, Flag("Test sentences scored, 0 for all. Default: 200.")] = 200
     recovery: Annotated[bool, Flag("Do not probe the layers above an erasure.")] = True

@@ -1,18 +1,20 @@
 """From what the amnesic jobs stored to rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from statistics import fmean
 
 import numpy as np
 
 from unprobe.analyses.conditions import Erasure
 from unprobe.analyses.interventions.jobs import Recovery, Sweep, Variant
 from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.rows import NOT_CONVERGED, Cell, ResultRow, WarningRow
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.estimate import Estimate
-from unprobe.metrics.means import accuracy, cross_entropy, divergence
+from unprobe.metrics.means import accuracy, cross_entropy, divergence, state_change
 from unprobe.metrics.predictions import Predictions, Target
 from unprobe.report.rows import Row
 
@@ -34,11 +36,12 @@ class _Scores:
     accuracy: Estimate
     loss: Estimate
     kl: Estimate
+    change: Estimate
 
     @classmethod
     def of(cls, target: Target, runs: Sequence[Predictions]) -> "_Scores":
         """The mean over several runs, such as the seeds of a control."""
-        metrics = (accuracy, cross_entropy, divergence)
+        metrics = (accuracy, cross_entropy, divergence, state_change)
         return cls(*(Estimate.mean_of([found for run in runs if (found := metric(target, run))]) for metric in metrics))
 
 
@@ -63,11 +66,12 @@ class SweepTables:
             for position, variant in enumerate(sweeps[0].variants)
         }
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, obstacles: Mapping[int, str]) -> Iterator[Row]:
+        """`obstacles` says, for the layers that can have no verdict, why not."""
         for variant, predictions in self._edited.items():
             if variant.control is None:
                 yield self._result(Variant(variant.layer, "none", seed=0, rank=0), self._untouched)
-                yield self._summary(variant)
+                yield self._summary(variant, obstacles.get(variant.layer))
                 yield from self._by_tag(variant)
             yield self._result(variant, predictions)
 
@@ -83,13 +87,19 @@ class SweepTables:
             rows=len(target.codes),
         )
 
-    def _scores(self, layer: int, control: str | None) -> _Scores:
-        runs = [run for variant, run in self._edited.items() if (variant.layer, variant.control) == (layer, control)]
-        return _Scores.of(self._target, runs)
+    def _runs(self, layer: int, control: str | None) -> list[Predictions]:
+        return [run for variant, run in self._edited.items() if (variant.layer, variant.control) == (layer, control)]
 
-    def _summary(self, variant: Variant) -> AmnesicRow:
-        untouched = _Scores.of(self._target, [self._untouched])
-        erased, random, restored = (self._scores(variant.layer, control) for control in (None, "random", "restored"))
+    def _summary(self, variant: Variant, obstacle: str | None) -> AmnesicRow:
+        target, layer = self._target, variant.layer
+        untouched = _Scores.of(target, [self._untouched])
+        erased, random, restored = (
+            _Scores.of(target, self._runs(layer, kind)) for kind in (None, "random", "restored")
+        )
+        placebos = [_Scores.of(target, [run]) for run in self._runs(layer, "placebo")]
+        placebo_losses = [placebo.loss.value - untouched.loss.value for placebo in placebos]
+        places = len({each.layer for each in self._edited})
+        excess = beyond_placebos(erased.loss, [placebo.loss for placebo in placebos], places)
         return AmnesicRow(
             variant.layer,
             self._erasure,
@@ -108,6 +118,15 @@ class SweepTables:
             restored_added_loss=(restored.loss - untouched.loss).interval,
             loss_beyond_random=(erased.loss - random.loss).interval,
             loss_undone=(erased.loss - restored.loss).interval,
+            verdict=obstacle or verdict_on(erased.loss - untouched.loss, erased.loss - random.loss, excess),
+            placebos=len(placebos),
+            placebo_added_loss=fmean(placebo_losses) if placebos else None,
+            least_placebo_loss=min(placebo_losses, default=None),
+            most_placebo_loss=max(placebo_losses, default=None),
+            loss_beyond_placebos=excess,
+            state_change=erased.change.value,
+            placebo_state_change=fmean(placebo.change.value for placebo in placebos) if placebos else None,
+            random_state_change=random.change.value,
         )
 
     def _by_tag(self, variant: Variant) -> Iterator[AmnesicTagRow]:

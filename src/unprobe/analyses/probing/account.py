@@ -1,26 +1,96 @@
-"""What the report says of probing."""
+"""What the report says and shows of probing."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.baselines import BaselineRow
 from unprobe.analyses.conditions import UNTOUCHED
-from unprobe.analyses.probing.rows import SelectivityRow
+from unprobe.analyses.probing.findings import findings, lead_in_words, readability
+from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
+from unprobe.analyses.probing.verdicts import RULE
 from unprobe.analyses.rows import ResultRow
-from unprobe.probes.kinds import PROBES
-from unprobe.report.content import Account, Finding, Section, Table
-from unprobe.report.phrases import interval, number, percent
+from unprobe.analyses.sources import MODEL, REFERENCES, SOURCES
+from unprobe.report.content import Account, Chart, Section, Table
+from unprobe.report.drawing import CONTROL, ORIGINAL, REFERENCE_STYLES, Style, by_layer, panels, shared_legend
+from unprobe.report.phrases import interval, number
 from unprobe.report.rows import Tables
+
+SOURCE_STYLES: dict[str, Style] = {MODEL: ORIGINAL, **dict(zip(REFERENCES, REFERENCE_STYLES, strict=True))}
 
 
 def focus_of(tables: Tables) -> int | None:
-    """The layer that is shown in detail: the deepest, so that it is not chosen by its results."""
+    """The layer whose erasures are shown in detail: the deepest, so that it is not chosen by its results."""
     return max((row.cell.layer for row in tables.rows(ResultRow, UNTOUCHED, probe=LINEAR)), default=None)
 
 
 def account(outcome: Outcome[ProbingSpec]) -> Account:
-    tables = outcome.tables
-    findings = [_readability(outcome, row) for row in tables.rows(ResultRow, UNTOUCHED, layer=focus_of(tables))]
-    selectivity = Table.of(
+    tables, rows = outcome.tables, readability(outcome)
+    sections = [
+        Section("What a probe reads", _by_layer(tables, rows), [_readability(rows), _references(tables)]),
+        Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
+    ]
+    rule = RULE if tables.rows(ReadabilityRow) else ""
+    return Account(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec))
+
+
+def draw_references(axes: Axes, tables: Tables, task: str) -> None:
+    for source, reference in REFERENCES.items():
+        accuracies = {row.layer: row.accuracy for row in tables.rows(ReferenceRow, source=source, task=task)}
+        by_layer(axes, accuracies, reference.label, SOURCE_STYLES[source])
+
+
+def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
+    tasks = list(dict.fromkeys(row.task for row in rows if row.probe == LINEAR))
+
+    def draw() -> Figure:
+        figure, grid = panels(len(tasks), height=2.8)
+        for axes, task in zip(grid, tasks, strict=True):
+            own = [row for row in rows if (row.task, row.probe) == (task, LINEAR)]
+            by_layer(axes, {row.layer: row.accuracy for row in own}, SOURCES[MODEL].label, ORIGINAL)
+            draw_references(axes, tables, task)
+            axes.axhline(100 * own[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
+            axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
+        return shared_legend(figure)
+
+    return [Chart("readability", "The linear probe's accuracy by layer, with 95% intervals.", draw)] if tasks else []
+
+
+def _readability(rows: list[ReadabilityRow]) -> Table:
+    return Table.of(
+        "readability",
+        "Each probe on the model's own vectors. The loss saved is in nats, beside guessing by frequency.",
+        rows,
+        {
+            "Task": lambda row: row.task,
+            "Probe": lambda row: row.probe,
+            "Layer": lambda row: f"{row.layer}, best on dev" if row.is_best else row.layer,
+            "Accuracy %": lambda row: interval(row.accuracy),
+            "Majority %": lambda row: number(row.majority),
+            "AUC": lambda row: interval(row.auc, digits=2, scale=1),
+            "Loss saved": lambda row: interval(row.loss_saved, digits=2, scale=1),
+            "Verdict": lambda row: row.verdict,
+        },
+    )
+
+
+def _references(tables: Tables) -> Table:
+    return Table.of(
+        "references",
+        "The same probe on each reference, and the model's lead over it at that layer.",
+        tables.rows(ReferenceRow),
+        {
+            "Task": lambda row: row.task,
+            "Reference": lambda row: REFERENCES[row.source].label,
+            "Layer": lambda row: row.layer,
+            "Accuracy %": lambda row: interval(row.accuracy),
+            "The model's lead": lambda row: lead_in_words(row.model_lead, row.measure),
+        },
+    )
+
+
+def _selectivity(tables: Tables) -> Table:
+    return Table.of(
         "selectivity",
         "The same probe on a random tag for each word type. Low selectivity means that it can memorise words.",
         tables.rows(SelectivityRow),
@@ -32,26 +102,6 @@ def account(outcome: Outcome[ProbingSpec]) -> Account:
             "Selectivity, points": lambda row: interval(row.selectivity),
         },
     )
-    section = Section("The control task", tables=[selectivity], is_supporting=True)
-    return Account(findings, [section], method=_method(outcome.spec))
-
-
-def _readability(outcome: Outcome[ProbingSpec], row: ResultRow) -> Finding:
-    task, layer, tables = row.cell.task, row.cell.layer, outcome.tables
-    evidence = f"Accuracy at layer {layer} is {interval(row.accuracy, unit='%')}; "
-    evidence += f"the majority class gives {percent(row.majority)}"
-    for lookup in tables.rows(BaselineRow, task=task, baseline="word"):
-        evidence += f", and each word's most frequent tag {percent(lookup.metrics['accuracy'].value)}"
-    for control in tables.rows(SelectivityRow, layer=layer, task=task) if row.cell.probe == LINEAR else []:
-        evidence += f". Selectivity over a random tag for each word is {interval(control.selectivity, unit=' points')}"
-    if layer in outcome.constant_layers:
-        claim = f"There is no verdict on reading {task}: every vector at layer {layer} is the same."
-    elif not row.converged:
-        claim = f"There is no verdict on reading {task}: its probe did not converge."
-    else:
-        verb = "reads" if row.accuracy.low > row.majority else "does not clearly read"
-        claim = f"A {PROBES[row.cell.probe or LINEAR].title} {verb} {task}."
-    return Finding(claim, evidence + ".")
 
 
 def _method(spec: ProbingSpec) -> str:

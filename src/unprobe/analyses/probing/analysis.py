@@ -5,16 +5,13 @@ from itertools import product
 from typing import Any
 
 from unprobe.analyses.base import Analysis, Outcome, Subject, Workspace, changed_values, dropped_values
-from unprobe.analyses.conditions import UNTOUCHED
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.account import account
-from unprobe.analyses.probing.jobs import control_task
 from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION, LayerPlan
-from unprobe.analyses.probing.rows import SelectivityRow
 from unprobe.analyses.probing.spec import ProbingSpec
-from unprobe.analyses.rows import NOT_CONVERGED, FittedRow, WarningRow
+from unprobe.analyses.probing.tables import control_rows, original_rows, readability_rows, reference_rows
+from unprobe.analyses.sources import MODEL, REFERENCES
 from unprobe.jobs.job import Done, Job
-from unprobe.metrics.means import accuracy
 from unprobe.models.encoder import checked_layers
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.report.content import Account
@@ -30,6 +27,7 @@ class Probing(Analysis[ProbingSpec]):
             layers = sorted({layers[0], layers[-1]})
         self.layers = spec.layers = layers
         self.tasks = spec.tasks or []
+        self.reference_seed = spec.seeds[0] if spec.references else None
         # A control task gives each word a tag, which whole texts have no use for.
         self._controlled = self.tasks if subject.corpus.level == "word" else []
 
@@ -37,26 +35,37 @@ class Probing(Analysis[ProbingSpec]):
     def is_asked(spec: ProbingSpec) -> bool:
         return spec.probing
 
-    def _plans(self, workspace: Workspace) -> list[LayerPlan]:
-        return [LayerPlan(self.spec, self.subject, workspace, layer) for layer in self.layers]
+    def _plans(self, workspace: Workspace, source: str = MODEL) -> list[LayerPlan]:
+        return [LayerPlan(self.spec, self.subject, workspace, layer, source) for layer in self.layers]
+
+    def _references(self, workspace: Workspace) -> list[list[LayerPlan]]:
+        return [self._plans(workspace, source) for source in workspace.references if self.spec.references]
 
     def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
         for plan in self._plans(workspace):
             yield from (plan.original(task, kind) for kind, task in product(self.spec.probes, self.tasks))
             yield from map(plan.control_task, self._controlled)
+        for plans in self._references(workspace):
+            yield from dict.fromkeys(plan.original(task) for plan, task in product(plans, self.tasks))
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        for plan in self._plans(workspace):
+        plans = self._plans(workspace)
+        for plan in plans:
             for kind, task in product(self.spec.probes, self.tasks):
-                yield from _original_rows(plan, done, task, kind)
+                yield from original_rows(plan, done, task, kind)
             for task in self._controlled:
-                yield from _control_rows(plan, done, task)
+                yield from control_rows(plan, done, task)
+        for kind, task in product(self.spec.probes, self.tasks):
+            yield from readability_rows(plans, done, task, kind)
+        for task, reference in product(self.tasks, self._references(workspace)):
+            yield from reference_rows(plans, reference, done, task)
 
     def disk_needed(self, labels: Labels) -> int:
         weights = 8 * self.subject.encoder.width * sum(len(labels.classes[task]) for task in self.tasks)
         predictions = BYTES_PER_PREDICTION * int(labels.sizes[-1])
+        unsaved = len(self._controlled) + len(self.tasks) * len(REFERENCES) * self.spec.references
         for_each_kind = weights + len(self.tasks) * predictions
-        return len(self.layers) * (len(self.spec.probes) * for_each_kind + len(self._controlled) * predictions)
+        return len(self.layers) * (len(self.spec.probes) * for_each_kind + unsaved * predictions)
 
     @staticmethod
     def account(outcome: Outcome[ProbingSpec]) -> Account:
@@ -75,31 +84,6 @@ class Probing(Analysis[ProbingSpec]):
             return ["the probing results"]
         changes = [*dropped_values(old, new, "tasks", "layers", "probes", "seeds")]
         changes += [*changed_values(old, new, "recipe", "C"), *changed_values(old.model, new.model, *OF_CACHED_VECTORS)]
-        return [f"the probing results that were made with {' or '.join(changes)}"] if changes else []
-
-
-def _original_rows(plan: LayerPlan, done: Done, task: str, kind: str) -> Iterator[Row]:
-    if (original := done.get(plan.original(task, kind))) is None:
-        return
-    yield plan.result_row(done, task, original.reading, UNTOUCHED, kind=kind)
-    yield FittedRow("probe", kind, task, None, plan.layer, "vectors", original.probe)
-
-    def warning(kind: str, text: str) -> WarningRow:
-        return WarningRow(plan.layer, kind, f"probe {task}", text)
-
-    if not original.reading.converged:
-        yield warning("not converged", f"The probe for {task} {NOT_CONVERGED}")
-    if plan.layer in plan.workspace.constant_layers:
-        yield warning("constant", "Every training vector is the same, so there is nothing to read or to erase.")
-    elif original.at_edge:
-        yield warning("largest C", "Dev chose the largest C on offer, so a larger one may do better.")
-
-
-def _control_rows(plan: LayerPlan, done: Done, task: str) -> Iterator[Row]:
-    if (reading := done.get(plan.control_task(task))) is None:
-        return
-    real = accuracy(plan.tasks[task].test, done[plan.original(task)].reading.test)
-    control = accuracy(control_task(plan.workspace.labels, task, plan.spec.seeds[0]).test, reading.test)
-    yield SelectivityRow(plan.layer, task, real.value, control.value, (real - control).interval)
-    if not reading.converged:
-        yield WarningRow(plan.layer, "not converged", f"control task for {task}", f"The probe {NOT_CONVERGED}")
+        if changes:
+            return [f"the probing results that were made with {' or '.join(changes)}"]
+        return ["the references"] if "references" in old.model_fields_set and old.references > new.references else []

@@ -13,7 +13,7 @@ from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Reading, Tuning
 from unprobe.probes.kinds import PROBES
 from unprobe.probes.layer import Layer
-from unprobe.probes.linear import fit_on_view, reading_of
+from unprobe.probes.linear import LinearProbe, fit_on_view, reading_of
 from unprobe.saved import Origin
 
 
@@ -40,7 +40,7 @@ class Original:
     reading: Reading
     C: float | None
     at_edge: bool
-    probe: FittedFile
+    probe: FittedFile | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,20 @@ class ProbeOriginal:
         )
         trained.probe.origin_ = self.origin
         return Original(trained.reading, trained.C, trained.at_edge, keep_fitted(folder, self.kind, trained.probe.save))
+
+
+@dataclass(frozen=True)
+class ProbeReference:
+    """The linear probe on a reference's vectors. It is not kept."""
+
+    inputs: LayerInputs
+    task: str
+    grid: tuple[float, ...] | None
+
+    def run(self, folder: Path) -> Original:
+        layer, labels = self.inputs.open()
+        trained = LinearProbe.train(layer, labels.task(self.task), Tuning(self.inputs.recipe.solver, self.grid))
+        return Original(trained.reading, trained.C, trained.at_edge)
 
 
 @dataclass(frozen=True)

@@ -2,47 +2,70 @@
 
 from functools import cached_property
 
-from unprobe.analyses.base import Subject, Workspace
+from unprobe.analyses.base import FEWEST_SENTENCES, Subject, Workspace
 from unprobe.analyses.conditions import Condition
-from unprobe.analyses.probing.jobs import LayerInputs, Original, ProbeControlTask, ProbeOriginal
+from unprobe.analyses.probing.jobs import LayerInputs, Original, ProbeControlTask, ProbeOriginal, ProbeReference
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
 from unprobe.analyses.rows import Cell, ResultRow, origin_of
+from unprobe.analyses.sources import MODEL, SOURCES
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.means import accuracy
 from unprobe.models.activations import layer_checksum, layer_file
+from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.probes.base import Reading
 
-BYTES_PER_PREDICTION = 8
-"""A class and a loss, in base64."""
+BYTES_PER_PREDICTION = 14
+"""A class, a loss and perhaps a score, in base64."""
 
 
 class LayerPlan:
-    def __init__(self, spec: ProbingSpec, subject: Subject, workspace: Workspace, layer: int) -> None:
-        self.spec, self.subject, self.workspace, self.layer = spec, subject, workspace, layer
+    """One layer of the model's vectors, or of a reference's."""
+
+    def __init__(
+        self, spec: ProbingSpec, subject: Subject, workspace: Workspace, layer: int, source: str = MODEL
+    ) -> None:
+        self.spec, self.subject, self.workspace, self.layer, self.source = spec, subject, workspace, layer, source
         self.tasks = {name: workspace.labels.task(name) for name in spec.tasks or []}
+        self._has_layers = SOURCES[source].has_layers
 
     @cached_property
     def inputs(self) -> LayerInputs:
-        activations = self.workspace.activations
-        assert activations is not None, "A dry run lists jobs, and does not make their work."
+        activations, layer = self.workspace.activations[self.source], self.layer if self._has_layers else 0
         return LayerInputs(
-            layer_checksum(activations, self.layer),
+            layer_checksum(activations, layer),
             self.subject.corpus.fingerprint,
             RECIPES[self.spec.recipe],
-            layer_file(activations, self.layer),
+            layer_file(activations, layer),
             self.workspace.labels_file,
             self.subject.machine.device,
         )
 
+    @property
+    def is_constant(self) -> bool:
+        return self._has_layers and self.layer in self.workspace.constant_layers
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why nothing about these vectors can earn a verdict, if so."""
+        if self.workspace.unknown_share >= MOSTLY_UNKNOWN:
+            return "unknown words"
+        if self.workspace.labels.sentences[-1] + 1 < FEWEST_SENTENCES:
+            return "too few sentences"
+        return "constant" if self.is_constant else None
+
     def named(self, what: str) -> str:
-        return f"layer {self.layer}: {what}"
+        """A source with no layers has one name, and so one job, for all of them."""
+        places = [SOURCES[self.source].title] * (self.source != MODEL) + [f"layer {self.layer}"] * self._has_layers
+        return f"{', '.join(places)}: {what}"
 
     def original(self, task: str, kind: str = LINEAR) -> Job[Original]:
         grid = tuple(self.spec.C) if self.spec.C else None
+        name = self.named(f"probe {task}" + (f", {kind}" if kind != LINEAR else ""))
+        if self.source != MODEL:
+            return Job(name, lambda _: ProbeReference(self.inputs, task, grid))
         origin = origin_of(self.spec.model, self.subject.encoder.revision, self.subject.corpus.level, self.layer, task)
-        name = f"probe {task}" + (f", {kind}" if kind != LINEAR else "")
-        return Job(self.named(name), lambda _: ProbeOriginal(self.inputs, origin, kind, grid))
+        return Job(name, lambda _: ProbeOriginal(self.inputs, origin, kind, grid))
 
     def control_task(self, task: str) -> Job[Reading]:
         original = self.original(task)

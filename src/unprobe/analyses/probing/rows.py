@@ -1,4 +1,4 @@
-"""The table that probing has to itself."""
+"""The tables that probing has to itself."""
 
 from dataclasses import dataclass
 
@@ -16,3 +16,44 @@ class SelectivityRow(Row):
     accuracy: float
     control_accuracy: float
     selectivity: Interval
+
+
+@dataclass(frozen=True)
+class ReadabilityRow(Row):
+    """Whether one probe reads the model's vectors. `measure` is what the verdict rests on."""
+
+    table = "readability"
+    layer: int
+    task: str
+    probe: str
+    verdict: str
+    measure: str
+    is_best: bool
+    accuracy: Interval
+    majority: float
+    chance: float | None = None
+    auc: Interval | None = None
+    loss_saved: Interval | None = None
+
+
+@dataclass(frozen=True)
+class ReferenceRow(Row):
+    """How well the linear probe reads a reference.
+
+    Attributes:
+        is_best: Whether this is the reference's own best layer on dev.
+        model_lead: The model's `measure` at this layer, less this.
+        best_lead: The model's at its best layer, less this.
+    """
+
+    table = "references"
+    source: str
+    layer: int
+    task: str
+    is_best: bool
+    converged: bool
+    accuracy: Interval
+    auc: Interval | None
+    measure: str
+    model_lead: Interval | None
+    best_lead: Interval | None

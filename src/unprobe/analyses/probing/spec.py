@@ -39,4 +39,5 @@ class ProbingSpec(CommonSpec):
     layers: Annotated[Counts | None, LAYERS] = None
     probes: Annotated[Names, AfterValidator(_known_kinds), Flag("Kinds of probe. Default: linear.")] = [LINEAR]
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
+    references: Annotated[bool, Flag("Leave out the untrained model and the other references.")] = True
     C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None

@@ -8,17 +8,23 @@ from unprobe.analyses.conditions import erasures
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION
 from unprobe.analyses.probing.spec import RECIPES
+from unprobe.analyses.separability import costs
+from unprobe.analyses.separability.comparison import separability_rows
 from unprobe.analyses.separability.findings import findings
 from unprobe.analyses.separability.plan import ErasurePlan
 from unprobe.analyses.separability.sections import sections
 from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.separability.tables import ErasureTables, angle_rows
+from unprobe.analyses.separability.trial import Trial
 from unprobe.analyses.separability.verdicts import RULE
-from unprobe.erasers.methods import METHODS
+from unprobe.analyses.sources import REFERENCES
+from unprobe.erasers.methods import METHODS, first_exact
 from unprobe.jobs.job import Done, Job
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
+
+JUDGING_ERASER = "conditional"
 
 
 class Separability(Analysis[SeparabilitySpec]):
@@ -30,7 +36,11 @@ class Separability(Analysis[SeparabilitySpec]):
         if spec.erasers is None:
             usual = RECIPES[spec.recipe].erasers
             spec.erasers = [name for name in usual if len(self.tasks) > 1 or not METHODS[name].second]
-        self._erasures = list(erasures(spec.erasers, self.tasks, self.tasks))
+        self._reported = list(erasures(spec.erasers, self.tasks, self.tasks))
+        # The verdicts rest on conditional erasure, so a study that erases at all has it, named or not.
+        is_judged = spec.erasers and len(self.tasks) > 1 and not RECIPES[spec.recipe].is_the_papers
+        judging = [name for name in (JUDGING_ERASER, first_exact(spec.erasers)) if name and is_judged]
+        self._judging = list(erasures(judging, self.tasks, self.tasks))
 
     @staticmethod
     def is_asked(spec: SeparabilitySpec) -> bool:
@@ -39,28 +49,38 @@ class Separability(Analysis[SeparabilitySpec]):
     def _plans(self, workspace: Workspace) -> list[ErasurePlan]:
         return [ErasurePlan(self.spec, self.subject, workspace, layer) for layer in self.layers]
 
+    def _references(self, workspace: Workspace, layer: int) -> list[ErasurePlan]:
+        """Only the deepest layer has them."""
+        sources = workspace.references if self.spec.references and layer == max(self.layers) else []
+        return [ErasurePlan(self.spec, self.subject, workspace, layer, source) for source in sources]
+
     def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
         for plan in self._plans(workspace):
-            yield from plan.jobs(self._erasures)
+            yield from plan.jobs(list(dict.fromkeys([*self._reported, *self._judging])))
+            for reference in self._references(workspace, plan.layer):
+                yield from reference.jobs(self._judging)
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
         for plan in self._plans(workspace):
             yield from angle_rows(plan, done)
-            for erasure in self._erasures:
-                yield from ErasureTables(plan, done, erasure).rows()
+            for erasure in self._reported:
+                yield from ErasureTables(Trial(plan, done, erasure)).rows()
+            yield from separability_rows(plan, self._references(workspace, plan.layer), done, self._judging)
 
     def disk_needed(self, labels: Labels) -> int:
-        width = self.subject.encoder.width
+        width, reading = self.subject.encoder.width, BYTES_PER_PREDICTION * int(labels.sizes[-1])
         # What is left, what is removed, shuffled labels, and random directions for each seed.
-        readings = len(self.tasks) * (3 + len(self.spec.seeds))
-        predictions = readings * BYTES_PER_PREDICTION * int(labels.sizes[-1])
-        return len(self.layers) * sum(predictions + erasure.most_bytes(labels, width) for erasure in self._erasures)
+        predictions = len(self.tasks) * (3 + len(self.spec.seeds)) * reading
+        reported = sum(predictions + erasure.most_bytes(labels, width) for erasure in self._reported)
+        brief = len(self._judging) * 2 * len(self.tasks) * reading
+        return len(self.layers) * (reported + brief) + len(REFERENCES) * self.spec.references * brief
 
     @staticmethod
     def account(outcome: Outcome[SeparabilitySpec]) -> Account:
         if (shown := Shown.of(outcome)) is None:
             return Account([], [])
-        return Account(findings(shown), sections(shown), rule=RULE if shown.verdicts() else "")
+        rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
+        return Account([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule)
 
     @staticmethod
     def carried_on(old: SeparabilitySpec, new: SeparabilitySpec) -> Mapping[str, object]:

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unprobe.analyses.conditions import UNTOUCHED, Erasure
+from unprobe.analyses.probing.account import draw_references
 from unprobe.analyses.rows import ResultRow
-from unprobe.analyses.separability.rows import AngleRow, RoundRow
+from unprobe.analyses.separability.rows import RoundRow
 from unprobe.analyses.separability.shown import Shown
 from unprobe.erasers.methods import METHODS
 from unprobe.metrics.estimate import Interval
@@ -55,12 +56,17 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
                 if erasure.eraser == shown.main:
                     random = {row.layer: row.random for row in shown.verdicts(erasure, task=task)}
                     by_layer(axes, random, f"Random, rank of {title}", CONTROL)
+            draw_references(axes, shown.tables, task)
             if original:
                 axes.axhline(100 * original[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
             axes.set(title=f"Probing {task} after erasing {erased}", ylabel="Test accuracy (%)", ylim=(0, 102))
         return shared_legend(figure)
 
-    return [Chart("accuracy_by_layer", "Accuracy by layer, with 95% intervals over test sentences.", draw)]
+    return [
+        Chart(
+            "accuracy_by_layer", "Accuracy by layer, with 95% intervals. Nothing is erased from the references.", draw
+        )
+    ]
 
 
 def erased_by_probed(shown: Shown) -> list[Chart]:
@@ -118,24 +124,6 @@ def _draw_path(axes: Axes, shown: Shown, erasure: Erasure) -> None:
             axes.plot(
                 points[:, 0], 100 * points[:, 1], label=label, color=look["color"], marker=look["marker"], ls="", ms=8
             )
-
-
-def principal_angles(shown: Shown) -> list[Chart]:
-    rows = shown.tables.rows(AngleRow, layer=shown.focus)
-    pairs = {pair: list(angles) for pair, angles in groupby(rows, lambda row: (row.first, row.second))}
-
-    def draw() -> Figure:
-        figure, grid = panels(len(pairs), height=2.8)
-        for axes, ((first, second), angles) in zip(grid, pairs.items(), strict=True):
-            index, true, shuffled = np.array([(a.index, a.degrees, a.shuffled_degrees) for a in angles], dtype=float).T
-            axes.plot(index, true, label="True labels", **MAIN)
-            axes.plot(index, shuffled, label="One shuffled", **CONTROL)
-            axes.set(title=f"Between {first} and {second}", xlabel="Angle, smallest first", ylabel="Degrees")
-            axes.set_ylim(0, 92)
-        return shared_legend(figure)
-
-    caption = f"Principal angles between the whitened subspaces at layer {shown.focus}. Zero is a shared direction."
-    return [Chart("principal_angles", caption, draw)] if pairs else []
 
 
 def worst_tags(shown: Shown) -> list[Chart]:

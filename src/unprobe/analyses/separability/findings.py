@@ -1,19 +1,26 @@
 """The report's sentences on separability, each made from rows of its tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import combinations
 
-from unprobe.analyses.separability.rows import AngleRow, AuditRow, RoundRow, VerdictRow
+from unprobe.analyses.separability.rows import SeparabilityRow
 from unprobe.analyses.separability.shown import Shown
-from unprobe.corpus.wording import count
+from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
+from unprobe.analyses.sources import MODEL, REFERENCES, UNTRAINED
+from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
-from unprobe.report.phrases import interval, layer_list, number, percent
+from unprobe.report.phrases import interval, joined, layer_list, number
 
 _CLAIMS = {
-    "separable": "{task} survives the erasure of {erased}: separable.",
-    "partly shared": "Erasing {erased} takes part of {task} with it: partly shared.",
-    "inseparable": "Erasing {erased} takes {task} with it: inseparable.",
-    "inconclusive": "The test set does not settle what erasing {erased} costs {task}: inconclusive.",
+    SEPARABLE: "{task} survives the erasure of what {erased} adds beyond it: separable.",
+    PARTLY_SHARED: "Erasing what {erased} adds beyond {task} takes part of {task} with it: partly shared.",
+    INSEPARABLE: "{erased} and {task} lie in the same directions, and erasing {erased} harms {task}: inseparable.",
+    COSTLY: "Erasing what {erased} adds beyond {task} has a cost to it, but their codes are not shown to overlap.",
+    "inconclusive": "The test set does not settle how separable {task} is from {erased}: inconclusive.",
+    "nothing erased": "There is no verdict on erasing {erased}: no probe was reading more of it than {task} tells.",
+}
+WITHHELD = {
     "collapsed": "Erasing {erased} collapsed the space, which says nothing about {task}.",
     "not erased": "{erased} was not fully erased, so there is no verdict on {task}.",
     "unreadable": "There is no verdict on erasing {erased}: it or {task} is not read above majority in the controls.",
@@ -21,83 +28,101 @@ _CLAIMS = {
     "constant": "There is no verdict on erasing {erased}: every vector at layer {layer} is the same.",
     "not specific": "There is no verdict on erasing {erased}: shuffled labels may harm {task} just as much.",
 }
-_STILL_HURTS = "Label overlap is not the whole cause: erasing only what {erased} adds still hurts {task}."
-_CLAIMS_BEYOND = {
-    "separable": "What {erased} adds beyond {task} is separable, so any cost comes from overlap between the labels.",
-    "partly shared": _STILL_HURTS,
-    "inseparable": _STILL_HURTS,
-}
-_UNCLEAR_BEYOND = "Erasing only what {erased} adds beyond {task} gives no clear verdict."
-_COSTLY = ("partly shared", "inseparable", "inconclusive")
+_DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
 
-def findings(shown: Shown) -> list[Finding]:
-    return [*_separability(shown), *_rounds(shown), *_what_remains(shown), *_angles(shown)]
+def findings(shown: Shown) -> Iterator[Finding]:
+    for row in shown.separability(source=MODEL, layer=shown.focus):
+        if row.verdict != "not tested":
+            references = shown.references(row.erased, row.task)
+            yield Finding(_claim(row, references), _evidence(shown, row, references))
+    for first, second in combinations(shown.tasks, 2):
+        for row in shown.separability(source=MODEL, layer=shown.focus, erased=first, task=second):
+            yield _overlap(row, shown.references(first, second))
 
 
-def _separability(shown: Shown) -> Iterator[Finding]:
-    for row in shown.verdicts(layer=shown.focus, eraser=shown.exact):
-        yield _finding(shown, row, _CLAIMS.get(row.verdict, "There is no verdict on erasing {erased}."))
-        if row.verdict in _COSTLY:
-            for beyond in shown.verdicts(layer=shown.focus, erased=row.erasure.erased, given=row.task, task=row.task):
-                if beyond.erasure.method.spares_second:
-                    yield _finding(shown, beyond, _CLAIMS_BEYOND.get(beyond.verdict, _UNCLEAR_BEYOND))
+def _claim(row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
+    template = (_CLAIMS | WITHHELD).get(row.verdict, "There is no verdict on erasing {erased}.")
+    claim = template.format(task=row.task, erased=row.erased, layer=row.layer)
+    if row.verdict not in _DECIDED or not references:
+        return claim
+    if not (alike := [each.source for each in references if each.verdict == row.verdict]):
+        return f"{claim} No reference gets that verdict."
+    claim += f" The same is true of {joined([REFERENCES[source].title for source in alike])}"
+    if UNTRAINED in alike:
+        return f"{claim}, so it is no mark of training."
+    has_untrained = any(each.source == UNTRAINED for each in references)
+    return f"{claim}, but not of the untrained model." if has_untrained else f"{claim}."
 
 
-def _finding(shown: Shown, row: VerdictRow, claim: str) -> Finding:
-    evidence = (
-        f"At layer {row.layer}, {row.title} removes {count(row.directions_removed, 'direction')} "
-        f"and leaves {row.task} at {interval(row.accuracy, unit='%')}, against {percent(row.random.value)} "
-        f"after as many random directions and {percent(row.majority)} for the majority class."
-    )
-    if row.verdict == "not specific":
-        evidence += f" Fitted on shuffled labels, the same eraser leaves {percent(row.shuffled)}."
+def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
+    sentences = []
     if row.share_lost:
-        evidence += f" The share lost is {interval(row.share_lost, unit='%')}."
-    if len(every_layer := shown.verdicts(row.erasure, task=row.task)) > 1:
-        layers = defaultdict(list)
-        for other in every_layer:
-            layers[other.verdict].append(other.layer)
-        evidence += f" By layer: {'; '.join(f'{verdict} at {layer_list(at)}' for verdict, at in layers.items())}."
-    return Finding(claim.format(task=row.task, erased=row.erasure.erased, layer=row.layer), evidence)
-
-
-def _rounds(shown: Shown) -> Iterator[Finding]:
-    for erasure in shown.erasures:
-        if not (path := shown.tables.rows(RoundRow, erasure, layer=shown.focus)):
-            continue
-        last, method, erased = path[-1], erasure.method.title, erasure.erased
-        removed = f"{last.rank} of {shown.width} directions"
-        if not all(step.converged for step in path):
-            claim = f"There is no verdict on {erasure.title}: one of its probes did not converge."
-        elif last.stop_reason == "collapsed":
-            claim = f"{erasure.title} collapses the space, so it says nothing about separability."
-        elif last.stop_reason == "majority":
-            claim = f"{method} needs {removed} to bring {erased} to majority on dev."
+        sentences.append(
+            f"At layer {row.layer}, that conditional erasure costs {row.task} {interval(row.share_lost, unit='%')} "
+            "of its lead over the majority class."
+        )
+    for each in references:
+        title = REFERENCES[each.source].title
+        if each.share_lost is None:
+            sentences.append(f"There is none to compare in {title} ({each.verdict}).")
         else:
-            claim = f"{method} stopped after {removed}, with {erased} still readable."
-        evidence = f"That is at layer {shown.focus}, after {count(last.round, 'round')}."
-        for row in shown.verdicts(erasure, layer=shown.focus):
-            evidence += f" It leaves {row.task} at {interval(row.accuracy, unit='%')}"
-            evidence += f"; as many random directions leave {percent(row.random.value)}."
-        for exact in shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact, erased=erased)[:1]:
-            evidence += f" {exact.erasure.method.title} removes {exact.rank}."
-        yield Finding(claim, evidence)
+            sentences.append(f"In {title} it is {number(each.share_lost.value)}% ({each.verdict}){_gap(each)}.")
+    if row.verdict == INSEPARABLE and row.relative_overlap:
+        alike = interval(row.relative_overlap, unit="%")
+        sentences.append(f"The two codes overlap {alike} as much as each does with itself.")
+    if row.is_expected and row.verdict == SEPARABLE:
+        room = f"the two codes need at most {row.directions} of {row.dimensions} dimensions"
+        sentences.append(f"Separability is to be expected: {room}.")
+    every_layer = shown.separability(source=MODEL, erased=row.erased, task=row.task)
+    sentences.append(by_layer((each.layer, each.verdict) for each in every_layer))
+    return " ".join(filter(None, sentences))
 
 
-def _what_remains(shown: Shown) -> Iterator[Finding]:
-    if audits := shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact):
-        evidence = " ".join(
-            f"After {audit.erasure.title}, a linear probe reads it at {percent(audit.linear_accuracy)} and nearest "
-            f"neighbours at {percent(audit.nonlinear_accuracy)} (majority {percent(audit.majority)})."
-            for audit in audits
-        )
-        yield Finding("The erasure is linear only, and is no guarantee against other readers.", evidence)
+def _gap(reference: SeparabilityRow) -> str:
+    if (gap := reference.model_loses_more) is None:
+        return ""
+    standing = "clearly less than" if gap.low > 0 else "clearly more than" if gap.high < 0 else "much as"
+    return f", {standing} in the model"
 
 
-def _angles(shown: Shown) -> Iterator[Finding]:
-    for row in shown.tables.rows(AngleRow, layer=shown.focus, index=1):
-        yield Finding(
-            f"The subspaces of {row.first} and {row.second} are {row.degrees:.1f} degrees apart at the closest.",
-            f"That is at layer {row.layer}. With one tag set shuffled, it is {number(row.shuffled_degrees, scale=1)}.",
-        )
+def by_layer(verdicts: Iterable[tuple[int, str]]) -> str:
+    """Nothing for a study of one layer."""
+    layers = defaultdict(list)
+    for layer, verdict in verdicts:
+        layers[verdict].append(layer)
+    parts = [f"{verdict} at {layer_list(found)}" for verdict, found in layers.items()]
+    return f"By layer: {'; '.join(parts)}." if sum(map(len, layers.values())) > 1 else ""
+
+
+def _overlap(row: SeparabilityRow, references: list[SeparabilityRow]) -> Finding:
+    codes = f"codes of {row.erased} and {row.task}"
+    if row.overlap is None or row.chance is None:
+        cause = "That needs two frequent tags of each task, which the other task's tags do not tell apart."
+        return Finding(f"The overlap of the {codes} could not be measured.", cause)
+    claim = (
+        f"The {codes} {'overlap' if row.overlap.low > row.chance else 'do not clearly overlap'} more than by chance."
+    )
+    evidence = f"At layer {row.layer}, their mean squared cosine is {cosine(row.overlap)}, "
+    evidence += f"and chance is {number(row.chance, digits=3, scale=1)}."
+    sources = defaultdict(list)
+    for each in references:
+        if each.overlap and each.chance is not None:
+            title = REFERENCES[each.source].title
+            sources[_standing(row.overlap, row.chance, each.overlap, each.chance)].append(title)
+            evidence += f" In {title} it is {cosine(each.overlap)}, and chance {number(each.chance, 3, 1)}."
+    if comparisons := [f"{standing} in {joined(titles, 'or')}" for standing, titles in sources.items()]:
+        claim += f" They overlap {joined(comparisons)}."
+    return Finding(claim, evidence)
+
+
+def _standing(own: Interval, own_chance: float, theirs: Interval, their_chance: float) -> str:
+    """Each is taken beyond its own chance, as a reference may vary in fewer dimensions."""
+    shift = own_chance - their_chance
+    if own.low > theirs.high + shift:
+        return "more than"
+    return "less than" if own.high < theirs.low + shift else "about as much as"
+
+
+def cosine(overlap: Interval | None) -> str:
+    return interval(overlap, digits=3, scale=1)

@@ -26,7 +26,7 @@ from unprobe.probes.linear import fit_on_view, reading_of
 from unprobe.probes.penalty import USUAL_C
 
 Penalties = dict[str, float | None]
-"""The tasks to probe, each with its C."""
+"""Each task's C."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,18 @@ class ProbeRandom:
 
 @dataclass(frozen=True)
 class EraseAndProbe:
-    """Fit an eraser on train, and probe every task after it. With `shuffled`, it is fitted on shuffled labels."""
+    """Fit an eraser on train, and probe `tasks` after it. With `shuffled`, it is fitted on shuffled labels.
+
+    With `is_reported`, what it removed is probed too, and it is audited and kept.
+    """
 
     inputs: LayerInputs
     erasure: Erasure
     shuffled: bool
     seed: int
     C: Penalties
+    tasks: list[str]
+    is_reported: bool
 
     def run(self, folder: Path) -> Erased:
         layer, labels = self.inputs.open()
@@ -87,16 +92,16 @@ class EraseAndProbe:
         if self.shuffled and edit.rank == 0:
             # The original probes stand for this one's.
             return Erased(rank=0)
-        fits, rest = _probe_all(layer.view(edit, "rest", concept), labels, solver, self.C)
-        if self.shuffled:
-            return Erased(edit.rank, rest, cautions=fitted.cautions, rounds=fitted.rounds)
-        removed = _probe_all(layer.view(edit, "removed", concept), labels, solver, self.C)[1]
-        audit, collapsed = None, False
+        probed = {task: self.C[task] for task in self.tasks}
+        fits, rest = _probe_all(layer.view(edit, "rest", concept), labels, solver, probed)
+        collapsed = isinstance(edit, Projection) and leaves_nothing(edit, layer.rows.X)
+        if self.shuffled or not self.is_reported:
+            return Erased(edit.rank, rest, cautions=fitted.cautions, collapsed=collapsed, rounds=fitted.rounds)
+        removed, audit = _probe_all(layer.view(edit, "removed", concept), labels, solver, probed)[1], None
         if isinstance(edit, Projection):
             train, test = layer.original.labelled(concept.train), layer.original.labelled(concept.test)
             C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)
             audit = attack(edit, fits[self.erasure.erased], train, test, classes, C, self.seed)
-            collapsed = leaves_nothing(edit, train[0])
             # It was fitted on the classes' codes, and is handed over with their names.
             edit.labels = tuple(classes[: concept.train.codes.max() + 1])
         file = keep_fitted(folder, self.erasure.eraser, edit.save)
@@ -109,7 +114,8 @@ class EraseAndProbe:
         erasure, recipe = self.erasure, self.inputs.recipe
         concept = self._task(labels, erasure.erased)
         return erasure.method.fit(
-            *layer.original.labelled(concept.train),
+            layer.rows,
+            concept.train.codes,
             second=self._task(labels, erasure.given).train.codes if erasure.given else None,
             dev=layer.original.labelled(concept.dev),
             C=self.C[erasure.erased],

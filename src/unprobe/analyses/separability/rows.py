@@ -33,6 +33,36 @@ class VerdictRow(ErasureRow):
 
 
 @dataclass(frozen=True)
+class SeparabilityRow(Row):
+    """Whether `task` is separable from `erased`, in the model or a reference.
+
+    Attributes:
+        overlap: The mean squared cosine between the two codes, which for random ones is `chance`.
+        relative_overlap: From 0 at chance to 1 where the codes are as alike as each is to itself.
+        share_lost: That of `task`, to conditional erasure.
+        model_loses_more: For a reference, the model's share lost less this one.
+        cost: The share lost to erasing all of `erased`, by the study's exact eraser.
+        directions: The most that the two codes can take, of the `dimensions` that the vectors vary in.
+    """
+
+    table = "separability"
+    source: str
+    layer: int
+    erased: str
+    task: str
+    verdict: str
+    overlap: Interval | None
+    chance: float | None
+    relative_overlap: Interval | None
+    share_lost: Interval | None
+    model_loses_more: Interval | None
+    cost: Interval | None
+    directions: int
+    dimensions: int | None
+    is_expected: bool
+
+
+@dataclass(frozen=True)
 class AuditRow(ErasureRow):
     table = "audits"
     rank: int

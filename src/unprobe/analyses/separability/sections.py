@@ -1,9 +1,10 @@
 """The sections of the report on separability, with their tables."""
 
-from unprobe.analyses.separability import figures
+from unprobe.analyses.separability import beside_references, figures
 from unprobe.analyses.separability.paper import beside_the_paper
 from unprobe.analyses.separability.rows import AuditRow
 from unprobe.analyses.separability.shown import Shown
+from unprobe.analyses.separability.verdicts import as_cost
 from unprobe.report.content import Section, Table
 from unprobe.report.phrases import NOTHING, interval, number
 
@@ -11,16 +12,17 @@ from unprobe.report.phrases import NOTHING, interval, number
 def sections(shown: Shown) -> list[Section]:
     return [
         *beside_the_paper(shown),
+        beside_references.section(shown),
         Section("Accuracy by layer", figures.accuracy_by_layer(shown), [_verdicts(shown)]),
         Section("Erased by probed", figures.erased_by_probed(shown), [_scores(shown)]),
         Section("Directions removed", figures.directions_removed(shown)),
-        Section("Overlap of the subspaces", figures.principal_angles(shown)),
         Section("Tags that suffer most", figures.worst_tags(shown), [_tags(shown)]),
         Section("What the erasers leave", tables=[_audits(shown)]),
     ]
 
 
 def _verdicts(shown: Shown) -> Table:
+    is_older = not shown.separability()
     return Table.of(
         "verdicts",
         "What each erasure costs the other tasks.",
@@ -33,7 +35,7 @@ def _verdicts(shown: Shown) -> Table:
             "Random %": lambda row: number(row.random.value),
             "Erased %": lambda row: interval(row.accuracy),
             "Share lost %": lambda row: interval(row.share_lost),
-            "Verdict": lambda row: row.verdict,
+            "Verdict": lambda row: as_cost(row.verdict) if is_older else row.verdict,
         },
     )
 
@@ -82,9 +84,9 @@ def _audits(shown: Shown) -> Table:
             "Directions": lambda row: row.rank,
             "Variance changed %": lambda row: number(row.variance_changed),
             "Majority %": lambda row: number(row.majority),
-            "Linear %": lambda row: number(row.linear_accuracy),
-            "Largest class AUC": lambda row: number(row.largest_class_auc, digits=2, scale=1),
             "Refitted on held-out %": lambda row: number(row.refit_accuracy),
             "Nearest neighbours %": lambda row: number(row.nonlinear_accuracy),
+            "Fitted on the eraser's rows %": lambda row: number(row.linear_accuracy),
+            "Its largest class AUC": lambda row: number(row.largest_class_auc, digits=2, scale=1),
         },
     )

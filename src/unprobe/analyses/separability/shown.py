@@ -8,9 +8,10 @@ from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure, erasures
 from unprobe.analyses.probing.account import focus_of
 from unprobe.analyses.probing.spec import LINEAR
 from unprobe.analyses.rows import ResultRow
-from unprobe.analyses.separability.rows import TagRow, VerdictRow
+from unprobe.analyses.separability.rows import SeparabilityRow, TagRow, VerdictRow
 from unprobe.analyses.separability.spec import SeparabilitySpec
-from unprobe.erasers.methods import METHODS
+from unprobe.analyses.sources import MODEL
+from unprobe.erasers.methods import first_exact
 from unprobe.report.rows import Scalar, Tables
 
 MOST_TAGS = 10
@@ -40,8 +41,8 @@ class Shown:
 
     @property
     def exact(self) -> str | None:
-        """The exact eraser that the findings rest on: the first in the table that the study has."""
-        return next((name for name, method in METHODS.items() if method.exact and name in self.erasers), None)
+        """The exact eraser whose costs the findings give."""
+        return first_exact(self.erasers)
 
     @property
     def main(self) -> str | None:
@@ -56,6 +57,12 @@ class Shown:
 
     def verdicts(self, *erasure: Erasure, **columns: Scalar) -> list[VerdictRow]:
         return self.tables.rows(VerdictRow, *erasure, **columns)
+
+    def separability(self, **columns: Scalar) -> list[SeparabilityRow]:
+        return self.tables.rows(SeparabilityRow, **columns)
+
+    def references(self, erased: str, task: str) -> list[SeparabilityRow]:
+        return [row for row in self.separability(layer=self.focus, erased=erased, task=task) if row.source != MODEL]
 
     def conditions(self) -> Iterator[tuple[str, list[ResultRow]]]:
         """A title, and the results at the focus, for each set of vectors that was probed."""

@@ -1,9 +1,11 @@
-"""The rule that turns accuracies into a verdict on separability."""
+"""The rule that turns accuracies and the overlap of two codes into a verdict."""
 
 from dataclasses import dataclass
 
-from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.analyses.separability.overlap import Overlap
+from unprobe.metrics.estimate import Estimate
 
+SEPARABLE, PARTLY_SHARED, INSEPARABLE, COSTLY = "separable", "partly shared", "inseparable", "costly"
 # An eraser estimated from a sample misses a little even of an identical subspace, so LARGE is not 1 - SMALL.
 SMALL, LARGE = 0.1, 0.8
 LEAK_MARGIN = 0.01
@@ -11,20 +13,27 @@ UNSEEN_ROWS = 3
 """Where no test row was lost the bootstrap has no spread, yet at 95% this many could have been: the rule of three."""
 
 RULE = (
-    "A verdict compares the probed task after an erasure with the same task after removing as many random directions. "
-    "The share lost is (random - erased) / (random - majority), with a paired 95% interval over test sentences. "
-    f"Separable: the whole interval is under {SMALL:.0%}. Inseparable: it is over {LARGE:.0%}. "
-    "Partly shared: it lies between the two. Inconclusive: it crosses either line, or test is too small to tell. "
+    "A verdict on separability rests on erasing only what one task adds beyond the other, and compares the other "
+    "with itself after removing as many random directions. The share lost is (random - erased) / (random - majority), "
+    f"with a paired 95% interval over test sentences. Separable: the whole interval is under {SMALL:.0%}. "
+    "Partly shared: it is over that, and the two codes overlap more than by chance. "
+    f"Inseparable: as well, it is over {LARGE:.0%}, or the overlap is over {LARGE:.0%} of that of a code with itself. "
+    "Any other clear loss, and all that plain erasure takes, is only a cost: independent codes can lose as much. "
     "There is no verdict if the vectors are constant or the space collapsed, if a probe did not converge, "
-    "if either task was not read above majority to begin with, "
-    f"if the erased task stays over majority by more than {LEAK_MARGIN * 100:.0f} point, interval included, "
+    "if either task was not read above majority to begin with, if the erasure took nothing of its own task, "
     "or if the same eraser does about as much damage when it is fitted on shuffled labels."
 )
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The probed task's accuracy under each condition. `erased_lead` is the erased task's, less majority, untouched."""
+    """The probed task's accuracy under each condition.
+
+    Attributes:
+        erased_lead: The erased task's accuracy on the untouched vectors, less majority.
+        erased_drop: What the erased task loses, if only what it adds beyond the probed one was erased.
+        overlap: That of the two tasks' codes, if it could be measured.
+    """
 
     after: Estimate
     random: Estimate
@@ -32,26 +41,47 @@ class Evidence:
     majority: Estimate
     erased_lead: Estimate
     rows: int
+    erased_drop: Estimate | None = None
+    overlap: Overlap | None = None
+
+    @property
+    def share_lost(self) -> Estimate | None:
+        """None if either task was not read to begin with."""
+        lead = self.random - self.majority
+        return (self.random - self.after) / lead if lead.exceeds() and self.erased_lead.exceeds() else None
 
 
 def leaks(after: Estimate, majority: Estimate) -> bool:
     return (after - majority).exceeds(LEAK_MARGIN)
 
 
-def verdict_on(evidence: Evidence) -> tuple[str, Interval | None]:
-    """The verdict, and the share lost that it rests on."""
-    lead = evidence.random - evidence.majority
-    if not (lead.exceeds() and evidence.erased_lead.exceeds()):
-        return "unreadable", None
-    share = ((evidence.random - evidence.after) / lead).interval
+def verdict_on(evidence: Evidence) -> str:
+    if (lost := evidence.share_lost) is None:
+        return "unreadable"
+    share = lost.interval
     if share.high < SMALL:
-        is_resolved = UNSEEN_ROWS / evidence.rows < SMALL * lead.value
-        return "separable" if is_resolved else "inconclusive", share
+        if evidence.erased_drop and not evidence.erased_drop.exceeds():
+            return "nothing erased"
+        is_resolved = UNSEEN_ROWS / evidence.rows < SMALL * (evidence.random - evidence.majority).value
+        return SEPARABLE if is_resolved else "inconclusive"
     if share.low > 0 and not _is_specific(evidence):
-        return "not specific", share
-    if share.low > LARGE:
-        return "inseparable", share
-    return "partly shared" if share.low >= SMALL and share.high <= LARGE else "inconclusive", share
+        return "not specific"
+    if share.low < SMALL:
+        return "inconclusive"
+    # Where labels go together, each code helps to read both tasks, so even independent codes lose by an erasure.
+    overlap = evidence.overlap
+    if evidence.erased_drop is None or overlap is None or not overlap.is_above_chance:
+        return COSTLY
+    # An eraser misses the part of a faint code that noise hides, so the share lost can understate what is shared.
+    measures = [share, *filter(None, [overlap.relative])]
+    if any(measure.low > LARGE for measure in measures):
+        return INSEPARABLE
+    return PARTLY_SHARED if all(measure.high <= LARGE for measure in measures) else "inconclusive"
+
+
+def as_cost(verdict: str) -> str:
+    """Release 1 called any clear loss partly shared or inseparable, with no check on the codes."""
+    return COSTLY if verdict in (PARTLY_SHARED, INSEPARABLE) else verdict
 
 
 def _is_specific(evidence: Evidence) -> bool:

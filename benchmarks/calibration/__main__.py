@@ -1,0 +1,104 @@
+"""Count how often each verdict is wrong, and record that in results/calibration.json. A rerun resumes."""
+
+import argparse
+import json
+from pathlib import Path
+
+from calibration.reading import readability_table
+from calibration.reliance import amnesic_table, relied_on
+from calibration.separability import SHARED, overlaps, separability_table
+from unprobe import read_corpus
+from unprobe.cli.display import show_table
+
+RECORD = Path(__file__).resolve().parents[2] / "results" / "calibration.json"
+TASKS, WIDTH, SEEDS = ["ccg", "sem"], 768, 10
+MEANINGLESS, SENTENCES = 20, 60
+DRAWS = 200
+
+
+def counted(verdicts):
+    return ", ".join(f"{verdict} {count}" for verdict, count in verdicts.value_counts().items())
+
+
+def span(values, digits, scale=1):
+    return f"{scale * values.min():.{digits}f} to {scale * values.max():.{digits}f}"
+
+
+def reading(_, out):
+    cases = {
+        "Noise, two equal classes": ({}, "unclear"),
+        "Noise, a class of 5%": ({"share": 0.05}, "unclear"),
+        "A class of 5%, one standard deviation away": ({"share": 0.05, "shift": 1}, "reads"),
+        "Two equal classes, one standard deviation apart": ({"shift": 1}, "reads"),
+        "The same, changing sides on test": ({"shift": 1, "test_shift": -1}, "inverted"),
+    }
+    for number, (title, (settings, right)) in enumerate(cases.items()):
+        verdicts = readability_table(DRAWS, out / f"reading-{number}", **settings)["verdict"]
+        yield {"Case": title, "Verdicts": counted(verdicts), "Wrong": f"{(verdicts != right).sum()} of {len(verdicts)}"}
+
+
+def reliance(data, out):
+    corpus = read_corpus(data / "ud-english-ewt")
+    table = amnesic_table(
+        "distilbert/distilgpt2", corpus, "upos", MEANINGLESS, out / "reliance", max_sentences=SENTENCES
+    )
+    for title, rows in (("upos", table.query("erased == 'upos'")), ("Meaningless", table.query("erased != 'upos'"))):
+        yield {
+            "Concepts": f"{title} ({rows['erased'].nunique()})",
+            "Added loss": span(rows["added_loss"], 2),
+            "Beyond random directions at some layer": rows.query("loss_beyond_random_low > 0")["erased"].nunique(),
+            "Relied on at some layer": len(relied_on(rows)),
+            "Layers relied on": f"{(rows['verdict'] == 'relies').sum()} of {len(rows)}",
+        }
+
+
+def separability(data, out):
+    corpus = read_corpus(data / "paper-gold")
+    cases = {
+        "Independent": {},
+        "Independent, half the strength": {"strength": 0.5},
+        "One subspace of 16": {"dimensions": 16, "degrees": 0},
+        "One subspace of 32": {"dimensions": 32, "degrees": 0},
+    }
+    for number, (title, geometry) in enumerate(cases.items()):
+        table = separability_table(corpus, TASKS, WIDTH, SEEDS, out / f"separability-{number}", **geometry)
+        wrong = table["verdict"] != "inseparable" if "degrees" in geometry else table["verdict"].isin(SHARED)
+        yield {
+            "Codes": title,
+            "Share lost %": span(table["share_lost"], 0, 100),
+            "Overlap": span(table["overlap"], 3),
+            "Chance": f"{table['chance'].mean():.3f}",
+            "Verdicts": counted(table["verdict"]),
+            "Wrong": f"{wrong.sum()} of {len(table)}",
+        }
+
+
+def angles(data, out):
+    corpus = read_corpus(data / "paper-gold")
+    for degrees in (90, 60, 45, 30, 0):
+        table = overlaps(corpus, TASKS, WIDTH, SEEDS, out / f"angle-{degrees}", dimensions=16, degrees=degrees)
+        yield {
+            "Planted angle": degrees,
+            "Overlap": span(table["overlap"], 3),
+            "Relative overlap": span(table["relative_overlap"], 2),
+        }
+
+
+def main():
+    parts = {part.__name__: part for part in (reading, reliance, separability, angles)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(parts)}; default: all")
+    parser.add_argument("--data", type=Path, required=True, help="the folder with paper-gold and ud-english-ewt")
+    parser.add_argument("--out", type=Path, required=True, help="where the studies are kept")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(parts):
+        parser.error(f"unknown part {min(unknown)}")
+    for name in options.names or parts:
+        rows = [{column: str(value) for column, value in row.items()} for row in parts[name](options.data, options.out)]
+        show_table(list(rows[0]), [list(row.values()) for row in rows])
+        stored = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+        RECORD.write_text(json.dumps(stored | {name: rows}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""The report's sentences on amnesic probing."""
+
+from collections import defaultdict
+
+from unprobe.analyses.base import FEWEST_SENTENCES
+from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow
+from unprobe.analyses.interventions.spec import MODES
+from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, RELIES
+from unprobe.metrics.estimate import Interval
+from unprobe.report.content import Finding
+from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, number, percent
+
+_MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
+_WITHHELD = {
+    None: "this run is of a version that had no placebos, so repeat it",
+    "too few placebos": "too few placebos could be erased",
+    "collapsed": "the erasure leaves no direction",
+    "unknown words": "the model cannot read this corpus",
+}
+
+
+def nats(loss: Interval | None, unit: str = "") -> str:
+    return interval(loss, digits=2, scale=1, unit=unit)
+
+
+def _plain_nats(loss: float | None) -> str:
+    return number(loss, digits=2, scale=1)
+
+
+def finding(sweep: list[AmnesicRow]) -> Finding:
+    """Of one erasure in one mode, from its rows for every layer."""
+    alone = [row for row in sweep if row.layer != EVERY_LAYER]
+    relied_on = [row for row in alone if row.verdict == RELIES]
+    shown = max(relied_on or alone, key=lambda row: row.added_loss.value)
+    evidence = f"Over {shown.sentences} test sentences, {shown.title} adds "
+    evidence += f"the most loss {'of those layers ' if relied_on else ''}at layer {shown.layer}: {_losses(shown)} "
+    evidence += f"Restoring the gold tag undoes {nats(shown.loss_undone)}."
+    if shown.placebos:
+        evidence += f" The edit changes {percent(shown.state_change)} of the states' variance, a placebo's "
+        evidence += f"{percent(shown.placebo_state_change)} and a random one {percent(shown.random_state_change)}."
+    for row in (row for row in sweep if row.layer == EVERY_LAYER):
+        evidence += f" Scrubbing all these layers at once adds {_losses(row)}"
+        evidence += f" Its verdict is: {row.verdict}." if row.verdict else ""
+    return Finding(_claim(alone), evidence)
+
+
+def _losses(row: AmnesicRow) -> str:
+    text, random = f"{nats(row.added_loss, ' nats')}, against ", _plain_nats(row.random_added_loss.value)
+    if row.placebos:
+        text += f"{_plain_nats(row.least_placebo_loss)} to {_plain_nats(row.most_placebo_loss)} "
+        text += f"for {row.placebos} placebos and "
+    excess = f" Beyond the placebos, that is {nats(row.loss_beyond_placebos)}." if row.loss_beyond_placebos else ""
+    return f"{text}{random} for random directions.{excess}"
+
+
+def _claim(rows: list[AmnesicRow]) -> str:
+    first, layers = rows[0], defaultdict(list)
+    for row in rows:
+        layers[row.verdict].append(row.layer)
+    prediction, concept = f"{_MODE_TITLES[first.task]} prediction", first.erasure.erased
+    if first.erasure.method.spares_second:
+        concept = f"what {concept} adds beyond {first.erasure.given}"
+    if first.sentences < FEWEST_SENTENCES:
+        return f"There is no verdict on {first.title} and {prediction}: too few sentences were scored."
+    if RELIES in layers:
+        claim = f"The model relies on {concept} for {prediction} at {layer_list(layers[RELIES])}."
+        if NOT_BEYOND_PLACEBOS in layers:
+            claim += f" At {layer_list(layers[NOT_BEYOND_PLACEBOS])}, it is not clearly beyond the placebos."
+    elif judged := [row.layer for row in rows if row.verdict not in _WITHHELD]:
+        controls = "placebos do" if NOT_BEYOND_PLACEBOS in layers else "random directions do"
+        claim = f"Erasing {concept} does not clearly hurt {prediction} more than {controls}, at {layer_list(judged)}."
+    else:
+        return f"There is no verdict on {first.title} and {prediction}: {_WITHHELD[first.verdict]}."
+    for verdict in (verdict for verdict in layers if verdict in _WITHHELD):
+        claim += f" There is no verdict at {layer_list(layers[verdict])}: {_WITHHELD[verdict]}."
+    return claim

@@ -1,0 +1,41 @@
+"""Placebo concepts: labels that are as frequent as a concept's, and can be read, but mean nothing."""
+
+import numpy as np
+
+from unprobe.analyses.labels import Labels
+
+WORDS_PER_BAND = 10
+"""Fewer would leave the commonest words too much of their own tags, and more would blur the tags' frequencies."""
+
+
+def placebo_codes(labels: Labels, task: str, seed: int, draw: int) -> np.ndarray:
+    """A tag for each row of all splits: word types that are about as frequent in train trade their tags at random.
+
+    What an eraser destroys depends much on whether a tag falls on a few frequent words or on many rare ones. Trading
+    within bands keeps that, so a concept that is itself a random tag for each word is just one more of its placebos.
+    """
+    generator, train = np.random.default_rng([seed, draw]), labels.rows("train")
+    types, codes = labels.word_types[train], labels.column(task)[train]
+    counts = np.bincount(types, minlength=labels.word_types.max() + 1)
+
+    shuffled = generator.permutation(len(types))
+    seen, one_occurrence = np.unique(types[shuffled], return_index=True)
+    tag_of = np.empty(len(counts), codes.dtype)
+    tag_of[seen] = codes[shuffled][one_occurrence]
+
+    by_frequency = seen[np.argsort(-(counts[seen] + generator.random(len(seen))))]
+    for band in np.array_split(by_frequency, max(1, len(seen) // WORDS_PER_BAND)):
+        tag_of[band] = generator.permutation(tag_of[band])
+    _give_every_tag_a_word(tag_of, by_frequency, counts, np.bincount(codes))
+
+    rarer_half = by_frequency[len(seen) // 2 :]
+    tag_of[counts == 0] = generator.choice(tag_of[rarer_half], np.sum(counts == 0))
+    return tag_of[labels.word_types]
+
+
+def _give_every_tag_a_word(tag_of: np.ndarray, seen: np.ndarray, counts: np.ndarray, tag_counts: np.ndarray) -> None:
+    """A tag that depends on context may have been drawn for no word, and the eraser would then lack a direction."""
+    for tag in np.setdiff1d(np.flatnonzero(tag_counts), tag_of[seen]):
+        spare = seen[np.bincount(tag_of[seen])[tag_of[seen]] > 1]
+        if len(spare):
+            tag_of[spare[np.abs(counts[spare] - tag_counts[tag]).argmin()]] = tag

@@ -1,0 +1,113 @@
+"""The report's sentences on what a probe reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from unprobe.analyses.base import Outcome
+from unprobe.analyses.baselines import BaselineRow
+from unprobe.analyses.conditions import UNTOUCHED
+from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
+from unprobe.analyses.probing.spec import LINEAR, ProbingSpec
+from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, READS, UNCLEAR
+from unprobe.analyses.rows import ResultRow
+from unprobe.analyses.sources import INDEPENDENT, REFERENCES
+from unprobe.metrics.estimate import Interval
+from unprobe.probes.kinds import PROBES
+from unprobe.report.content import Finding
+from unprobe.report.phrases import interval, joined, layer_list, percent
+from unprobe.report.rows import Tables
+
+_CLAIMS = {
+    READS: "A {probe} reads {task}{where}",
+    UNCLEAR: "A {probe} does not clearly read {task}",
+    INVERTED: "The {probe} for {task} is inverted: it is well below chance on test, which reverses what it learnt",
+    "constant": "There is no verdict on reading {task}: every vector at layer {layer} is the same",
+    "not converged": "There is no verdict on reading {task}: its probe did not converge",
+}
+_NOT_BY_ACCURACY = {
+    AUC: ", by its AUC though not by its accuracy",
+    LOSS: ", by its loss though not by its accuracy",
+}
+
+
+def readability(outcome: Outcome[ProbingSpec]) -> list[ReadabilityRow]:
+    return outcome.tables.rows(ReadabilityRow) or list(_from_accuracy_alone(outcome))
+
+
+def _from_accuracy_alone(outcome: Outcome[ProbingSpec]) -> Iterator[ReadabilityRow]:
+    """For a run that is older than the table."""
+    for row in (row for row in outcome.tables.rows(ResultRow, UNTOUCHED) if row.cell.probe):
+        cell, verdict = row.cell, READS if row.accuracy.low > row.majority else UNCLEAR
+        if cell.layer in outcome.constant_layers or not row.converged:
+            verdict = "constant" if row.converged else "not converged"
+        layers = outcome.tables.rows(ResultRow, UNTOUCHED, task=cell.task, probe=cell.probe)
+        is_best = row == max(layers, key=lambda each: each.dev_accuracy or 0)
+        yield ReadabilityRow(
+            cell.layer, cell.task, cell.probe or LINEAR, verdict, ACCURACY, is_best, row.accuracy, row.majority
+        )
+
+
+def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
+    rows = readability(outcome)
+    for best in (row for row in rows if row.is_best):
+        layers = [row for row in rows if (row.task, row.probe) == (best.task, best.probe)]
+        references = outcome.tables.rows(ReferenceRow, task=best.task, is_best=True) if best.probe == LINEAR else []
+        evidence = [_scores(outcome.tables, best, len(layers)), *map(_beside, references), _other_layers(best, layers)]
+        yield Finding(_claim(best, len(layers), references), " ".join(filter(None, evidence)))
+
+
+def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) -> str:
+    where = (f", best at layer {best.layer}" if layers > 1 else "") + _NOT_BY_ACCURACY.get(best.measure, "")
+    template = _CLAIMS.get(best.verdict, "There is no verdict on reading {task}")
+    claim = template.format(probe=PROBES[best.probe].title, task=best.task, layer=best.layer, where=where) + "."
+    if best.verdict != READS:
+        return claim
+    # Independent codes are planted at a set strength, so to lead or trail them says nothing of the model.
+    sources = defaultdict(list)
+    for row in (row for row in references if row.source != INDEPENDENT and row.converged and row.best_lead):
+        assert row.best_lead is not None
+        lead = row.best_lead
+        standing = "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "not clearly ahead of"
+        sources[standing].append(REFERENCES[row.source].title)
+    comparisons = [f"{standing} {joined(titles)}" for standing, titles in sources.items()]
+    return f"{claim} The model is {', and '.join(comparisons)}." if comparisons else claim
+
+
+def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
+    chosen = f", the best of {layers} on dev," if layers > 1 else ""
+    text = f"Accuracy at layer {best.layer}{chosen} is {interval(best.accuracy, unit='%')}; "
+    text += f"the majority class gives {percent(best.majority)}"
+    if best.chance is not None and (best.verdict == INVERTED or best.chance > best.majority):
+        text += f", and chance {percent(best.chance)}"
+    for lookup in tables.rows(BaselineRow, task=best.task, baseline="word"):
+        text += f", and each word's most frequent tag {percent(lookup.metrics['accuracy'].value)}"
+    if best.auc:
+        text += f". AUC is {interval(best.auc, digits=2, scale=1)}"
+    if best.measure == LOSS:
+        text += f". It saves {interval(best.loss_saved, 3, 1, ' nats')} on guessing by the classes' frequencies"
+    for control in tables.rows(SelectivityRow, layer=best.layer, task=best.task) if best.probe == LINEAR else []:
+        text += f". Selectivity over a random tag for each word is {interval(control.selectivity, unit=' points')}"
+    return text + "."
+
+
+def lead_in_words(lead: Interval | None, measure: str) -> str:
+    if measure == ACCURACY:
+        return interval(lead, unit=" points")
+    return interval(lead, digits=3, scale=1, unit=" of AUC" if measure == AUC else " nats")
+
+
+def _beside(row: ReferenceRow) -> str:
+    source = REFERENCES[row.source]
+    title = source.title + (f" at its best layer, {row.layer}" if source.has_layers else "")
+    title += ", planted at a set strength" if row.source == INDEPENDENT else ""
+    lead = f"the model leads by {lead_in_words(row.best_lead, row.measure)}" if row.converged else "did not converge"
+    return f"From {title}, it gets {percent(row.accuracy.value)}, and {lead}."
+
+
+def _other_layers(best: ReadabilityRow, layers: list[ReadabilityRow]) -> str:
+    verdicts = defaultdict(list)
+    for row in layers:
+        verdicts[row.verdict].append(row.layer)
+    if list(verdicts) == [best.verdict]:
+        return ""
+    return f"By layer: {'; '.join(f'{verdict} at {layer_list(found)}' for verdict, found in verdicts.items())}."

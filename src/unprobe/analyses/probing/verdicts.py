@@ -1,0 +1,77 @@
+"""The rule that says whether a probe reads a task, and which layer it reads best."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from unprobe.metrics.auc import auc
+from unprobe.metrics.chance import chance_accuracy, loss_saved
+from unprobe.metrics.estimate import Estimate
+from unprobe.metrics.means import accuracy
+from unprobe.metrics.predictions import Predictions, Task
+from unprobe.probes.base import Reading
+
+READS, INVERTED, UNCLEAR = "reads", "inverted", "unclear"
+ACCURACY, AUC, LOSS = "accuracy", "auc", "loss"
+UNBALANCED = 1.2
+"""Labels are unbalanced when the commonest has this many times an equal share: 60% of two classes."""
+WELL_BELOW = 0.8
+"""An inverted probe scores under this share of chance."""
+
+RULE = (
+    "A probe reads a task when its accuracy is above both the majority class and chance, with the whole paired 95% "
+    "interval; or, on unbalanced labels, when its AUC or its loss is as clearly better than chance. It is inverted "
+    "when it is well below chance. The best layer is chosen on dev, and references are shown at their own best."
+)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`measure` is the one that the verdict rests on."""
+
+    verdict: str
+    measure: str = ACCURACY
+
+
+def measure_of(name: str, task: Task, predictions: Predictions) -> Estimate | None:
+    """Higher is better in each."""
+    if name == LOSS:
+        return loss_saved(task, predictions)
+    return (auc if name == AUC else accuracy)(task.test, predictions)
+
+
+def judged(task: Task, predictions: Predictions) -> Judgement:
+    right, chance = accuracy(task.test, predictions), chance_accuracy(task.test, predictions)
+    if (right - accuracy(task.test, task.majority())).exceeds() and (right - chance).exceeds():
+        return Judgement(READS)
+    if (chance - right).exceeds() and right.value < WELL_BELOW * chance.value:
+        return Judgement(INVERTED)
+    if not _is_unbalanced(task):
+        return Judgement(UNCLEAR)
+    area = auc(task.test, predictions)
+    if area is None or not area.is_defined:
+        return Judgement(READS if loss_saved(task, predictions).exceeds() else UNCLEAR, LOSS)
+    if area.interval.high < 0.5 and area.value < WELL_BELOW * 0.5:
+        return Judgement(INVERTED, AUC)
+    return Judgement(READS if area.exceeds(0.5) else UNCLEAR, AUC)
+
+
+def _is_unbalanced(task: Task) -> bool:
+    counts = np.bincount(task.train.codes)
+    return bool(counts.max() >= UNBALANCED * counts.mean())
+
+
+def best_layer(task: Task, readings: Mapping[int, Reading]) -> int | None:
+    """By dev accuracy or, where that is nowhere clear of the majority class, by dev loss. A tie goes to the lower."""
+    candidates = {layer: reading for layer, reading in readings.items() if reading.converged} or readings
+    if not candidates:
+        return None
+    majority = np.mean(task.dev.codes == np.bincount(task.train.codes).argmax())
+    clear = majority + 2 * math.sqrt(majority * (1 - majority) / len(task.dev.codes))
+
+    def rank(layer: int) -> tuple[float, float]:
+        return max(candidates[layer].dev_accuracy, clear), -candidates[layer].dev_loss
+
+    return max(sorted(candidates), key=rank)

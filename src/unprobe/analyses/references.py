@@ -1,0 +1,79 @@
+"""The vectors of the references, which are kept in the cache beside the model's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unprobe.analyses.base import Subject
+from unprobe.analyses.labels import Labels
+from unprobe.analyses.sources import INDEPENDENT, UNTRAINED, WORDS
+from unprobe.corpus import Corpus
+from unprobe.errors import UnprobeError
+from unprobe.execution import Progress
+from unprobe.linalg.rows import spans
+from unprobe.models.activations import Activations
+from unprobe.models.cache import activations_root
+from unprobe.models.encoder import untrained_twin
+from unprobe.models.generated import cache_generated
+
+CODE_LENGTH = 4.16
+"""Beside noise of 1 in each direction. With this, a hundred or so tags are read about as well as they are in BERT."""
+WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+|[^\w\s]")
+"""Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+
+
+class References:
+    def __init__(self, subject: Subject, tasks: Sequence[str], layers: Sequence[int], seed: int) -> None:
+        self._subject, self._tasks, self._layers, self._seed = subject, tasks, layers, seed
+
+    def cache_needed(self, labels: Labels) -> int:
+        untrained = untrained_twin(self._subject.encoder, self._seed).disk_needed(self._subject.corpus, self._layers)
+        return untrained + 2 * int(labels.sizes.sum()) * self._subject.encoder.width * np.float32().itemsize
+
+    def encode(
+        self, labels: Labels, executor: Executor | None, progress: Progress
+    ) -> tuple[dict[str, Activations], list[str]]:
+        """The vectors by their source, and a note if the untrained model gives none."""
+        encoder, corpus, seed, found, notes = self._subject.encoder, self._subject.corpus, self._seed, {}, []
+        try:
+            found[UNTRAINED] = untrained_twin(encoder, seed).encode(
+                corpus,
+                self._layers,
+                executor=executor,
+                progress=lambda stage, done, total: progress(f"{stage}, untrained", done, total),
+            )
+        except UnprobeError as refusal:
+            notes.append(f"The findings are not compared with an untrained model, which failed: {refusal}")
+        words = word_vectors(corpus, labels, encoder.width, seed)
+        codes = independent_codes(labels, self._tasks, encoder.width, seed)
+        cached = partial(cache_generated, activations_root(self._subject.machine.cache), corpus, encoder.width)
+        found[WORDS] = cached("random word vectors", [seed], words)
+        found[INDEPENDENT] = cached("independent codes", [seed, *self._tasks], codes)
+        return found, notes
+
+
+def word_vectors(corpus: Corpus, labels: Labels, width: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of rows: a standard normal vector for each word type. A whole text gets the mean of its words'."""
+    rows, types = np.arange(len(labels.word_types)), labels.word_types
+    if corpus.level != "word":
+        texts = [WORD.findall(text.lower()) or [""] for split in corpus.splits for (text,) in corpus.sentences(split)]
+        rows = np.repeat(rows, list(map(len, texts)))
+        types = pd.factorize(np.array([word for words in texts for word in words], dtype=object))[0]
+    shares = sparse.csr_array((1 / np.bincount(rows)[rows], (rows, types)), dtype=np.float32)
+    table = np.random.default_rng([seed, 1]).standard_normal((shares.shape[1], width), np.float32)
+    for block in spans(shares.shape[0]):
+        yield shares[block] @ table
+
+
+def independent_codes(labels: Labels, tasks: Sequence[str], width: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of rows: for each task a random vector for the row's tag, and standard normal noise, all added."""
+    generator, scale = np.random.default_rng([seed, 2]), CODE_LENGTH / width**0.5
+    codes = {task: scale * generator.standard_normal((len(labels.classes[task]), width), np.float32) for task in tasks}
+    for block in spans(int(labels.sizes.sum())):
+        noise = generator.standard_normal((block.stop - block.start, width), np.float32)
+        yield noise + sum(code[labels.column(task)[block]] for task, code in codes.items())

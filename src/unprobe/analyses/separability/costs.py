@@ -1,0 +1,89 @@
+"""The report's sentences on what each eraser costs and what it leaves. They say nothing of how codes lie."""
+
+from collections.abc import Iterator
+
+from unprobe.analyses.separability.findings import WITHHELD, by_layer
+from unprobe.analyses.separability.rows import AuditRow, RoundRow, VerdictRow
+from unprobe.analyses.separability.shown import Shown
+from unprobe.analyses.separability.verdicts import COSTLY, SEPARABLE, as_cost
+from unprobe.analyses.sources import REFERENCES
+from unprobe.corpus.wording import count
+from unprobe.report.content import Finding
+from unprobe.report.phrases import interval, joined, percent
+
+_CLAIMS = {
+    SEPARABLE: "{title} costs {task} little.",
+    COSTLY: "{title} costs {task} {share} of its lead. That is a cost of erasing, and no sign of shared directions.",
+    "inconclusive": "The test set does not settle what {title} costs {task}.",
+}
+
+
+def findings(shown: Shown) -> list[Finding]:
+    rows = shown.verdicts(layer=shown.focus, eraser=shown.exact)
+    if not shown.separability():
+        # An older run has no other finding on its conditional erasures.
+        every = shown.verdicts(layer=shown.focus)
+        rows += [row for row in every if row.erasure.method.spares_second and row.erasure.given == row.task]
+    return [*(_cost(shown, row) for row in rows), *_rounds(shown), *_what_remains(shown)]
+
+
+def _cost(shown: Shown, row: VerdictRow) -> Finding:
+    template = (_CLAIMS | WITHHELD).get(as_cost(row.verdict), "There is no verdict on erasing {erased}.")
+    share = percent(row.share_lost.value if row.share_lost else None, digits=0)
+    claim = template.format(title=row.title, task=row.task, erased=row.erasure.erased, layer=row.layer, share=share)
+    evidence = [
+        f"At layer {row.layer}, {row.title} removes {count(row.directions_removed, 'direction')} "
+        f"and leaves {row.task} at {interval(row.accuracy, unit='%')}, against {percent(row.random.value)} "
+        f"after as many random directions and {percent(row.majority)} for the majority class."
+    ]
+    if row.verdict == "not specific":
+        evidence.append(f"Fitted on shuffled labels, the same eraser leaves {percent(row.shuffled)}.")
+    if row.share_lost:
+        evidence.append(f"The share lost is {interval(row.share_lost, unit='%')}.")
+        references = shown.references(row.erasure.erased, row.task)
+        costs = [
+            f"{interval(each.cost, unit='%')} in {REFERENCES[each.source].title}" for each in references if each.cost
+        ]
+        evidence.append(f"It is {joined(costs)}." if costs else "")
+    evidence.append(
+        by_layer((each.layer, as_cost(each.verdict)) for each in shown.verdicts(row.erasure, task=row.task))
+    )
+    return Finding(claim, " ".join(filter(None, evidence)))
+
+
+def _rounds(shown: Shown) -> Iterator[Finding]:
+    for erasure in shown.erasures:
+        if not (path := shown.tables.rows(RoundRow, erasure, layer=shown.focus)):
+            continue
+        last, method, erased = path[-1], erasure.method.title, erasure.erased
+        removed = f"{last.rank} of {shown.width} directions"
+        if not all(step.converged for step in path):
+            claim = f"There is no verdict on {erasure.title}: one of its probes did not converge."
+        elif last.stop_reason == "collapsed":
+            claim = f"{erasure.title} collapses the space, so it says nothing about separability."
+        elif last.stop_reason == "majority":
+            claim = f"{method} needs {removed} to bring {erased} to majority on dev."
+        else:
+            claim = f"{method} stopped after {removed}, with {erased} still readable."
+        evidence = f"That is at layer {shown.focus}, after {count(last.round, 'round')}."
+        for row in shown.verdicts(erasure, layer=shown.focus):
+            evidence += f" It leaves {row.task} at {interval(row.accuracy, unit='%')}"
+            evidence += f"; as many random directions leave {percent(row.random.value)}."
+        for exact in shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact, erased=erased)[:1]:
+            evidence += f" {exact.erasure.method.title} removes {exact.rank}."
+        yield Finding(claim, evidence)
+
+
+def _what_remains(shown: Shown) -> Iterator[Finding]:
+    if audits := shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact):
+        yield Finding(
+            "The erasure is linear only, and is no guarantee against other readers.", " ".join(map(_left, audits))
+        )
+
+
+def _left(audit: AuditRow) -> str:
+    """The probe that is fitted on the eraser's own rows is at majority by construction, and so is not quoted."""
+    readers = f"nearest neighbours read it at {percent(audit.nonlinear_accuracy)}"
+    if audit.refit_accuracy is not None:
+        readers += f", and a linear probe refitted on held-out rows at {percent(audit.refit_accuracy)}"
+    return f"After {audit.erasure.title}, {readers} (majority {percent(audit.majority)})."

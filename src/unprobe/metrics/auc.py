@@ -1,0 +1,27 @@
+"""The area under the ROC curve, for two classes."""
+
+import numpy as np
+
+from unprobe.metrics.estimate import Estimate, ratio, resampled_sums
+from unprobe.metrics.predictions import Predictions, Target
+
+MOST_STEPS = 500
+"""Resamples rank the rows in this many steps, so that their cost does not grow with the rows."""
+
+
+def auc(target: Target, predictions: Predictions) -> Estimate | None:
+    """Rows of a class that train lacks are left out."""
+    if predictions.scores is None:
+        return None
+    _, ranks = np.unique(predictions.scores, return_inverse=True)
+    count, classes = int(ranks.max()) + 1, (target.codes == 0, target.codes == 1)
+    exact = _area(*(np.bincount(ranks, members)[None] for members in classes))[0]
+    steps = min(count, MOST_STEPS)
+    series = _area(*(resampled_sums(members, target.units, ranks * steps // count, steps) for members in classes))
+    return Estimate(np.clip(series + (exact - series[0]), 0, 1))
+
+
+def _area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """From each class's rows at each rank, shape (samples, ranks). A tie counts as half."""
+    outranked = np.cumsum(first, axis=1) - first / 2
+    return ratio((second * outranked).sum(axis=1), first.sum(axis=1) * second.sum(axis=1))

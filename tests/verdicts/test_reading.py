@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from calibration.planting import planted_run
+from calibration.reading import readability_table
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+from unprobe import open_run, read_corpus
+from unprobe.analyses.probing.verdicts import best_layer, judged
+from unprobe.metrics.auc import auc
+from unprobe.metrics.chance import chance_accuracy
+from unprobe.metrics.predictions import Predictions, Target, Task
+from unprobe.probes.base import Reading
+
+
+def target_of(codes, classes=2):
+    return Target(slice(None), np.asarray(codes), tuple(map(str, range(classes))), np.arange(len(codes)))
+
+
+@pytest.mark.parametrize("decimals", [0, 6], ids=["tied", "distinct"])
+def test_auc_is_scikit_learns_and_its_interval_a_plain_bootstraps(decimals):
+    generator = np.random.default_rng(0)
+    y = (generator.random(1500) < 0.2).astype(int)
+    scores = (y + generator.normal(size=1500)).round(decimals)
+    found = auc(target_of(y), Predictions(scores=scores)).interval
+    assert found.value == pytest.approx(roc_auc_score(y, scores), abs=1e-12)
+    draws = [roc_auc_score(y[rows], scores[rows]) for rows in generator.integers(1500, size=(300, 1500))]
+    assert (found.low, found.high) == pytest.approx(np.percentile(draws, [2.5, 97.5]), abs=0.008)
+
+
+def test_chance_is_that_of_cohens_kappa():
+    y, guesses = np.random.default_rng(0).choice(3, (2, 500), p=[0.6, 0.3, 0.1])
+    chance = chance_accuracy(target_of(y, 3), Predictions(classes=guesses)).value
+    assert (np.mean(y == guesses) - chance) / (1 - chance) == pytest.approx(cohen_kappa_score(y, guesses))
+
+
+def test_a_coin_does_not_read_a_test_set_in_which_trains_majority_is_rare():
+    generator = np.random.default_rng(0)
+    train, test = target_of([0] * 51 + [1] * 49), target_of((generator.random(2000) < 0.8).astype(int))
+    coin = Predictions(classes=generator.integers(2, size=2000), losses=np.full(2000, np.log(2)))
+    assert judged(Task(train, train, test), coin).verdict == "unclear"
+
+
+@pytest.mark.parametrize(("informed", "verdict"), [(0.03, "reads"), (0.0, "unclear")])
+def test_several_rare_classes_are_judged_by_loss(informed, verdict):
+    shares = np.array([0.9, 0.05, 0.05])
+    y = np.random.default_rng(0).choice(3, 3000, p=shares)
+    chances = (1 - informed) * np.bincount(y)[y] / 3000 + informed
+    predictions = Predictions(classes=np.zeros(3000, int), losses=-np.log(chances) + 1e-9)
+    found = judged(Task(*[target_of(y, 3)] * 3), predictions)
+    assert (found.verdict, found.measure) == (verdict, "loss")
+
+
+@pytest.mark.parametrize(
+    ("settings", "verdict", "words"),
+    [
+        ({}, "unclear", "does not clearly read label."),
+        ({"share": 0.05}, "unclear", "does not clearly read label."),
+        ({"share": 0.05, "shift": 1}, "reads", "by its AUC though not by its accuracy"),
+        ({"shift": 1, "test_shift": -1}, "inverted", "is inverted"),
+        ({"share": 0.05, "shift": 1, "test_shift": -1}, "inverted", "is inverted"),
+    ],
+)
+def test_known_cases_get_their_sentence(tmp_path, settings, verdict, words):
+    assert readability_table(2, tmp_path, **settings)["verdict"].tolist() == [verdict] * 2
+    assert words in open_run(tmp_path / "run").findings[0].claim
+
+
+def test_the_best_layer_is_that_of_dev_and_not_of_test_or_the_last(tmp_path):
+    generator, y = np.random.default_rng(0), np.arange(900) % 2
+    records = [{"text": str(number), "label": "ab"[code]} for number, code in enumerate(y)]
+    corpus = read_corpus({"train": records[:300], "dev": records[300:600], "test": records[600:]})
+    shifts = [(1, 1, 5), (3, 3, 2), (1, 1, 1)]
+    layers = [generator.normal(size=(900, 4)) + np.outer(np.repeat(shift, 300) * y, np.eye(4)[0]) for shift in shifts]
+    run = planted_run(corpus, ["label"], layers, tmp_path, erasers=[])
+    assert run.findings[0].claim == "A linear probe reads label, best at layer 2."
+    assert run.table("readability")["is_best"].tolist() == [False, True, False]
+
+
+def test_where_accuracy_is_at_majority_the_best_layer_is_chosen_by_loss():
+    task = Task(*[target_of([0] * 95 + [1] * 5)] * 3)
+    readings = {0: Reading(Predictions(), 0.96, 0.2, True), 1: Reading(Predictions(), 0.95, 0.1, True)}
+    assert best_layer(task, readings) == 1
