@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 
 from unprobe import LEACE, LinearProbe, UnprobeError
 from unprobe.edits.projection import coordinates
+from unprobe.linalg import devices
 from unprobe.probes import features
 from unprobe.probes.adam import solve_adam
 from unprobe.probes.fitting import fit_converged
@@ -54,7 +55,7 @@ def test_streaming_gives_the_resident_fit(monkeypatch):
     X, y = clusters(rows=5000)
     basis = coordinates(LEACE().fit(X, y % 2).projection_)
     resident = fit_converged(features.Features(X, basis), y, 0.1)
-    monkeypatch.setattr(features, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(devices, "RESIDENT_BYTES", 0)
     torch.testing.assert_close(fit_converged(features.Features(X, basis), y, 0.1).slopes, resident.slopes)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 import torch
 
 from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.linalg.bases import Basis, DenseBasis, what_remains
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, is_constant, read, spans
-from unprobe.linalg.subspaces import complement, orthonormalise
+from unprobe.linalg.subspaces import orthonormalise
 from unprobe.saved import Origin, Saved, opened
 
 MOST_STRETCH = 1000
@@ -162,16 +163,15 @@ def orthogonal_removal(basis: torch.Tensor, centre: torch.Tensor, method: str = 
     return Projection(basis, basis.T, centre, method)
 
 
-def coordinates(projection: Projection, keep: str = "rest") -> torch.Tensor:
+def coordinates(projection: Projection, keep: str = "rest") -> Basis:
     """B such that `x @ B` is the "rest" or the "removed" part of x in an orthonormal basis, up to a shift.
 
     An L2 probe on these coordinates equals one on the mapped vectors, but is smaller and meets no rounding residue.
     """
     left, right = projection.left, projection.right
     if keep == "removed":
-        return right.T @ (left.T @ orthonormalise(left))
-    remaining = complement(right.T)
-    return remaining - right.T @ (left.T @ remaining)
+        return DenseBasis(right.T @ (left.T @ orthonormalise(left)))
+    return what_remains(left, right)
 
 
 def fingerprint(projection: Projection) -> str:

@@ -9,6 +9,7 @@ import torch
 
 from unprobe.edits.projection import Projection, coordinates
 from unprobe.errors import UnprobeError
+from unprobe.linalg.bases import Basis
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.probes.features import Features
@@ -136,7 +137,7 @@ def _variance_changed(projection: Projection, X: Matrix) -> float:
     return change / variance if variance else 0.0
 
 
-def _refit_accuracy(basis: torch.Tensor | None, X: Matrix, y: np.ndarray, C: float) -> float | None:
+def _refit_accuracy(basis: Basis | None, X: Matrix, y: np.ndarray, C: float) -> float | None:
     # Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them.
     first = np.arange(len(y)) // max(1, min(50, len(y) // 40)) % 2 == 0
     fitted, scored = np.flatnonzero(first & (y >= 0)), np.flatnonzero(~first)
@@ -147,14 +148,12 @@ def _refit_accuracy(basis: torch.Tensor | None, X: Matrix, y: np.ndarray, C: flo
     return float(np.mean(classes[probe.predict(X[scored])] == y[scored]))
 
 
-def _neighbour_accuracy(
-    basis: torch.Tensor, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]
-) -> float:
-    if basis.shape[1] == 0:
+def _neighbour_accuracy(basis: Basis, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]) -> float:
+    if basis.width == 0:
         return float(np.mean(test[1] == np.bincount(train[1]).argmax()))
     reference, queries = (read(X, slice(None), torch.float32) for X, _ in (train, test))
     centre = reference.mean(dim=0)
-    reference, queries = (reference - centre) @ basis.float(), (queries - centre) @ basis.float()
+    reference, queries = (basis.like(centre).apply(rows - centre) for rows in (reference, queries))
     halved_norms = reference.square().sum(dim=1) / 2
     count = min(NEIGHBOURS, len(reference))
     nearest = torch.cat([(block @ reference.T - halved_norms).topk(count).indices for block in queries.split(256)])

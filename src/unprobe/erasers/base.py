@@ -41,7 +41,7 @@ class Eraser(OneToOneFeatureMixin, TransformerMixin, VectorEstimator):
 
 
 class ClosedFormEraser(Eraser):
-    """An eraser that is built from streamed moments, so that it never holds the rows."""
+    """An eraser that is built from streamed moments, so that it holds rows only while they are few."""
 
     _needs_covariance = True
 

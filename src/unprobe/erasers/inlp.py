@@ -10,7 +10,8 @@ from typing_extensions import TypedDict
 from unprobe.edits.projection import orthogonal_removal
 from unprobe.erasers.base import Eraser
 from unprobe.errors import UnprobeError, UnprobeWarning
-from unprobe.linalg.moments import Moments
+from unprobe.linalg.bases import DenseBasis
+from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import Matrix
 from unprobe.linalg.subspaces import column_space, complement
 from unprobe.probes.features import Features
@@ -118,14 +119,14 @@ class INLP(Eraser):
         """A converged probe stays in the span of the data. Adam's random start does not."""
         if self.solver == "adam":
             return torch.eye(X.shape[1], dtype=torch.float64)
-        moments = Moments()
-        moments.update(X, {})
-        return moments.span()
+        # Without dev data some rows were set aside, and these are no longer the shared ones.
+        rows = self._shared if self._shared and len(self._shared.X) == len(X) else SharedRows(X)
+        return rows.moments.span()
 
     def _probe(self, train: Labelled, dev: Labelled, remaining: torch.Tensor, outputs: int) -> Fit:
         if self.solver == "adam":
             return fit_adam(train, dev, outputs, self.seed * 1000 + len(self.history_), remaining @ remaining.T)
-        features = Features(train[0], remaining if self.history_ else None)
+        features = Features(train[0], DenseBasis(remaining) if self.history_ else None)
         if self.C_ is not None:
             return fit_converged(features, train[1], self.C_)
         choice = choose_C(features, train[1], dev)

@@ -5,7 +5,7 @@ from typing import Any, Self
 from unprobe.edits.projection import Projection
 from unprobe.erasers.base import ClosedFormEraser
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.whitening import after_whitening, whitened
+from unprobe.linalg.whitening import whitened
 
 
 class LEACE(ClosedFormEraser):
@@ -39,7 +39,7 @@ class LEACE(ClosedFormEraser):
         colouring = moments.colouring()
         basis = whitened(colouring, moments.directions("y", given))
         method = "conditional" if given else "leace"
-        return Projection(colouring @ basis, after_whitening(basis.T, colouring), moments.mean, method)
+        return Projection(colouring.colour(basis), colouring.after_whitening(basis.T), moments.mean, method)
 
 
 def _concepts(y: Any, given: Any) -> dict[str, object]:

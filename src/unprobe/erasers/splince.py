@@ -9,7 +9,7 @@ from unprobe.edits.projection import Projection
 from unprobe.erasers.base import ClosedFormEraser
 from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import Moments
-from unprobe.linalg.whitening import after_whitening, whitened
+from unprobe.linalg.whitening import whitened
 
 MEETING_SINE = 1e-4
 ILL_CONDITIONED_DEGREES = 10
@@ -54,5 +54,5 @@ class SPLINCE(ClosedFormEraser):
                 f"SPLINCE is ill-conditioned: the two concepts' subspaces are {degrees:.2g} degrees apart, "
                 f"so it stretches some directions {1 / sine:.0f} times.",
             )
-        right = after_whitening(torch.linalg.pinv(apart), colouring)
-        return Projection(colouring @ erased, right, moments.mean, "splince")
+        right = colouring.after_whitening(torch.linalg.pinv(apart))
+        return Projection(colouring.colour(erased), right, moments.mean, "splince")

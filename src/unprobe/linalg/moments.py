@@ -1,14 +1,19 @@
 """Streaming float64 moments of vectors and of the concepts that label them."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 
-from unprobe.linalg.rows import Matrix, device_of, read, rounding, spans
-from unprobe.linalg.subspaces import RANK_TOLERANCE, add_upper_gram, mirrored, orthonormalise
-from unprobe.linalg.whitening import safe_colouring, typical_variance
+from unprobe.linalg.devices import sums_by_class
+from unprobe.linalg.rows import Matrix, float64_device, read, rounding, spans, working_dtype
+from unprobe.linalg.subspaces import RANK_TOLERANCE, add_upper_gram, mirrored, orthonormalise, row_products
+from unprobe.linalg.whitening import Colouring, colouring_of_rows, safe_colouring, typical_variance
+
+FEW_ROWS_PER_COLUMN = 1 / 2
+"""Up to this many, the rows are smaller than their covariance and quicker to work with, and are kept in its place."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,7 @@ class Design:
         entries = self.entries[rows].to(block.device)
         if self.continuous:
             return entries.T @ block
-        product = block.new_zeros(self.width, block.shape[1])
-        for column in entries.T:
-            product.index_add_(0, column, block)
-        return product
+        return reduce(torch.add, (sums_by_class(block, column, self.width) for column in entries.T))
 
     def dense(self, rows: slice) -> torch.Tensor:
         entries = self.entries[rows]
@@ -45,6 +47,7 @@ class Moments:
     """Sums over rows, from which the closed-form erasers are built. Classes may keep appearing as rows are added."""
 
     _shared: "SharedRows | None" = None
+    _few_rows: tuple[torch.Tensor, ...] = ()
 
     def __init__(self) -> None:
         self.count = 0
@@ -54,31 +57,51 @@ class Moments:
 
     def update(self, X: Matrix, designs: dict[str, Design], covariance: bool = True, given: str | None = None) -> None:
         """Add rows. With `given`, also keep what is needed to condition the other concepts on that one."""
-        device = device_of(X) if device_of(X).type == "cuda" else "cpu"
         if not self.count:
             # Sums about a rough centre do not cancel catastrophically.
             self._origin = read(X, slice(1024), torch.float64).mean(dim=0)
         self._rounding = max(self._rounding, rounding(X))
         self._shared = None
-        products = torch.zeros(2 * [X.shape[1] if covariance else 0], dtype=torch.float64, device=device)
-        for rows in spans(len(X), 1024):
-            block = read(X, rows, torch.float64, device) - self._origin.to(device)
+        is_few = ("x", "x") not in self._sums and self.count + len(X) <= FEW_ROWS_PER_COLUMN * X.shape[1]
+        products = self._products_of_few_rows().to(float64_device(X)) if covariance and not is_few else None
+        for rows, block in self._blocks(X):
             self._add("x", "1", block.sum(dim=0)[:, None])
-            if covariance:
-                add_upper_gram(products, block)
-            else:
+            if products is None:
                 self._add("x", "squares", block.square().sum(dim=0)[:, None])
+            else:
+                add_upper_gram(products, block)
             self._add_concepts(rows, block, designs, given)
-        if covariance:
+        if products is not None:
             self._add("x", "x", mirrored(products))
+            self._few_rows = ()
+        elif covariance:
+            self._few_rows += (read(X, slice(None), working_dtype(X)).clone(),)
         self.count += len(X)
+
+    def _blocks(self, X: Matrix) -> Iterator[tuple[slice, torch.Tensor]]:
+        """Rows about the origin, on their own device if that has float64."""
+        origin = self._origin.to(float64_device(X))
+        return ((rows, read(X, rows, torch.float64, origin.device) - origin) for rows in spans(len(X), 1024))
+
+    def _products_of_few_rows(self) -> torch.Tensor:
+        """Their upper triangle, which is zero if none are kept."""
+        products = self._origin.new_zeros(len(self._origin), len(self._origin))
+        for batch in self._few_rows:
+            add_upper_gram(products, batch.double() - self._origin)
+        return products
+
+    def _centred_few_rows(self) -> torch.Tensor:
+        centred = self._origin.new_empty(self.count, len(self._origin))
+        for batch, place in zip(self._few_rows, centred.split(list(map(len, self._few_rows))), strict=True):
+            place.copy_(batch)
+        return centred.sub_(self.mean)
 
     def with_concepts(self, shared: "SharedRows", designs: dict[str, Design], given: str | None) -> "Moments":
         """A copy of these moments, which are those of the shared rows, that has the concepts' as well."""
         twin = copy.copy(self)
         twin._sums, twin._continuous, twin._shared = dict(self._sums), {}, shared
-        for rows in spans(self.count, 1024):
-            twin._add_concepts(rows, read(shared.X, rows, torch.float64) - self._origin, designs, given)
+        for rows, block in self._blocks(shared.X):
+            twin._add_concepts(rows, block, designs, given)
         return twin
 
     def _add_concepts(self, rows: slice, block: torch.Tensor, designs: dict[str, Design], given: str | None) -> None:
@@ -116,6 +139,8 @@ class Moments:
 
     @property
     def covariance(self) -> torch.Tensor:
+        if self._few_rows:
+            return row_products(self._centred_few_rows().T) / self.count
         return self._centred("x", "x") / self.count
 
     @property
@@ -145,17 +170,25 @@ class Moments:
         kept = (sizes > min(residue, RANK_TOLERANCE * sizes[0].item())) & (sizes[0] > residue)
         return orthonormalise(basis[:, kept] * self._magnitude[:, None])
 
-    def colouring(self) -> torch.Tensor:
-        """A lower-triangular matrix whose inverse whitens the vectors."""
-        return self._shared.colouring if self._shared else safe_colouring(self.covariance, self.count)
+    def colouring(self) -> Colouring:
+        """A map whose inverse whitens the vectors."""
+        if self._shared:
+            return self._shared.colouring
+        if self._few_rows:
+            return colouring_of_rows(self._centred_few_rows())
+        return safe_colouring(self.covariance, self.count)
 
     def span(self) -> torch.Tensor:
         """An orthonormal basis of the directions in which the vectors vary by more than rounding."""
         # Measured in its own units, a dead column would pass for a live one.
         size = self._magnitude.clamp(min=typical_variance(self._spread("x") / self.count) ** 0.5)
-        values, vectors = torch.linalg.eigh(self.covariance / size / size[:, None])
+        rows = self._centred_few_rows().div_(size) if self._few_rows else None
+        # The rows' products with each other have the covariance's eigenvalues.
+        products = self.covariance / size / size[:, None] if rows is None else row_products(rows) / self.count
+        values, vectors = torch.linalg.eigh(products)
         floor = max((4 * self._rounding) ** 2, 1e-13 * values[-1].item())
-        return orthonormalise(vectors[:, values > floor] * size[:, None])
+        varying = vectors[:, values > floor]
+        return orthonormalise((varying if rows is None else rows.T @ varying) * size[:, None])
 
 
 class SharedRows:
@@ -171,5 +204,5 @@ class SharedRows:
         return moments
 
     @cached_property
-    def colouring(self) -> torch.Tensor:
+    def colouring(self) -> Colouring:
         return self.moments.colouring()

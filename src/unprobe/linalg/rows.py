@@ -8,11 +8,10 @@ import numpy as np
 import torch
 
 from unprobe.errors import UnprobeError
+from unprobe.linalg.devices import fits_in_memory
 
 Matrix = np.ndarray | torch.Tensor
 BLOCK_ROWS = 4096
-RESIDENT_BYTES = 512 * 2**20
-"""A matrix larger than this is streamed rather than copied."""
 
 
 def spans(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
@@ -22,7 +21,9 @@ def spans(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
 def read(matrix: Matrix, rows: Any, dtype: torch.dtype, device: torch.device | str = "cpu") -> torch.Tensor:
     """Rows as a tensor that may share memory with `matrix`, so it must not be written to."""
     if isinstance(matrix, torch.Tensor):
-        return matrix.detach()[rows].to(device).to(dtype)
+        block = matrix.detach()[rows]
+        # Cast on the side that is not MPS, which has no float64.
+        return block.to(dtype).to(device) if torch.device(device).type == "mps" else block.to(device).to(dtype)
     block = matrix[rows]
     if not block.dtype.isnative or min(block.strides) < 0 or block.dtype == np.longdouble:
         block = block.astype(np.float64)
@@ -31,8 +32,20 @@ def read(matrix: Matrix, rows: Any, dtype: torch.dtype, device: torch.device | s
         return torch.from_numpy(block).to(dtype).to(device)
 
 
+def resident(vectors: np.ndarray, device: torch.device) -> Matrix:
+    """The vectors on an accelerator, if it has room, so that they are not uploaded again for every pass."""
+    if device.type == "cpu" or not fits_in_memory(vectors.size * torch.float32.itemsize, device):
+        return vectors
+    uploaded = torch.empty(vectors.shape, dtype=torch.float32, device=device)
+    for rows in spans(len(vectors)):
+        uploaded[rows] = read(vectors, rows, torch.float32, device)
+    return uploaded
+
+
 def working_dtype(matrix: Matrix) -> torch.dtype:
-    """float32 for floats of up to 32 bits, and float64 for everything else."""
+    """float32 for floats of up to 32 bits, and float64 for everything else. MPS has no float64."""
+    if device_of(matrix).type == "mps":
+        return torch.float32
     is_float = matrix.is_floating_point() if isinstance(matrix, torch.Tensor) else matrix.dtype.kind == "f"
     return torch.float32 if is_float and matrix.dtype.itemsize <= 4 else torch.float64
 
@@ -44,6 +57,11 @@ def rounding(matrix: Matrix) -> float:
 
 def device_of(matrix: Matrix) -> torch.device:
     return matrix.device if isinstance(matrix, torch.Tensor) else torch.device("cpu")
+
+
+def float64_device(matrix: Matrix) -> torch.device:
+    """The matrix's own device, unless that is MPS, which has no float64."""
+    return device_of(matrix) if device_of(matrix).type == "cuda" else torch.device("cpu")
 
 
 def is_constant(matrix: Matrix, size: float | None = None) -> bool:

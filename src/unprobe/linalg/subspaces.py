@@ -37,3 +37,8 @@ def add_upper_gram(total: torch.Tensor, block: torch.Tensor) -> torch.Tensor:
 
 def mirrored(upper: torch.Tensor) -> torch.Tensor:
     return upper.triu() + upper.triu(1).T
+
+
+def row_products(rows: torch.Tensor) -> torch.Tensor:
+    """`rows @ rows.T`, at about half the cost."""
+    return mirrored(add_upper_gram(rows.new_zeros(len(rows), len(rows)), rows.T))

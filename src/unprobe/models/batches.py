@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from unprobe.linalg.devices import free_memory
 from unprobe.models.stacks import Inputs, as_inputs
 
 MOST_PADDING = 0.03
 CPU_BATCH_TOKENS = 2048
 ACCELERATOR_BATCH_TOKENS = 16384
+WORKING_STATES = 32
+"""A block's own work takes about as much as this many states: attention, and a feed-forward layer and its gate."""
+FREE_SHARE = 1 / 2
 
 
 class Batching(Enum):
@@ -22,8 +26,20 @@ class Batching(Enum):
     ALONE = "alone"
 
 
-def batch_tokens(device: torch.device) -> int:
-    return CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
+def state_bytes(width: int, layers: int = 1) -> int:
+    """What one token takes in a pass that holds that many layers' states."""
+    return width * torch.float32.itemsize * (layers + WORKING_STATES)
+
+
+def batch_tokens(device: torch.device, token_bytes: int, times: int = 1) -> int:
+    """The tokens that keep the device busy, or `times` as many, if its free memory has room for them.
+
+    Otherwise it is a power of two, so that small changes in free memory seldom change a result's last digits.
+    """
+    if device.type == "cpu":
+        return times * CPU_BATCH_TOKENS
+    room = max(1, int(FREE_SHARE * free_memory(device)) // token_bytes)
+    return min(times * ACCELERATOR_BATCH_TOKENS, 1 << (room.bit_length() - 1))
 
 
 def by_length(lengths: Sequence[int], tokens: int, batching: Batching = Batching.PADDED) -> Iterator[list[int]]:

@@ -9,6 +9,7 @@ import torch
 from torch.nn.modules import module as all_modules
 
 from unprobe.edits.projection import Projection, fingerprint
+from unprobe.keeping import let_go
 from unprobe.models.checks import require_repeatable
 from unprobe.models.intervention import intervene
 from unprobe.models.sites import Sites
@@ -75,6 +76,7 @@ class Custody:
 
     def _loaded(self) -> Any:
         if self._model is None:
+            let_go()
             model = self._load()
             self._sites = Sites(model)
             require_repeatable(self._sites)
@@ -84,7 +86,9 @@ class Custody:
     def _state(self, model: Any) -> tuple[Any, ...]:
         weights = hashlib.sha256()
         for tensor in (*model.parameters(), *model.buffers()):
-            weights.update(tensor.detach().reshape(-1).contiguous().view(torch.uint8).cpu().numpy())
+            # Offloaded weights are read afresh for each pass, and cannot be edited.
+            if not tensor.is_meta:
+                weights.update(tensor.detach().reshape(-1).contiguous().view(torch.uint8).cpu().numpy())
         modules = [(id(module), type(module).forward, _settings(module)) for module in model.modules()]
         configs = {id(config): config for module in model.modules() if (config := getattr(module, "config", None))}
         settings = [_settings(config, nested=True) for config in configs.values() if hasattr(config, "to_dict")]

@@ -52,6 +52,7 @@ class Encoder:
         dtype: What the model computes in: "float32", "float16" or "bfloat16".
         storage: What the cache holds: "float32" or "float16".
         device: Such as "cpu" or "cuda:1". By default, CUDA or MPS when present.
+        device_map: Spread the model over every GPU and then main memory, as transformers does: such as "auto".
         cache: The cache folder. By default `$UNPROBE_CACHE`, or `~/.cache/unprobe`.
         bos: Open each text with the beginning-of-text token where the tokenizer adds none, as GPT-2's does not.
         verbatim: Give the model texts as written: untrimmed, and with the names of control tokens as those tokens.
@@ -74,6 +75,7 @@ class Encoder:
         dtype: str = "float32",
         storage: str = "float32",
         device: str | None = None,
+        device_map: str | None = None,
         cache: str | Path | None = None,
         bos: bool = False,
         verbatim: bool = False,
@@ -84,13 +86,16 @@ class Encoder:
         settings = {"name": str(model), "revision": revision, "pooling": pooling, "dtype": dtype, "storage": storage}
         self._spec = ModelSpec.parse(settings | {"bos": bool(bos), "verbatim": bool(verbatim)}, "Encoder")
         pick_device(device)
+        Machine.parse({"device_map": device_map}, "Encoder")
+        if pooling == "model" and device_map:
+            raise UnprobeError("With the pooling 'model', the model goes on one device, so device_map does not apply.")
         if pooling == "model" and bos:
             raise UnprobeError("The pooling 'model' tokenizes as the model does, so bos does not apply to it.")
         if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
             raise UnprobeError(f"seed must be a whole number from 0, not {seed!r}.")
         if seed and not untrained:
             raise UnprobeError("seed draws the weights of an untrained model, so it needs untrained=True.")
-        source = ModelSource.of(str(model), revision, dtype, trust_remote_code)
+        source = replace(ModelSource.of(str(model), revision, dtype, trust_remote_code), device_map=device_map)
         self._source: ModelSource = replace(source, random_seed=int(seed)) if untrained else source
         self._device: str | None = device
         self._root: Path = activations_root(cache)
@@ -298,11 +303,16 @@ def encoder_for(spec: ModelSpec, machine: Machine) -> Encoder:
 
 def untrained_twin(encoder: Encoder, seed: int) -> Encoder:
     """The same settings with random weights. The trained model is let go, so that only one is held."""
-    encoder._custody.release()
+    release_model(encoder)
     twin = copy.copy(encoder)
     twin._source = replace(encoder._source, random_seed=seed)
     twin._await_model()
     return twin
+
+
+def release_model(encoder: Encoder) -> None:
+    """Free its memory for the work that follows. It is loaded again if it is needed."""
+    encoder._custody.release()
 
 
 def source_of(encoder: Encoder) -> ModelSource:

@@ -16,6 +16,8 @@ from unprobe.linalg.rows import spans
 from unprobe.models.batches import Batching
 from unprobe.models.cache import Entry, write_sealed
 from unprobe.models.checks import agree, safe_batching, tolerance_of
+from unprobe.models.passes import Passes
+from unprobe.models.prefixes import Prefix
 from unprobe.models.shards import Shard, divide, encode_on_worker, in_corpus_order
 from unprobe.models.sites import Sites
 from unprobe.models.source import DTYPES, ModelSource
@@ -50,9 +52,10 @@ class Filling:
     ) -> None:  # fmt: skip
         """Encode on the executor's workers, which load the model themselves, or else here with `sites()`."""
         if executor is None:
-            encode = partial(_encode_here, sites=(loaded := sites()), batching=safe_batching(loaded, self.padding))
+            loaded = sites()
+            encode = partial(Shard.encode, passes=Passes(loaded, safe_batching(loaded, self.padding), self.padding))
         else:
-            encode = partial(encode_on_worker, device=device)
+            encode = partial(encode_on_worker, device=device, padding=self.padding)
         # Another run that shares the cache may finish first and remove the shards, hence the loop.
         for _ in range(3):
             folder = self.entry.folder / f"shards-{digest(layers)}"
@@ -87,21 +90,22 @@ class Filling:
         """Shards of the distinct sentences, and for each word of the corpus its row among all of theirs."""
         distinct = list({words: at for at, words in enumerate(self.sentences)}.values())
         shards, first_row, total = [], {}, 0
-        for group in divide([self.windows[at] for at in distinct]):
+        word_counts = [len(self.sentences[at]) for at in distinct]
+        for group, prefix in divide([self.windows[at] for at in distinct], word_counts):
             chosen = [distinct[member] for member in group]
-            shards.append(self._shard(folder / f"{digest(group)}.npy", chosen, layers))
+            shards.append(self._shard(folder / f"{digest(group)}.npy", chosen, layers, prefix))
             for at in chosen:
                 first_row[self.sentences[at]] = total
                 total += len(self.sentences[at])
         return shards, np.concatenate([first_row[words] + np.arange(len(words)) for words in self.sentences])
 
-    def _shard(self, path: Path, chosen: Sequence[int], layers: list[int]) -> Shard:
+    def _shard(self, path: Path, chosen: Sequence[int], layers: list[int], prefix: Prefix | None = None) -> Shard:
         windows, first_rows, rows = [], [], 0
         for at in chosen:
             windows += self.windows[at]
             first_rows += [rows] * len(self.windows[at])
             rows += len(self.sentences[at])
-        return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, self.padding)
+        return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, prefix)
 
     def spot_check(self, layers: list[int], sites: Sites) -> list[int]:
         """Those of the layers whose files hold what the model gives now, by a few sentences of all lengths."""
@@ -114,7 +118,7 @@ class Filling:
         chosen = np.unique(by_length[np.linspace(0, len(by_length) - 1, SPOT_CHECKED).astype(int)]).tolist()
         starts = np.cumsum([0, *map(len, self.sentences)])
         rows = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in chosen])
-        fresh = self._shard(Path(), chosen, layers).vectors(sites, Batching.PADDED)
+        fresh = self._shard(Path(), chosen, layers).vectors(Passes(sites, Batching.PADDED, self.padding))
 
         def is_sound(layer: int, expected: torch.Tensor) -> bool:
             stored = np.load(self.entry.layer_path(layer), mmap_mode="r")
@@ -124,7 +128,3 @@ class Filling:
             return intact and agree(torch.tensor(stored[rows]), expected, tolerance)
 
         return [layer for layer, expected in zip(layers, fresh, strict=True) if is_sound(layer, expected)]
-
-
-def _encode_here(shard: Shard, source: ModelSource, sites: Sites, batching: Batching) -> None:
-    shard.encode(source, sites, batching)

@@ -66,8 +66,8 @@ class LanguageModel:
     def __init__(self, reader: Reader, device: torch.device) -> None:
         self.splitter, self._window = reader.splitter_and_window()
         self.model = reader.source.model(device, with_head=True)
-        self.device = device
         self.sites = Sites(self.model)
+        self.device = self.sites.device
         self.vocabulary: int = text_config(self.model.config).vocab_size
         self._checked_layers: set[int] = set()
         require_repeatable(self.sites)
@@ -101,13 +101,16 @@ class LanguageModel:
         self, inputs: Inputs, wanted: torch.Tensor, edits: Mapping[int, Hook], start: Start | None = None
     ) -> torch.Tensor:
         """Shape (wanted positions, vocabulary). The vocabulary is not computed for any other position."""
+
+        def narrow(_: torch.nn.Module, args: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
+            return (args[0][wanted.to(args[0].device)][None],)
+
         with ExitStack() as hooks:
             hooks.enter_context(self.sites.editing(edits))
             if start:
                 hooks.enter_context(self.sites.resuming(*start))
             if self._narrows_head:
-                head = self.model.get_output_embeddings()
-                hooks.enter_context(head.register_forward_pre_hook(lambda _, args: (args[0][wanted][None],)))
+                hooks.enter_context(self.model.get_output_embeddings().register_forward_pre_hook(narrow))
             logits = self.model(**inputs).logits
         return logits[0] if self._narrows_head else logits[wanted]
 

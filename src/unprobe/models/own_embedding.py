@@ -52,6 +52,8 @@ class OwnEmbedding:
         source = self._source
         # That library would leave missing weights random, and our own loader refuses them.
         checked = source.model(torch.device("cpu"))
+        untrained = None if source.random_seed is None else checked
+        del checked
         with loading(source.name):
             pipeline = self._library.SentenceTransformer(
                 source.name,
@@ -63,8 +65,8 @@ class OwnEmbedding:
         source.require_unchanged()
         if self._modules_revision() != self.revision:
             raise UnprobeError(f"The modules of {source.name} changed while it was loading. Start again.")
-        if source.random_seed is not None:
-            self._forget(pipeline, checked)
+        if untrained is not None:
+            self._forget(pipeline, untrained)
         return pipeline.eval().requires_grad_(False)
 
     def _forget(self, pipeline: Any, untrained: Any) -> None:

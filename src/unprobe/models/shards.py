@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from unprobe.errors import UnprobeError
+from unprobe.keeping import kept
 from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.linalg.rows import spans
-from unprobe.models.batches import Batching, batch_tokens, by_length, model_inputs, stacked
+from unprobe.models.batches import stacked
 from unprobe.models.cache import open_whole, verified_checksum, write_sealed
 from unprobe.models.checks import require_repeatable, safe_batching
+from unprobe.models.passes import Passes
+from unprobe.models.prefixes import Prefix, shared_prefixes
 from unprobe.models.sites import Sites, one_thread_at_a_time
 from unprobe.models.source import ModelSource
 from unprobe.models.stacks import unsupported
@@ -33,28 +35,27 @@ class Shard:
     layers: list[int]
     shape: tuple[int, int, int]
     storage: str
-    padding: int
+    prefix: Prefix | None = None
+    """What all its windows begin with."""
 
     def stored(self) -> np.ndarray | None:
         return open_whole(self.path, self.shape) if verified_checksum(self.path) else None
 
-    def encode(self, source: ModelSource, sites: Sites, batching: Batching) -> None:
-        vectors = self.vectors(sites, batching)
+    def encode(self, source: ModelSource, passes: Passes) -> None:
+        vectors = self.vectors(passes)
         # Weights may be mapped from their file, and change with it.
         source.require_unchanged()
         write_sealed(self.path, self.shape, self.storage, vectors.numpy())
 
     @torch.no_grad()
     @full_precision()
-    def vectors(self, sites: Sites, batching: Batching) -> torch.Tensor:
+    def vectors(self, passes: Passes) -> torch.Tensor:
+        sites, device = passes.sites, passes.sites.device
         if sites.width != self.shape[2]:
             raise unsupported(sites.name, f"its states have {sites.width} dimensions, and its config says otherwise")
-        device = next(sites.stack.parameters()).device
         sums = torch.zeros(self.shape, dtype=torch.float32, device=device)
         counts = sums.new_zeros(self.shape[1], 1)
-        for batch in by_length([len(window.ids) for window in self.windows], batch_tokens(device), batching):
-            inputs = model_inputs(sites.stack, [self.windows[at].ids for at in batch], self.padding, device)
-            states = sites.states(inputs, self.layers)
+        for batch, states in passes.over([window.ids for window in self.windows], self.layers, self.prefix):
             words = stacked([self.windows[at].pooled for at in batch], -1, device)
             counted = words >= 0
             rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]
@@ -78,29 +79,41 @@ def _add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> 
         total.index_add_(0, rows, values)
 
 
-@lru_cache(maxsize=1)
-def _workers_model(source: ModelSource, device: str | None, padding: int) -> tuple[Sites, Batching]:
-    sites = Sites(source.model(pick_device(device)))
-    require_repeatable(sites)
-    return sites, safe_batching(sites, padding)
-
-
 @one_thread_at_a_time()
-def encode_on_worker(shard: Shard, source: ModelSource, device: str | None) -> None:
-    shard.encode(source, *_workers_model(source, device, shard.padding))
+def encode_on_worker(shard: Shard, source: ModelSource, device: str | None, padding: int) -> None:
+    def load() -> Passes:
+        sites = Sites(source.model(pick_device(device)))
+        require_repeatable(sites)
+        return Passes(sites, safe_batching(sites, padding), padding)
+
+    shard.encode(source, kept((Passes, source, device, padding), load))
 
 
-def divide(sentences: list[list[Window]]) -> Iterator[list[int]]:
-    """Group sentences of like length, so that each shard makes full batches."""
+def divide(sentences: list[list[Window]], rows: list[int]) -> Iterator[tuple[list[int], Prefix | None]]:
+    """Group sentences of one prefix and of like length, so that each shard makes full batches.
+
+    `rows` is how many vectors each sentence gives.
+    """
+    whole = [at for at, windows in enumerate(sentences) if len(windows) == 1]
+    prefixes = dict(zip(whole, shared_prefixes([sentences[at][0].ids for at in whole]), strict=True))
     lengths = [sum(len(window.ids) for window in windows) for windows in sentences]
+    families: dict[Prefix | None, list[int]] = {}
+    for at in sorted(range(len(sentences)), key=lambda at: -lengths[at]):
+        families.setdefault(prefixes.get(at), []).append(at)
+    for prefix, members in families.items():
+        sizes = {at: max(lengths[at] - prefix.length, rows[at]) if prefix else lengths[at] for at in members}
+        yield from ((group, prefix) for group in _filled(sizes))
+
+
+def _filled(sizes: dict[int, int]) -> Iterator[list[int]]:
     group: list[int] = []
     tokens = 0
-    for position in sorted(range(len(sentences)), key=lambda at: -lengths[at]):
-        if group and tokens + lengths[position] > SHARD_TOKENS:
+    for position, size in sizes.items():
+        if group and tokens + size > SHARD_TOKENS:
             yield group
             group, tokens = [], 0
         group.append(position)
-        tokens += lengths[position]
+        tokens += size
     if group:
         yield group
 

@@ -8,13 +8,23 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from unprobe.errors import UnprobeError
-from unprobe.models.stacks import Inputs, as_inputs, text_config, text_stacks, trial_run, unsupported, unwrapped
+from unprobe.models.stacks import (
+    Inputs,
+    as_inputs,
+    home_device,
+    text_config,
+    text_stacks,
+    trial_run,
+    unsupported,
+    unwrapped,
+)
 from unprobe.models.tracing import Site, Trace, states_in, with_hidden_states, with_states
 
 Hook = Callable[[torch.Tensor], torch.Tensor]
@@ -43,6 +53,7 @@ class Sites:
 
     Attributes:
         stack: The module that is run on token ids.
+        device: Where its inputs go, and where every layer's states are read and edited.
         trial_ids: Two short inputs that differ at every position, shape (2, tokens), for checking the model.
     """
 
@@ -53,7 +64,8 @@ class Sites:
         self.depth: int = getattr(config, "num_hidden_layers", 0)
         if not self.depth:
             raise unsupported(self.name, "it is not a text model with a number of layers")
-        self.trial_ids = _trial_ids(config, next(model.parameters()).device)
+        self.device = home_device(model)
+        self.trial_ids = _trial_ids(config, self.device)
         with trial_run(model):
             self.stack, trace = self._traced(text_stacks(model))
             self.width: int = trace.last_states.shape[-1]
@@ -95,7 +107,7 @@ class Sites:
         taken = [trace.first_inputs[at] for at in trace.block_calls(self.stack, self.depth)]
         for layer, states in enumerate([*taken, trace.last_states]):
             is_state = layer in found and getattr(states, "shape", None) == trace.last_states.shape
-            if not (taken and is_state and torch.equal(found[layer], states)):
+            if not (taken and is_state and torch.equal(found[layer], states.to(self.device))):
                 raise unsupported(self.name, f"it gives no hidden states, and layer {layer} cannot be found by tracing")
 
     def _keep_true_sites(self) -> None:
@@ -116,7 +128,7 @@ class Sites:
 
     def _hidden_states(self, inputs: Inputs) -> list[torch.Tensor]:
         output = with_hidden_states(self.stack, inputs)
-        return [*output.hidden_states[:-1], output[0]]
+        return [states.to(self.device) for states in (*output.hidden_states[:-1], output[0])]
 
     def is_hooked(self, layer: int) -> bool:
         """Whether a module of the model gives this layer's states, so that they can be edited."""
@@ -142,8 +154,12 @@ class Sites:
         """Replace the states at each layer by `edit(states)`, before other hooks see them if `first`."""
         with ExitStack() as hooks:
             for layer, edit in edits.items():
-                self._attach(layer, edit, first, hooks)
+                self._attach(layer, partial(self._at_home, edit), first, hooks)
             yield
+
+    def _at_home(self, edit: Hook, states: torch.Tensor) -> torch.Tensor:
+        is_away = isinstance(states, torch.Tensor) and states.device != self.device
+        return edit(states.to(self.device)).to(states.device) if is_away else edit(states)
 
     def _attach(self, layer: int, edit: Hook, first: bool, hooks: ExitStack) -> None:
         site = self._sites[layer]

@@ -25,6 +25,7 @@ class ModelSource:
         files: What the user named.
         base: The model that `files` adapts, if that holds a PEFT adapter.
         random_seed: If given, the weights are not loaded but drawn with it, as they are before training.
+        device_map: How transformers is to spread the model over devices, if it is not to go on one.
     """
 
     files: Snapshot
@@ -32,6 +33,7 @@ class ModelSource:
     dtype: str
     trust_remote_code: bool
     random_seed: int | None = None
+    device_map: str | None = None
 
     @classmethod
     def of(
@@ -73,13 +75,13 @@ class ModelSource:
         return "masked" if self._loader(self.config(), with_head=True) == "AutoModelForMaskedLM" else "next"
 
     def model(self, device: torch.device, with_head: bool = False) -> Any:
-        options = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
+        options: dict[str, Any] = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
         loader = self._loader(self.config(), with_head)
         if self.random_seed is not None:
-            return self._untrained(loader).eval().requires_grad_(False).to(device)
-        model, report = self._load(
-            loader, self.base or self.files, dtype=DTYPES[self.dtype], output_loading_info=True, **options
-        )
+            return self._placed(self._untrained(loader).eval().requires_grad_(False), device)
+        # With a map, each weight goes from its file to its device, and the whole is never held in main memory.
+        options |= {"dtype": DTYPES[self.dtype], "device_map": self.device_map or {"": device}}
+        model, report = self._load(loader, self.base or self.files, output_loading_info=True, **options)
         if missing := _needed(model, report["missing_keys"], with_head):
             raise UnprobeError(
                 f"The model {self.name!r} has no stored weights for {missing[0]} ({len(missing)} missing in all), "
@@ -88,7 +90,18 @@ class ModelSource:
         if self.base:
             apply_adapter(model, self.files)
             self.require_unchanged()
-        return model.eval().requires_grad_(False).to(device)
+        return model.eval().requires_grad_(False)
+
+    def _placed(self, model: Any, device: torch.device) -> Any:
+        if self.device_map is None:
+            return model.to(device)
+        import accelerate
+
+        blocks = list(model._no_split_modules or ())
+        with loading(self.name):
+            return accelerate.dispatch_model(
+                model, accelerate.infer_auto_device_map(model, no_split_module_classes=blocks)
+            )
 
     @contextmanager
     def seeded(self) -> Iterator[None]:

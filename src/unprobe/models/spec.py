@@ -9,6 +9,7 @@ DEFAULT_MODEL = "google-bert/bert-base-uncased"
 Pooling = Literal["mean", "first", "last", "model"]
 Dtype = Literal["float32", "float16", "bfloat16"]
 Storage = Literal["float32", "float16"]
+DeviceMap = Literal["auto", "balanced", "balanced_low_0", "sequential"]
 
 OF_CACHED_VECTORS = ("pooling", "storage", "bos")
 """The settings that mean nothing to an analysis that runs the model itself, piece by piece."""
@@ -30,5 +31,6 @@ class Machine(Settings):
     """Where a model runs. No result depends on these, so no study file holds them."""
 
     device: Annotated[str | None, Flag("cpu, cuda, cuda:1 or mps. Default: the best.")] = None
+    device_map: Annotated[DeviceMap | None, Flag("Spread a large model over devices: auto or sequential.")] = None
     cache: Annotated[Path | None, Flag("The cache folder. Default: $UNPROBE_CACHE or ~/.cache/unprobe.")] = None
     trust_remote_code: Annotated[bool, Flag("Let the model's own Python code run.")] = False

@@ -19,6 +19,8 @@ class Inputs(TypedDict):
     input_ids: torch.Tensor
     attention_mask: torch.Tensor
     use_cache: NotRequired[bool]
+    cache: NotRequired[Any]
+    past_key_values: NotRequired[Any]
 
 
 def unsupported(architecture: str, reason: str) -> UnprobeError:
@@ -55,11 +57,23 @@ def text_stacks(model: Any) -> list[Any]:
     return list(dict.fromkeys([body, *inner]))
 
 
+def home_device(model: Any) -> torch.device:
+    """Where its inputs go. A model that is spread over devices moves them on from there."""
+    return next((weights.device for weights in model.parameters() if not weights.is_meta), torch.device("cpu"))
+
+
 def as_inputs(model: Any, ids: torch.Tensor, mask: torch.Tensor | None = None) -> Inputs:
     inputs: Inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if mask is None else mask}
     if "use_cache" in inspect.signature(model.forward).parameters:
         inputs["use_cache"] = False
     return inputs
+
+
+def with_cache(model: Any, inputs: Inputs, cache: Any) -> Inputs:
+    """transformers renamed this keyword during version 5."""
+    if "cache" in inspect.signature(model.forward).parameters:
+        return {**inputs, "cache": cache, "use_cache": True}
+    return {**inputs, "past_key_values": cache, "use_cache": True}
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from unprobe.edits.projection import Projection
-from unprobe.models.batches import batch_tokens, by_length, stacked
+from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
 from unprobe.models.language_model import LanguageModel, Passage
 
 
@@ -39,7 +39,8 @@ class LayerWalk:
 
     def __init__(self, model: LanguageModel, passages: list[Passage], folder: Path) -> None:
         self._model, self._folder = model, folder
-        groups = by_length([len(passage.ids) for passage in passages], batch_tokens(model.device), model.batching)
+        tokens = batch_tokens(model.device, state_bytes(model.sites.width, model.sites.depth))
+        groups = by_length([len(passage.ids) for passage in passages], tokens, model.batching)
         self._batches = [[passages[at] for at in group] for group in groups]
         ordered = [passage for batch in self._batches for passage in batch]
         self.words = np.concatenate([passage.word[passage.counted] for passage in ordered])

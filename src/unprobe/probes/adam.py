@@ -6,7 +6,7 @@ import torch
 from torch.optim.adamw import adamw
 
 from unprobe.linalg.rows import spans
-from unprobe.probes.softmax import Solution
+from unprobe.probes.descent import Solution
 
 LEARNING_RATE, BATCH_ROWS, MOST_EPOCHS, PATIENCE = 0.01, 64, 100, 4
 

@@ -11,8 +11,10 @@ from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, device_of, read, spans, working_dtype
 from unprobe.metrics.predictions import Predictions
 from unprobe.probes.adam import solve_adam
+from unprobe.probes.descent import Solution
 from unprobe.probes.features import Features
-from unprobe.probes.softmax import Solution, solve
+from unprobe.probes.softmax import solve
+from unprobe.probes.wide import is_wide
 
 SOLVERS = ("lbfgs", "adam")
 TOLERANCE, MOST_ITERATIONS = 2e-3, 1000
@@ -67,17 +69,32 @@ def fit_converged(
     features: Features,
     y: np.ndarray,
     C: float,
-    start: Fit | None = None,
+    start: torch.Tensor | None = None,
     tol: float = TOLERANCE,
     max_iter: int = MOST_ITERATIONS,
 ) -> Fit:
     # scikit-learn fits two classes with one weight vector, whose penalty is twice that of a softmax's pair.
     penalty = (2 if y.max() == 1 else 1) / C
     labels = torch.as_tensor(y, dtype=torch.int64, device=features.device)
-    solution = solve(features, labels, penalty, tol, max_iter, None if start is None else start.solution.weights)
+    solution = solve(features, labels, penalty, tol, max_iter, start)
     # Adding one vector to every class changes no probability, and the optimum has none of it.
     weights = solution.weights - solution.weights.mean(dim=0)
     return Fit(features.in_source_coordinates(weights[:, :-1]), weights[:, -1], features.mean, solution)
+
+
+@full_precision()
+def start_like(features: Features, slopes: np.ndarray, intercepts: np.ndarray) -> torch.Tensor | None:
+    """Weights that score these features much as a probe scores the columns that they were made from.
+
+    None where a regression on a sample of the rows would be a poor guide, or would cost more than it saves.
+    """
+    if not 0 < 4 * features.width <= features.count or is_wide(features, len(slopes)) or len(features.massive_rows):
+        return None
+    weights = torch.tensor(np.c_[slopes, intercepts]).to(features.dtype).to(features.device)
+    # A probe of two classes is stored as the second's lead over the first.
+    weights = torch.cat([-weights, weights]) / 2 if len(weights) == 1 else weights
+    at_mean = weights[:, -1] + weights[:, :-1] @ features.mean
+    return torch.cat([features.imitation(weights[:, :-1]), at_mean[:, None]], dim=1)
 
 
 @full_precision()

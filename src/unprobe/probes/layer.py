@@ -10,7 +10,7 @@ import torch
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection, coordinates
 from unprobe.linalg.moments import SharedRows
-from unprobe.linalg.rows import RESIDENT_BYTES, Matrix, read
+from unprobe.linalg.rows import Matrix, resident
 from unprobe.metrics.predictions import Target, Task
 from unprobe.probes.features import Features
 
@@ -22,8 +22,7 @@ class Layer:
 
     def __init__(self, vectors: np.ndarray, train: slice, device: torch.device) -> None:
         self.train, self.device, self.width = train, device, vectors.shape[1]
-        fits = device.type != "cpu" and vectors.size * torch.float32.itemsize <= RESIDENT_BYTES
-        self.vectors: Matrix = read(vectors, slice(None), torch.float32, device) if fits else vectors
+        self.vectors = resident(vectors, device)
 
     @cached_property
     def rows(self) -> SharedRows:
@@ -32,23 +31,24 @@ class Layer:
 
     @cached_property
     def original(self) -> "View":
-        return View(self, self.vectors)
+        return View(self.vectors, self.train, self.device)
 
     def view(self, edit: Edit, keep: Keep = "rest", concept: Task | None = None) -> "View":
         """The part of the vectors that an edit leaves, or removes. `concept` is for an edit that needs labels."""
         if isinstance(edit, Projection):
-            return View(self, self.vectors, edit, keep)
+            return View(self.vectors, self.train, self.device, edit, keep)
         targets = (concept.train, concept.dev, concept.test) if concept and edit.needs_labels else ()
         edited = edit(self.vectors, np.concatenate([target.codes for target in targets]) if targets else None)
-        return View(self, edited if keep == "rest" else self.vectors - edited)
+        return View(edited if keep == "rest" else self.vectors - edited, self.train, self.device)
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     """A projection is never applied to the rows. It is folded into the probe, which then reads them as they are."""
 
-    layer: Layer
     vectors: Matrix
+    train: slice
+    device: torch.device
     projection: Projection | None = None
     keep: Keep = "rest"
 
@@ -59,14 +59,14 @@ class View:
     def features(self) -> Features:
         """The training rows, with their mean and spectrum, which the probes of every task share."""
         basis = None if self.projection is None else coordinates(self.projection, self.keep)
-        return Features(self.vectors[self.layer.train], basis, self.layer.device)
+        return Features(self.vectors[self.train], basis, self.device)
 
     @cached_property
     def matrix(self) -> torch.Tensor | None:
         """The projection's linear part, shape (width, width), for a solver that depends on the coordinates."""
         if self.projection is None:
             return None
-        identity = torch.eye(self.layer.width, dtype=torch.float64)
-        is_full = self.projection.rank == self.layer.width
+        identity = torch.eye(self.projection.dim, dtype=torch.float64)
+        is_full = self.projection.rank == self.projection.dim
         removed = identity if is_full else (self.projection.left @ self.projection.right).T
         return removed if self.keep == "removed" else identity - removed

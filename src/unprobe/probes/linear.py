@@ -13,7 +13,7 @@ from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Probe, Reading, Trained, Tuning
 from unprobe.probes.features import Features
-from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged
+from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged, start_like
 from unprobe.probes.inputs import (
     VectorEstimator,
     encode_classes,
@@ -139,14 +139,15 @@ class LinearProbe(Probe):
         return float(np.average(predictions == labels, weights=sample_weight))
 
 
-def fit_on_view(view: View, task: Task, solver: str, C: float | None) -> Fit:
-    """A study's linear probe, which reads the view's rows as they are stored."""
+def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: LinearProbe | None = None) -> Fit:
+    """A study's linear probe, which reads the view's rows as they are stored. `like` only tells it where to start."""
     if solver == "adam":
         # The paper's probe has an output for every tag of any split.
         train, dev, outputs = view.labelled(task.train), view.labelled(task.dev), len(task.train.classes)
-        return fit_adam(train, dev, outputs, seed=0, mapping=view.matrix, device=view.layer.device)
+        return fit_adam(train, dev, outputs, seed=0, mapping=view.matrix, device=view.device)
     assert C is not None
-    return fit_converged(view.features, task.train.codes, C)
+    start = None if like is None else start_like(view.features, like.coef_, like.intercept_)
+    return fit_converged(view.features, task.train.codes, C, start)
 
 
 def reading_of(fit: Fit, view: View, task: Task) -> Reading:

@@ -49,7 +49,7 @@ def examine(objective: Objective, weights: torch.Tensor) -> tuple[torch.Tensor, 
 def _main_directions(rows: torch.Tensor, inverse: Preconditioner, count: int) -> torch.Tensor:
     """Shape (directions, width + 1): where the massive rows reach furthest beyond the spread of the ordinary ones."""
     assert inverse.centres is not None
-    variances, axes = inverse.spectrum
+    variances, axes = inverse.spectrum.values, inverse.spectrum.vectors
     spread = (variances + inverse.penalty / inverse.curvature.max()).sqrt()
     centre = (inverse.centres * inverse.curvature).sum(dim=0) / inverse.curvature.sum()
     whitened = (rows[:, :-1] - centre) @ axes / spread

@@ -5,11 +5,14 @@ Weights have shape (classes, width + 1), with the unpenalised intercept last.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
-from unprobe.linalg.rows import RESIDENT_BYTES, spans
-from unprobe.probes.features import Features, Spectrum
+from unprobe.linalg.devices import fits_in_memory, sums_by_class
+from unprobe.linalg.rows import spans
+from unprobe.probes.features import Features
+from unprobe.probes.spectrum import Spectrum
 
 BATCH_ROWS = 2048
 """Enough rows for a matrix product to run at full rate, and few enough to stay in the cache for the second one."""
@@ -38,11 +41,10 @@ class Preconditioner:
     centres: torch.Tensor | None = None
 
     def __call__(self, gradient: torch.Tensor) -> torch.Tensor:
-        values, vectors = self.spectrum
         slopes, intercepts = gradient[:, :-1], gradient[:, -1:]
         if self.centres is not None:
             slopes = slopes - intercepts * self.centres
-        slopes = (slopes @ vectors).div_(self.curvature * values + self.penalty) @ vectors.T
+        slopes = self.spectrum.solve(slopes, self.curvature, self.penalty)
         intercepts = intercepts / self.curvature
         if self.centres is not None:
             intercepts = intercepts - (slopes * self.centres).sum(1, keepdim=True)
@@ -50,9 +52,8 @@ class Preconditioner:
 
     def exact(self) -> "Preconditioner":
         """The same in float64, on the CPU."""
-        values, vectors, curvature = (part.cpu().double() for part in (*self.spectrum, self.curvature))
         centres = None if self.centres is None else self.centres.cpu().double()
-        return Preconditioner((values, vectors), self.penalty, curvature, centres)
+        return Preconditioner(self.spectrum.exact(), self.penalty, self.curvature.cpu().double(), centres)
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,10 @@ class Objective:
     @property
     def spectrum(self) -> Spectrum:
         return self.features.spectrum
+
+    @cached_property
+    def counts(self) -> torch.Tensor:
+        return torch.bincount(self.y).to(self.features.dtype)
 
     def without_massive_rows(self) -> "Objective":
         return _Ordinary(self.features, self.y, self.penalty)
@@ -123,13 +128,14 @@ class Objective:
             weights, value, self.gradient(weights, slope_gradient.T, intercept_gradient), by_row, preconditioner
         )
 
-    def at_prior(self, counts: torch.Tensor) -> Point:
+    def at_prior(self) -> Point:
         """The weights that guess by class frequency. Their gradient needs only the class sums."""
+        counts = self.counts
         weights = counts.new_zeros(len(counts), self.features.width + 1)
         weights[:, -1] = counts.log()
         sums = torch.zeros_like(self.features.expand(weights[:, :-1]))
         for block, y, _ in self.blocks():
-            sums += torch.zeros_like(sums).index_add_(0, y, block)
+            sums += sums_by_class(block, y, len(sums))
         shares = counts / len(self.y)
         gradient = self.gradient(weights, shares[:, None] * sums.sum(0) - sums, torch.zeros_like(counts))
         return Point(weights, -(counts * shares.log()).sum().item(), gradient)
@@ -139,7 +145,7 @@ class Objective:
         assert anchor.losses is not None
         chances = (anchor.losses / UNSETTLED_LOSS).clamp(max=1)
         rows = (torch.rand(len(chances), generator=generator) < chances).nonzero()[:, 0]
-        fits = len(rows) * self.features.mean.nbytes <= RESIDENT_BYTES
+        fits = fits_in_memory(len(rows) * self.features.mean.nbytes, self.features.device)
         if len(chances) < 2 * BATCH_ROWS or not 0 < len(rows) <= LARGEST_SAMPLE * len(chances) or not fits:
             return None
         return Sample(self, anchor, rows, 1 / chances[rows, None])

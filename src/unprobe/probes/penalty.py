@@ -59,7 +59,7 @@ def choose_C(
 
     def attempt(C: float) -> None:
         nearest = min(trials, key=lambda tried: abs(math.log(tried / C)), default=None)
-        probe = fit_converged(features, y, C, start=None if nearest is None else trials[nearest].probe)
+        probe = fit_converged(features, y, C, start=None if nearest is None else trials[nearest].probe.solution.weights)
         found = probe.predictions(X_dev, y_dev)
         assert found.losses is not None
         known = ~np.isnan(found.losses)

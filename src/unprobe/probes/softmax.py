@@ -1,62 +1,41 @@
 """L2-penalised softmax regression, solved to convergence.
 
 A few epochs of preconditioned minibatch descent bring the weights near the optimum, which full-batch methods are
-slow to do. L-BFGS then finishes. Where most rows are settled it steps on a sample of the rest, and every few steps
-are checked against a full pass.
+slow to do. L-BFGS then finishes. Both are steered by the covariance, except on rows so wide that it would cost
+more than the fit.
 """
 
-from collections import deque
-from dataclasses import dataclass
+from dataclasses import replace
 
 import torch
 
+from unprobe.probes.descent import Descent, Solution
 from unprobe.probes.features import Features
 from unprobe.probes.massive import examine
-from unprobe.probes.objective import BATCH_ROWS, Objective, Point, Preconditioner, Sample, dot, residuals_of
+from unprobe.probes.objective import BATCH_ROWS, Objective, Point, Preconditioner, dot, residuals_of
+from unprobe.probes.spectrum import Spectrum
+from unprobe.probes.wide import descend_to_proof, is_wide
 
-# The first group sets only the speed. Whatever their values, the descent stops by the same rule.
 WARM_UP_EPOCHS, WARM_UP_STEPS = 5, 200
 """Minibatches gain fast at first. After about this much, their noise makes a full pass the better buy."""
 WARM_UP_RATE, MOMENTUM = 0.06, 0.7
 """With its momentum, a step adds up to a fifth of a Newton step: more than that, and one batch's noise overshoots."""
 CURVATURE_MEMORY = 0.8
 """The share of each class's curvature that is kept from batch to batch, as one batch holds few of a rare class."""
-REFRESH_AT = (10, 25, 50, 100)
-"""The iterations that measure curvature again. It changes less and less, and each time costs half a pass."""
-MEMORY = 15
-"""Steps that L-BFGS remembers. Each holds two copies of the weights."""
-CAUTIOUS_STEP = 0.3
-"""The share of a step that is taken when nothing is known yet, and that is kept each time one fails."""
-SUFFICIENT_GAIN = 1e-4
-"""Armijo's usual condition: a step must gain this share of what the gradient promised."""
-STEPS_PER_SAMPLE, MOST_MISSES = 10, 3
-"""A sample misleads as the weights leave it behind. One that has failed its check this often is given up."""
-
-FLAT_ENOUGH = 100
-"""When rounding stops a descent, it has converged if its last step promised under this many tolerances."""
 NOTHING_TO_LEARN = 1e-7
 """A first step that promises less than this share of the tolerance is rounding residue, as after an exact eraser."""
-PATIENCE, PATIENCE_SHARE = 4, 0.1
-"""A stall is judged on the last four iterations, or the last tenth: a slow descent has more left behind each gain."""
 GAIN_LEFT = 0.25
 """The share of the tolerance that may be left beside massive rows. The estimate of it can be ten times too low."""
 MOST_RESTARTS, STRETCH = 12, 100
 """Beside massive rows, a descent that creeps is examined after this many iterations, without waiting for a stall."""
 
 
-@dataclass(frozen=True)
-class Solution:
-    weights: torch.Tensor
-    iterations: int
-    converged: bool
-
-
-def _warm_up(objective: Objective, weights: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+def _warm_up(objective: Objective, weights: torch.Tensor) -> torch.Tensor:
     features, count = objective.features, len(objective.y)
     per_epoch = count // BATCH_ROWS
     steps = max(min(WARM_UP_EPOCHS * per_epoch, WARM_UP_STEPS), 2 * per_epoch)
     generator = torch.Generator().manual_seed(0)
-    velocity, curvature = torch.zeros_like(weights), counts
+    velocity, curvature = torch.zeros_like(weights), objective.counts
     for step in range(steps):
         if step % per_epoch == 0:
             batches = torch.randperm(count, generator=generator).split(BATCH_ROWS)
@@ -64,7 +43,7 @@ def _warm_up(objective: Objective, weights: torch.Tensor, counts: torch.Tensor) 
         block = features.stored(rows.numpy())
         _, residuals = residuals_of(block, objective.y[rows], features.expand(weights[:, :-1]), weights[:, -1])
         residuals *= count / len(rows)
-        gradient = objective.gradient(weights, (block.T @ residuals).T, residuals.sum(0))
+        gradient = objective.gradient(weights, residuals.T @ block, residuals.sum(0))
         curvature = CURVATURE_MEMORY * curvature + (1 - CURVATURE_MEMORY) * residuals.abs_().sum(0)
         precondition = Preconditioner(features.spectrum, objective.penalty, curvature[:, None] + 1)
         velocity = MOMENTUM * velocity + precondition(gradient)
@@ -72,129 +51,51 @@ def _warm_up(objective: Objective, weights: torch.Tensor, counts: torch.Tensor) 
     return weights
 
 
-class _Descent:
-    """L-BFGS, whose memory carries over from one sample to the next."""
-
-    def __init__(self, objective: Objective, prior: Point, tol: float, max_iter: int) -> None:
-        self.objective, self.prior, self.tol, self.max_iter = objective, prior, tol, max_iter
-        self.iterations = 0
-        self.misses = 0
-        self.promised = 0.0
-        self.values: list[float] = []
-        self.precondition: Preconditioner | None = None
-        self.history: deque[tuple[torch.Tensor, torch.Tensor, float]] = deque(maxlen=MEMORY)
-
-    def restart(self) -> None:
-        """Forget the curvature that was learnt, and ask more of the next descent."""
-        self.tol /= 2
-        self.history.clear()
-        self.precondition = None
-
-    def noise(self, value: float) -> float:
-        return 2 * torch.finfo(self.objective.features.dtype).eps * abs(value)
-
-    def negligible(self, value: float) -> float:
-        # A weak signal explains little of the objective, and must still be fitted closely.
-        return max(self.tol * min(value, self.prior.value - value), self.noise(value))
-
-    def stalled(self, values: list[float]) -> bool:
-        patience = max(PATIENCE, int(self.iterations * PATIENCE_SHARE))
-        return len(values) > patience and values[-1 - patience] - values[-1] <= self.negligible(values[-1])
-
-    def direction(self, gradient: torch.Tensor) -> torch.Tensor:
-        """The two-loop recursion."""
-        assert self.precondition is not None
-        if not self.history:
-            return -CAUTIOUS_STEP * self.precondition(gradient)
-        direction, shares = -gradient, []
-        for step, change, curvature in reversed(self.history):
-            shares.append(dot(step, direction) / curvature)
-            direction.sub_(change, alpha=shares[-1])
-        _, change, curvature = self.history[-1]
-        direction = self.precondition(direction).mul_(curvature / dot(change, self.precondition(change)))
-        for (step, change, curvature), share in zip(self.history, reversed(shares), strict=True):
-            direction.add_(step, alpha=share - dot(change, direction) / curvature)
-        return direction
-
-    def step(self, objective: Objective, point: Point) -> Point | None:
-        """The next point, or None if no step lowers the objective by more than rounding."""
-        self.iterations += 1
-        step = self.direction(point.gradient)
-        self.promised = -dot(point.gradient, step)
-        while (gain := -dot(point.gradient, step)) > self.noise(point.value):
-            trial = objective.at(point.weights + step, refresh=self.iterations in REFRESH_AT)
-            if trial.value <= point.value - SUFFICIENT_GAIN * gain:
-                change = trial.gradient - point.gradient
-                if (curvature := dot(step, change)) > 0:
-                    self.history.append((step, change, curvature))
-                self.precondition = trial.preconditioner or self.precondition
-                return trial
-            step = CAUTIOUS_STEP * step
-        return None
-
-    def on_sample(self, sample: Sample, point: Point) -> Point:
-        """Take a few steps on the sample, and keep them only if a full pass confirms that they gained."""
-        self.precondition, inner, values = sample.preconditioner, point, list(self.values)
-        for _ in range(min(STEPS_PER_SAMPLE, self.max_iter - self.iterations)):
-            inner = self.step(sample, inner) or inner
-            values.append(inner.value)
-            if self.stalled(values):
-                break
-        checked = self.objective.at(inner.weights)
-        error = checked.value - inner.value
-        if checked.value < point.value and abs(error) <= self.negligible(checked.value) / 2:
-            self.values = [value + error for value in values]
-            return checked
-        if not checked.value < point.value:
-            self.misses += 1
-            checked = min(point, self.objective.at((point.weights + inner.weights) / 2), key=lambda at: at.value)
-        self.values = [checked.value]
-        return checked
-
-    def run(self, start: torch.Tensor, most: int) -> Solution:
-        last = min(self.iterations + most, self.max_iter)
-        point = self.objective.at(start)
-        if not point.value <= self.prior.value:
-            point = self.objective.at(self.prior.weights)
-        self.values, generator = [point.value], torch.Generator().manual_seed(0)
-        while not self.stalled(self.values) and self.iterations < last:
-            if self.misses < MOST_MISSES and (sample := self.objective.sampled(point, generator)):
-                point = self.on_sample(sample, point)
-                # Its rows must go before the next sample's are read.
-                del sample
-                continue
-            self.precondition = self.precondition or self.objective.at(point.weights, refresh=True).preconditioner
-            if (following := self.step(self.objective, point)) is None:
-                return Solution(
-                    point.weights, self.iterations, self.promised <= FLAT_ENOUGH * self.negligible(point.value)
-                )
-            point = following
-            self.values.append(point.value)
-        return Solution(point.weights, self.iterations, self.stalled(self.values))
-
-
 def solve(
     features: Features, y: torch.Tensor, penalty: float, tol: float, max_iter: int, start: torch.Tensor | None = None
 ) -> Solution:
     """Minimise summed cross-entropy + penalty / 2 x |slopes|^2. Every class from 0 to y.max() must occur in y."""
     objective = Objective(features, y, penalty)
-    counts = torch.bincount(y).to(features.dtype)
-    prior = objective.at_prior(counts)
-    if features.width == 0:
+    if not is_wide(features, int(y.max()) + 1):
+        return _with_covariance(objective, tol, max_iter, start)
+    prior = objective.at_prior()
+    if _has_nothing_to_learn(objective, prior, features.sketch, tol):
         return Solution(prior.weights, 0, True)
-    first_step = Preconditioner(features.spectrum, penalty, counts[:, None])(prior.gradient)
-    if dot(prior.gradient, first_step) <= NOTHING_TO_LEARN * tol * prior.value:
-        # Equal class means: the class frequencies are the exact optimum.
+    quick = descend_to_proof(objective, prior, tol, max_iter, start)
+    if quick.converged or quick.iterations >= max_iter:
+        return quick
+    finish = _in_row_span if features.count < features.width else _with_covariance
+    found = finish(objective, tol, max_iter - quick.iterations, quick.weights)
+    return replace(found, iterations=quick.iterations + found.iterations)
+
+
+def _has_nothing_to_learn(objective: Objective, prior: Point, spectrum: Spectrum, tol: float) -> bool:
+    """With equal class means, the class frequencies are the exact optimum."""
+    first_step = Preconditioner(spectrum, objective.penalty, objective.counts[:, None])(prior.gradient)
+    return dot(prior.gradient, first_step) <= NOTHING_TO_LEARN * tol * prior.value
+
+
+def _with_covariance(objective: Objective, tol: float, max_iter: int, start: torch.Tensor | None) -> Solution:
+    features, prior = objective.features, objective.at_prior()
+    if features.width == 0 or _has_nothing_to_learn(objective, prior, features.spectrum, tol):
         return Solution(prior.weights, 0, True)
     if start is None:
-        start = _warm_up(objective, prior.weights, counts) if len(y) >= 2 * BATCH_ROWS else prior.weights
-    descent = _Descent(objective, prior, tol, max_iter)
+        start = _warm_up(objective, prior.weights) if features.count >= 2 * BATCH_ROWS else prior.weights
+    descent = Descent(objective, prior, tol, max_iter)
     if len(features.massive_rows):
         return _past_massive_rows(descent, descent.run(start, STRETCH))
     return descent.run(start, max_iter)
 
 
-def _past_massive_rows(descent: _Descent, solution: Solution) -> Solution:
+def _in_row_span(objective: Objective, tol: float, max_iter: int, start: torch.Tensor) -> Solution:
+    """The optimum lies in the span of the rows, whose covariance is only rows x rows."""
+    narrowed, axes = objective.features.in_row_span
+    start = torch.cat([start[:, :-1] @ axes, start[:, -1:]], dim=1)
+    found = _with_covariance(Objective(narrowed, objective.y, objective.penalty), tol, max_iter, start)
+    return replace(found, weights=torch.cat([found.weights[:, :-1] @ axes.T, found.weights[:, -1:]], dim=1))
+
+
+def _past_massive_rows(descent: Descent, solution: Solution) -> Solution:
     """A stall beside massive rows proves nothing. Step past them and descend again, until little is left to gain."""
     objective = descent.objective
     point = objective.at(solution.weights)

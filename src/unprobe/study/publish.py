@@ -29,6 +29,7 @@ def run_study(
     device: str | None = None,
     cache: str | Path | None = None,
     trust_remote_code: bool = False,
+    device_map: str | None = None,
 ) -> pd.DataFrame:
     """Run or resume a study into the folder `out`, write its report, and return the rows of `results.csv`.
 
@@ -39,7 +40,7 @@ def run_study(
         corpus: Used in place of the study's own, for data that is already in Python.
         executor: Runs the encoding shards and the jobs. Its workers must share `out` and the cache.
         progress: Called with a stage's name, the work done and the work in all.
-        device, cache, trust_remote_code: As in `Encoder`.
+        device, device_map, cache, trust_remote_code: As in `Encoder`.
 
     Raises:
         RuntimeError: If any job failed. The others' results and the report are written first.
@@ -48,9 +49,8 @@ def run_study(
         >>> results = run_study({"layers": [12], "erasers": ["leace"]}, "runs/mine", corpus=corpus)
     """
     spec = parse_study(study) if isinstance(study, Mapping) else load_study(Path(study))
-    machine = Machine(
-        device=device and str(device), cache=Path(cache) if cache else None, trust_remote_code=bool(trust_remote_code)
-    )
+    placement = {"device": device and str(device), "device_map": device_map, "cache": Path(cache) if cache else None}
+    machine = Machine.parse(placement | {"trust_remote_code": bool(trust_remote_code)}, "run_study")
     prepared = prepare(spec, machine, corpus)
     with claimed(Path(out)) as folder:
         execute(prepared, folder, executor, progress)

@@ -15,10 +15,12 @@ from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
 from unprobe.execution import Progress
 from unprobe.jobs.job import Job
 from unprobe.jobs.running import JOBS_FOLDER, run_jobs
+from unprobe.keeping import let_go
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import is_constant
 from unprobe.models.activations import unknown_share
 from unprobe.models.cache import require_disk
+from unprobe.models.encoder import release_model
 from unprobe.report.rows import Tables
 from unprobe.storage import digest
 from unprobe.study import folder as run_folder
@@ -76,7 +78,11 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     workspace.labels.save(workspace.labels_file)
     for analysis in prepared.analyses:
         analysis.write_inputs(workspace)
-    done = run_jobs(plan(prepared, workspace), folder, executor, progress)
+    release_model(prepared.subject.encoder)
+    try:
+        done = run_jobs(plan(prepared, workspace), folder, executor, progress)
+    finally:
+        let_go()
 
     rows = [row for analysis in prepared.analyses for row in analysis.tables(workspace, done)]
     rows += [*baselines(workspace.labels, by_word=corpus.level == "word"), *label_overlap(workspace.labels)]

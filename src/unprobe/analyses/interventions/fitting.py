@@ -15,7 +15,7 @@ from unprobe.erasers.methods import Fitted
 from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.linalg.moments import Design, SharedRows
-from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.linalg.rows import Matrix, float64_device, read, resident, spans
 from unprobe.models.sites import one_thread_at_a_time
 from unprobe.saved import Saved, opened
 
@@ -93,7 +93,8 @@ class FitInModel:
         for layer in self.layers:
             for walk in walks.values():
                 walk.advance(layer, projection if self.scrubs else None)
-            train, X_dev = SharedRows(walks["train"].pieces()), walks["dev"].pieces() if needs_dev else None
+            pieces = {split: resident(walk.pieces(), bench.model.device) for split, walk in walks.items()}
+            train, X_dev = SharedRows(pieces["train"]), pieces.get("dev")
             for treatment, tags, result in zip(self.treatments, codes, results, strict=True):
                 erasure, y = treatment.erasure, tags[words["train"]]
                 second = labels.column(erasure.given)[words["train"]] if erasure.given else None
@@ -146,7 +147,8 @@ def _cautions(erasure: Erasure, fitted: Fitted, kept: LayerEraser) -> list[Cauti
 def _gold_components(projection: Projection, X: Matrix, y: np.ndarray, classes: int) -> Saved:
     """A tag that train lacks gets nothing back."""
     design = Design(torch.from_numpy(y)[:, None], classes)
-    sums = sum(design.transposed_times(rows, read(X, rows, torch.float64)) for rows in spans(len(X)))
+    device = float64_device(X)
+    sums = sum(design.transposed_times(rows, read(X, rows, torch.float64, device)).cpu() for rows in spans(len(X)))
     counts = torch.from_numpy(np.bincount(y, minlength=classes))[:, None]
     components = projection.removed(sums / counts.clamp(min=1)) * (counts > 0)
     return Saved("table of tag components", {"components": components.float().numpy()}, {})

@@ -14,14 +14,16 @@ from unprobe.edits.projection import Projection
 from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import spans
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.batches import batch_tokens, by_length, stacked
+from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
 from unprobe.models.language_model import NOT_FINITE, LanguageModel, Passage
 from unprobe.models.walk import erase_pieces
 
 MASK_STRIDE = 7
 """Each copy of a sentence masks every seventh piece, near the 15% that BERT was trained with."""
-MOST_LOGITS = 2**25
-"""In one batch: 128 MiB of float32."""
+CPU_LOGITS, FEWEST_CPU_ROWS = 2**25, 512
+"""A CPU's batch has 128 MiB of logits, unless that is too few rows for a matrix product to run at full rate."""
+LOGIT_COPIES = 6
+"""The untouched logits, their logs and their chances, and as many under an edit."""
 CACHED_ROWS = 16
 """On a CPU, the logits of this many pieces stay in its cache while they are scored."""
 
@@ -82,9 +84,8 @@ class LanguageScorer:
         rows = sum(int(passage.counted.sum()) for passage, _ in questions)
         units, words = np.empty((2, rows), np.int32)
         scores = np.empty((1 + len(interventions), 4, rows), np.float32)
-        room = MOST_LOGITS // self.model.vocabulary * (MASK_STRIDE if self.mode.hides else 1)
         lengths, filled = [len(shown) for _, shown in questions], 0
-        for group in by_length(lengths, min(room, batch_tokens(self.model.device)), self.model.batching):
+        for group in by_length(lengths, self._batch_tokens(), self.model.batching):
             batch = [questions[at][0] for at in group]
             asked = slice(filled, filled := filled + sum(int(passage.counted.sum()) for passage in batch))
             units[asked] = np.concatenate([np.full(passage.counted.sum(), passage.sentence) for passage in batch])
@@ -96,6 +97,14 @@ class LanguageScorer:
             for hits, losses, kl, changes in scores
         )
         return Scored(units, self.tags[words], untouched, edited)
+
+    def _batch_tokens(self) -> int:
+        model, tokens_per_row = self.model, MASK_STRIDE if self.mode.hides else 1
+        logits = LOGIT_COPIES * model.vocabulary * torch.float32.itemsize // tokens_per_row
+        tokens = batch_tokens(model.device, state_bytes(model.sites.width, model.sites.depth) + logits)
+        if model.device.type != "cpu":
+            return tokens
+        return min(tokens, tokens_per_row * max(CPU_LOGITS // model.vocabulary, FEWEST_CPU_ROWS))
 
     def _questions(self) -> Iterator[tuple[Passage, np.ndarray]]:
         """Passages that count only the tokens to be predicted, each with the ids that the model is shown."""

@@ -2,21 +2,20 @@
 
 import json
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from unprobe.analyses.labels import Labels
+from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
 from unprobe.models.language_model import LanguageModel, Passage, Reader
 from unprobe.models.walk import LayerWalk
 
 
-@lru_cache(maxsize=1)
 def checked_model(reader: Reader, device: str | None) -> LanguageModel:
     """A process keeps one model from job to job."""
-    return LanguageModel(reader, pick_device(device))
+    return kept((LanguageModel, reader, device), lambda: LanguageModel(reader, pick_device(device)))
 
 
 @dataclass(frozen=True)

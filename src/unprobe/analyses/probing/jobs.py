@@ -8,6 +8,7 @@ import numpy as np
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.spec import Recipe
 from unprobe.jobs.files import FittedFile, keep_fitted
+from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Reading, Tuning
@@ -29,6 +30,10 @@ class LayerInputs:
     device: str | None = field(compare=False)
 
     def open(self) -> tuple[Layer, Labels]:
+        """Jobs that follow each other on one layer share it, and with it its covariance and its place on a device."""
+        return kept((Layer, self.checksum, self.vectors, self.labels, self.device), self._opened)
+
+    def _opened(self) -> tuple[Layer, Labels]:
         labels = Labels.load(self.labels)
         return Layer(np.load(self.vectors, mmap_mode="r"), labels.rows("train"), pick_device(self.device)), labels
 

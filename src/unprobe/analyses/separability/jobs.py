@@ -15,15 +15,16 @@ from unprobe.erasers.methods import Fitted, Rounds
 from unprobe.erasers.random import random_removal
 from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
-from unprobe.linalg.moments import Design, Moments
+from unprobe.linalg.moments import Design
 from unprobe.linalg.subspaces import principal_angles
 from unprobe.linalg.whitening import whitened
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Reading
 from unprobe.probes.fitting import Fit
 from unprobe.probes.layer import Layer, View
-from unprobe.probes.linear import fit_on_view, reading_of
+from unprobe.probes.linear import LinearProbe, fit_on_view, reading_of
 from unprobe.probes.penalty import USUAL_C
+from unprobe.saved import opened
 
 Penalties = dict[str, float | None]
 """Each task's C."""
@@ -51,19 +52,33 @@ def _probe_all(view: View, labels: Labels, solver: str, C: Penalties) -> tuple[d
 
 @dataclass(frozen=True)
 class ProbeRandom:
-    """With no `rank`, the real eraser gave none to match."""
+    """With no `rank`, the real eraser gave none to match.
+
+    Random directions take little, so each task's probe starts from its `originals` one, where that was kept.
+    """
 
     inputs: LayerInputs
     rank: int | None
     seed: int
     C: Penalties
+    originals: dict[str, FittedFile]
 
     def run(self, folder: Path) -> Erased:
         if self.rank is None:
             return Erased()
         layer, labels = self.inputs.open()
         view = layer.view(random_removal(torch.zeros(layer.width), self.rank, self.seed))
-        return Erased(self.rank, _probe_all(view, labels, self.inputs.recipe.solver, self.C)[1])
+        readings = {}
+        for name, C in self.C.items():
+            task = labels.task(name)
+            like = _saved_probe(folder / self.originals[name]) if name in self.originals else None
+            readings[name] = reading_of(fit_on_view(view, task, self.inputs.recipe.solver, C, like), view, task)
+        return Erased(self.rank, readings)
+
+
+def _saved_probe(path: Path) -> LinearProbe:
+    with opened(path) as saved:
+        return LinearProbe.from_saved(saved)
 
 
 @dataclass(frozen=True)
@@ -151,8 +166,7 @@ class MeasureAngles:
                 designs[f"{version} {name}"] = Design(
                     torch.from_numpy(target.codes)[:, None], int(train.codes.max()) + 1
                 )
-        moments = Moments()
-        moments.update(layer.vectors[layer.train], designs)
+        moments = layer.rows.moments.with_concepts(layer.rows, designs, None)
         colouring = moments.colouring()
         bases = {name: whitened(colouring, moments.directions(name)) for name in designs}
 

@@ -151,8 +151,7 @@ class _Codes:
         explained = all_sums.T @ torch.linalg.pinv(all_counts, rtol=1e-10, hermitian=True) @ all_sums / len(parts)
         covariance = rows.moments.covariance
         colouring = safe_colouring(covariance - explained + LEAST_UNEXPLAINED * covariance.diag().diag(), len(parts))
-        flat = torch.linalg.solve_triangular(colouring.T, sums.flatten(end_dim=2), upper=True, left=False)
-        self._sums = flat.reshape(sums.shape)
+        self._sums = colouring.whiten(sums.flatten(end_dim=2).T).T.reshape(sums.shape)
 
     def _beyond_other(self, counts: torch.Tensor, products: torch.Tensor, task: int) -> torch.Tensor:
         """The products with one task's tags, less what the other's tags account for."""

@@ -55,11 +55,12 @@ class ErasurePlan(LayerPlan):
 
     def random(self, erasure: Erasure, seed: int) -> Job[Erased]:
         real, tasks = self.erased(erasure), self._probed(erasure, is_control=True)
-        return Job(
-            self.named(f"random directions, seed {seed}, rank of {erasure.title}"),
-            lambda done: ProbeRandom(self.inputs, done[real].rank, seed, self._penalties(done, tasks)),
-            needs=[real],
-        )
+
+        def work(done: Done) -> ProbeRandom:
+            originals = {task: file for task in tasks if (file := done[self.original(task)].probe)}
+            return ProbeRandom(self.inputs, done[real].rank, seed, self._penalties(done, tasks), originals)
+
+        return Job(self.named(f"random directions, seed {seed}, rank of {erasure.title}"), work, needs=[real])
 
     def _probed(self, erasure: Erasure, is_control: bool) -> list[str]:
         if self.is_reported(erasure):

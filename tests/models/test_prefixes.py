@@ -1,0 +1,106 @@
+"""A decoder's shared prefix is computed once, and changes no vector."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+from architectures import build
+from tiny_models import WORDS, save_with_tokenizer
+
+from unprobe import Encoder, read_corpus
+from unprobe.models import prefixes, shards
+from unprobe.models.prefixes import shared_prefixes
+
+PREFIX, TEXTS = 40, 90
+
+
+def prompted(level="sentence", prefix=PREFIX):
+    generator = np.random.default_rng(0)
+    opening = generator.choice(WORDS, prefix).tolist()
+    texts = [opening + generator.choice(WORDS, 3 + at % 4).tolist() for at in range(TEXTS)] + [["a", "dog"]]
+    if level == "word":
+        records = [{"tokens": words, "label": words} for words in texts]
+    else:
+        records = [{"text": " ".join(words), "label": words[-1]} for words in texts]
+    return read_corpus({"train": records[:-20], "dev": records[-20:-10], "test": records[-10:]})
+
+
+@contextmanager
+def tokens_embedded():
+    counts = []
+
+    def count(module, args):
+        if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 100:
+            counts.append(args[0].numel())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        yield counts
+
+
+def shared_and_plain(model, corpus, folder, monkeypatch, layers=None, executor=None, **settings):
+    """The vectors both ways, and the share of the tokens that sharing leaves to compute."""
+    found, tokens = [], []
+    for name in ("shared", "plain"):
+        with tokens_embedded() as counts:
+            vectors = Encoder(model, cache=folder / name, **settings).encode(corpus, layers, executor=executor)
+        found.append([np.vstack([vectors[layer, split] for split in corpus.splits]) for layer in vectors.layers])
+        tokens.append(sum(counts))
+        monkeypatch.setattr(prefixes, "SHORTEST", 10**6)
+    return *found, tokens[0] / tokens[1]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "gpt_neox"])
+@pytest.mark.parametrize(("level", "pooling"), [("sentence", "last"), ("sentence", "mean"), ("word", "mean")])
+def test_a_shared_prefix_is_computed_once_for_all_shards(tiny, tmp_path, monkeypatch, name, level, pooling):
+    monkeypatch.setattr(shards, "SHARD_TOKENS", 100)
+    shared, plain, share = shared_and_plain(tiny(name), prompted(level), tmp_path, monkeypatch, pooling=pooling)
+    np.testing.assert_allclose(shared, plain, atol=1e-4)
+    assert share < 0.2
+
+
+def test_workers_share_a_prefix_too_and_stop_at_the_deepest_layer(tiny, tmp_path, monkeypatch):
+    with ThreadPoolExecutor(2) as executor:
+        shared, plain, share = shared_and_plain(tiny("llama"), prompted(), tmp_path, monkeypatch, [1], executor)
+    np.testing.assert_allclose(shared, plain, atol=1e-4)
+    assert share < 0.2
+
+
+@pytest.mark.parametrize(("name", "layers"), [("bert", None), ("gpt2", [0])])
+def test_nothing_is_shared_where_that_would_change_the_vectors(tiny, tmp_path, monkeypatch, name, layers):
+    shared, plain, share = shared_and_plain(tiny(name), prompted(), tmp_path, monkeypatch, layers)
+    np.testing.assert_allclose(shared, plain, atol=1e-4)
+    assert share > 0.95
+
+
+@pytest.mark.parametrize("architecture", ["mamba", "gemma3_text", "mistral", "bloom", "opt", "lfm2", "rwkv"])
+def test_other_kinds_of_memory_give_the_plain_vectors(tmp_path, monkeypatch, architecture):
+    model = build(architecture)
+    if getattr(model.config, "sliding_window", None):
+        model.config.sliding_window = 8
+    folder = save_with_tokenizer(model, tmp_path / "model", framed=False)
+    shared, plain, _ = shared_and_plain(folder, prompted(), tmp_path, monkeypatch)
+    np.testing.assert_allclose(shared, plain, atol=1e-4)
+
+
+def test_a_hook_on_the_last_token_is_not_shared_away(tiny, tmp_path):
+    def nudge_last(module, args, states):
+        return torch.cat([states[:, :-1], states[:, -1:] + 1], dim=1)
+
+    encoder, corpus = Encoder(tiny("llama"), cache=tmp_path, pooling="first", bos=False), prompted("word")
+    expected = np.array(encoder.encode(corpus, [1])[1, "train"][:PREFIX])
+    encoder.model.embed_tokens.register_forward_hook(nudge_last)
+    np.testing.assert_allclose(encoder.encode(corpus, [1])[1, "train"][:PREFIX], expected, atol=1e-4)
+
+
+def test_each_prompt_gets_its_own_prefix_and_one_stray_text_shortens_none():
+    first, second = np.arange(100, 400), np.arange(500, 700)
+    inputs = [np.r_[opening, at, 1] for opening in (first, second) for at in range(20)] + [np.r_[first[:20], 7, 7]]
+    found = shared_prefixes(inputs)
+    assert [prefix and prefix.length for prefix in found] == [300] * 20 + [200] * 20 + [None]
+
+
+def test_an_input_keeps_a_token_of_its_own():
+    assert {prefix.length for prefix in shared_prefixes([np.arange(size) for size in range(200, 230)])} == {199}
+    assert shared_prefixes([]) == [] and shared_prefixes([np.arange(500)]) == [None]
