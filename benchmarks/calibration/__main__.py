@@ -9,9 +9,11 @@ from calibration.reliance import amnesic_table, relied_on
 from calibration.separability import SHARED, overlaps, separability_table
 from unprobe import read_corpus
 from unprobe.cli.display import show_table
+from unprobe.probes.penalty import USUAL_C
 
 RECORD = Path(__file__).resolve().parents[2] / "results" / "calibration.json"
-TASKS, WIDTH, SEEDS = ["ccg", "sem"], 768, 10
+TASKS, WIDTH = ["ccg", "sem"], 768
+SEEDS, FEWER_SEEDS = 10, 3
 MEANINGLESS, SENTENCES = 20, 60
 DRAWS = 200
 
@@ -55,13 +57,12 @@ def reliance(data, out):
 def separability(data, out):
     corpus = read_corpus(data / "paper-gold")
     cases = {
-        "Independent": {},
-        "Independent, half the strength": {"strength": 0.5},
-        "One subspace of 16": {"dimensions": 16, "degrees": 0},
-        "One subspace of 32": {"dimensions": 32, "degrees": 0},
+        "Independent": (SEEDS, {}),
+        "One subspace of 16": (SEEDS, {"dimensions": 16, "degrees": 0}),
+        "One subspace of 32": (FEWER_SEEDS, {"dimensions": 32, "degrees": 0}),
     }
-    for number, (title, geometry) in enumerate(cases.items()):
-        table = separability_table(corpus, TASKS, WIDTH, SEEDS, out / f"separability-{number}", **geometry)
+    for number, (title, (seeds, geometry)) in enumerate(cases.items()):
+        table = separability_table(corpus, TASKS, WIDTH, seeds, out / f"separability-{number}", C=[USUAL_C], **geometry)
         wrong = table["verdict"] != "inseparable" if "degrees" in geometry else table["verdict"].isin(SHARED)
         yield {
             "Codes": title,

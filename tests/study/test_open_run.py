@@ -145,7 +145,8 @@ def test_the_sentence_on_reading_quotes_its_rows(run):
     expected += [*percents(word, "accuracy"), *(round(row[name], 2) for name in with_interval("auc"))]
     expected += percents(control, *with_interval("selectivity"))
     untrained = one_row(run.table("references"), "source == 'untrained' and task == 'place' and is_best")
-    expected += [untrained["layer"], *percents(untrained, "accuracy", *with_interval("best_lead"))]
+    expected += [untrained["layer"], *percents(untrained, "accuracy"), round(untrained["auc"], 2)]
+    expected += percents(untrained, *with_interval("best_lead"))
     assert numbers_in(run, "probe reads place")[: len(expected)] == expected
     gold = CORPUS.labels("place", "test")
     assert row["majority"] == np.mean(gold == "late") and row["accuracy"] > row["majority"] + 0.1
@@ -166,8 +167,8 @@ def test_the_sentences_on_inlp_and_the_audit_quote_their_rows(run):
     path = run.table("inlp_path").query("layer == 2 and erased == 'place'")
     assert numbers_in(run, "^INLP .* place .*That is")[:4] == [path["rank"].max(), 48, 2, len(path) - 1]
     audits = run.table("audits").query("layer == 2 and eraser == 'leace'").to_dict("records")
-    expected = [x for row in audits for x in percents(row, "nonlinear_accuracy", "refit_accuracy", "majority")]
-    assert numbers_in(run, "linear only") == expected and len(expected) == 6
+    expected = [x for row in audits for x in (2, *percents(row, "nonlinear_accuracy", "refit_accuracy", "majority"))]
+    assert numbers_in(run, "linear only") == expected and len(expected) == 8
 
 
 def test_the_amnesic_sentence_quotes_its_rows(run):

@@ -40,6 +40,24 @@ def test_a_coin_does_not_read_a_test_set_in_which_trains_majority_is_rare():
     assert judged(Task(train, train, test), coin).verdict == "unclear"
 
 
+@pytest.mark.parametrize(("slope", "verdict"), [(-1, "inverted"), (0, "unclear")])
+def test_a_probe_that_gives_one_answer_is_inverted_if_it_ranks_the_wrong_way(slope, verdict):
+    y = np.arange(600) % 2
+    scores = slope * y + np.random.default_rng(0).normal(size=600) + 10
+    predictions = Predictions(classes=np.ones(600, int), losses=np.ones(600), scores=scores)
+    assert judged(Task(*[target_of(y)] * 3), predictions).verdict == verdict
+
+
+def test_a_refitted_probe_is_set_beside_the_frequencies_that_it_can_learn(tmp_path):
+    y = np.r_[np.arange(400) % 10 == 0, np.arange(200) % 10 > 0].astype(int)
+    records = [{"text": str(number), "label": "ab"[code]} for number, code in enumerate(y)]
+    corpus = read_corpus({"train": records[:300], "dev": records[300:400], "test": records[400:]})
+    X = np.random.default_rng(0).normal(size=(600, 4)) + np.outer(3 * y, np.eye(4)[0])
+    run = planted_run(corpus, ["label"], [X], tmp_path, erasers=["leace"])
+    (finding,) = (finding for finding in run.findings if "linear only" in finding.claim)
+    assert "(majority 10.0%, and the commonest class of test 90.0%)" in finding.evidence
+
+
 @pytest.mark.parametrize(("informed", "verdict"), [(0.03, "reads"), (0.0, "unclear")])
 def test_several_rare_classes_are_judged_by_loss(informed, verdict):
     shares = np.array([0.9, 0.05, 0.05])

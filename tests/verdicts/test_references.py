@@ -89,7 +89,7 @@ def test_a_model_that_was_never_trained_is_not_said_to_beat_what_could_match_it(
     kind, place = (finding.claim for finding in run.findings[:2])
     assert "the untrained model and random word vectors" in kind and "is ahead" not in kind
     # Random word vectors know nothing of a word's position.
-    assert "and ahead of random word vectors" in place and "is ahead of the untrained" not in place
+    assert "is ahead of random word vectors, but" in place and "is ahead of the untrained" not in place
     assert all("no mark of training" in finding.claim for finding in run.findings if ": separable." in finding.claim)
 
 

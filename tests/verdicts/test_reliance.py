@@ -11,10 +11,16 @@ from locations import DATA, needs_data
 from tiny_models import LETTERS, SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import open_run, read_corpus
+from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.interventions.jobs import Sweep, Variant
 from unprobe.analyses.interventions.placebos import placebo_codes
+from unprobe.analyses.interventions.rows import AmnesicRow
+from unprobe.analyses.interventions.scoring import Scored
+from unprobe.analyses.interventions.tables import SweepTables
 from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on
 from unprobe.analyses.labels import Labels
 from unprobe.metrics.estimate import Estimate
+from unprobe.metrics.predictions import Predictions
 
 WORDS = np.array([letter for letter in LETTERS if letter != "a"][:60]).reshape(3, 20)
 
@@ -110,3 +116,15 @@ def test_one_more_placebo_is_seldom_beyond_the_others_at_any_layer(layers):
 def test_the_rule(added, random, placebos, verdict):
     excess = beyond_placebos(steady(added), list(map(steady, placebos)), places=1)
     assert verdict_on(steady(added), steady(added - random), excess) == verdict
+
+
+@pytest.mark.parametrize(("draws", "verdict"), [([0.2, 0.3, 0.4], "relies"), ([0.1, 0.2, 0.6], "not beyond random")])
+def test_a_concept_must_do_more_harm_than_every_draw_of_random_directions(draws, verdict):
+    def costing(loss):
+        return Predictions(credit=np.ones(20), losses=np.full(20, loss), divergences=np.ones(20), changes=np.ones(20))
+
+    losses = {None: [0.5], "restored": [0.0], "placebo": [0.10, 0.11, 0.12], "random": draws}
+    runs = {Variant(1, kind, seed, 3): costing(loss) for kind in losses for seed, loss in enumerate(losses[kind])}
+    sweep = Sweep(list(runs), Scored(np.arange(20), np.zeros(20, int), costing(0.0), list(runs.values())))
+    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", [sweep], ["a"]).rows({})
+    assert [row.verdict for row in rows if isinstance(row, AmnesicRow)] == [verdict]

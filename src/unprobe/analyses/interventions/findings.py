@@ -32,8 +32,9 @@ def finding(sweep: list[AmnesicRow]) -> Finding:
     alone = [row for row in sweep if row.layer != EVERY_LAYER]
     relied_on = [row for row in alone if row.verdict == RELIES]
     shown = max(relied_on or alone, key=lambda row: row.added_loss.value)
+    most = f"the most loss {'of those layers ' if relied_on else ''}" if len(relied_on or alone) > 1 else "loss "
     evidence = f"Over {shown.sentences} test sentences, {shown.title} adds "
-    evidence += f"the most loss {'of those layers ' if relied_on else ''}at layer {shown.layer}: {_losses(shown)} "
+    evidence += f"{most}at layer {shown.layer}: {_losses(shown)} "
     evidence += f"Restoring the gold tag undoes {nats(shown.loss_undone)}."
     if shown.placebos:
         evidence += f" The edit changes {percent(shown.state_change)} of the states' variance, a placebo's "

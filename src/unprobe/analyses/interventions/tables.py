@@ -100,6 +100,9 @@ class SweepTables:
         placebo_losses = [placebo.loss.value - untouched.loss.value for placebo in placebos]
         places = len({each.layer for each in self._edited})
         excess = beyond_placebos(erased.loss, [placebo.loss for placebo in placebos], places)
+        # Random directions differ much from draw to draw, and the interval of their mean does not cover that.
+        draws = (_Scores.of(target, [run]).loss for run in self._runs(layer, "random"))
+        worst_random = max(draws, key=lambda loss: loss.value)
         return AmnesicRow(
             variant.layer,
             self._erasure,
@@ -118,7 +121,7 @@ class SweepTables:
             restored_added_loss=(restored.loss - untouched.loss).interval,
             loss_beyond_random=(erased.loss - random.loss).interval,
             loss_undone=(erased.loss - restored.loss).interval,
-            verdict=obstacle or verdict_on(erased.loss - untouched.loss, erased.loss - random.loss, excess),
+            verdict=obstacle or verdict_on(erased.loss - untouched.loss, erased.loss - worst_random, excess),
             placebos=len(placebos),
             placebo_added_loss=fmean(placebo_losses) if placebos else None,
             least_placebo_loss=min(placebo_losses, default=None),

@@ -14,7 +14,8 @@ ERROR_RATE = 0.05
 
 RULE = (
     "The model is said to rely on a concept at a layer when erasing it adds more loss than erasing placebo concepts "
-    "does, and more than random directions do. A placebo trades the tags between words that are about as frequent, "
+    "does, and more than any draw of random directions. "
+    "A placebo trades the tags between words that are about as frequent, "
     "and gets the same eraser on the same rows. The 95% interval of the difference covers the variation between "
     "placebos and between test sentences, and holds over all the layers at once."
 )

@@ -52,7 +52,8 @@ def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
     for best in (row for row in rows if row.is_best):
         layers = [row for row in rows if (row.task, row.probe) == (best.task, best.probe)]
         references = outcome.tables.rows(ReferenceRow, task=best.task, is_best=True) if best.probe == LINEAR else []
-        evidence = [_scores(outcome.tables, best, len(layers)), *map(_beside, references), _other_layers(best, layers)]
+        evidence = [_scores(outcome.tables, best, len(layers)), *(_beside(row, len(layers)) for row in references)]
+        evidence.append(_other_layers(best, layers))
         yield Finding(_claim(best, len(layers), references), " ".join(filter(None, evidence)))
 
 
@@ -69,8 +70,9 @@ def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) ->
         lead = row.best_lead
         standing = "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "not clearly ahead of"
         sources[standing].append(REFERENCES[row.source].title)
-    comparisons = [f"{standing} {joined(titles)}" for standing, titles in sources.items()]
-    return f"{claim} The model is {', and '.join(comparisons)}." if comparisons else claim
+    # "Ahead of" comes first, so that it is not read as a part of "not clearly ahead of".
+    comparisons = [f"{standing} {joined(sources[standing])}" for standing in sorted(sources)]
+    return f"{claim} The model is {', but '.join(comparisons)}." if comparisons else claim
 
 
 def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
@@ -96,12 +98,17 @@ def lead_in_words(lead: Interval | None, measure: str) -> str:
     return interval(lead, digits=3, scale=1, unit=" of AUC" if measure == AUC else " nats")
 
 
-def _beside(row: ReferenceRow) -> str:
+def _beside(row: ReferenceRow, layers: int) -> str:
     source = REFERENCES[row.source]
-    title = source.title + (f" at its best layer, {row.layer}" if source.has_layers else "")
+    title = source.title + (f" at its best layer, {row.layer}" if source.has_layers and layers > 1 else "")
     title += ", planted at a set strength" if row.source == INDEPENDENT else ""
-    lead = f"the model leads by {lead_in_words(row.best_lead, row.measure)}" if row.converged else "did not converge"
-    return f"From {title}, it gets {percent(row.accuracy.value)}, and {lead}."
+    text = f"On {title}, the probe gets {percent(row.accuracy.value)}"
+    text += f" and an AUC of {row.auc.value:.2f}" if row.auc else ""
+    if not row.converged:
+        return f"{text}, but did not converge."
+    if row.source == INDEPENDENT:
+        return f"{text}."
+    return f"{text}; the model's lead is {lead_in_words(row.best_lead, row.measure)}."
 
 
 def _other_layers(best: ReadabilityRow, layers: list[ReadabilityRow]) -> str:

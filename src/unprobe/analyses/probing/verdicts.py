@@ -23,7 +23,8 @@ WELL_BELOW = 0.8
 RULE = (
     "A probe reads a task when its accuracy is above both the majority class and chance, with the whole paired 95% "
     "interval; or, on unbalanced labels, when its AUC or its loss is as clearly better than chance. It is inverted "
-    "when it is well below chance. The best layer is chosen on dev, and references are shown at their own best."
+    "when its accuracy or AUC is well below chance. "
+    "The best layer is chosen on dev, and references are shown at their own best."
 )
 
 
@@ -48,13 +49,14 @@ def judged(task: Task, predictions: Predictions) -> Judgement:
         return Judgement(READS)
     if (chance - right).exceeds() and right.value < WELL_BELOW * chance.value:
         return Judgement(INVERTED)
+    area = auc(task.test, predictions)
+    # A shift between train and test can put every row on one side, and leave only the ranking to show a reversal.
+    if area and area.is_defined and area.interval.high < 0.5 and area.value < WELL_BELOW * 0.5:
+        return Judgement(INVERTED, AUC)
     if not _is_unbalanced(task):
         return Judgement(UNCLEAR)
-    area = auc(task.test, predictions)
     if area is None or not area.is_defined:
         return Judgement(READS if loss_saved(task, predictions).exceeds() else UNCLEAR, LOSS)
-    if area.interval.high < 0.5 and area.value < WELL_BELOW * 0.5:
-        return Judgement(INVERTED, AUC)
     return Judgement(READS if area.exceeds(0.5) else UNCLEAR, AUC)
 
 

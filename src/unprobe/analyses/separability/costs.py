@@ -13,7 +13,7 @@ from unprobe.report.phrases import interval, joined, percent
 
 _CLAIMS = {
     SEPARABLE: "{title} costs {task} little.",
-    COSTLY: "{title} costs {task} {share} of its lead. That is a cost of erasing, and no sign of shared directions.",
+    COSTLY: "{title} costs {task} {share} of its lead. That cost alone does not show that the codes overlap.",
     "inconclusive": "The test set does not settle what {title} costs {task}.",
 }
 
@@ -86,4 +86,8 @@ def _left(audit: AuditRow) -> str:
     readers = f"nearest neighbours read it at {percent(audit.nonlinear_accuracy)}"
     if audit.refit_accuracy is not None:
         readers += f", and a linear probe refitted on held-out rows at {percent(audit.refit_accuracy)}"
-    return f"After {audit.erasure.title}, {readers} (majority {percent(audit.majority)})."
+    guess = f"majority {percent(audit.majority)}"
+    # The refitted probe learns the frequencies of test, which may not be those of train.
+    if audit.test_majority is not None and audit.test_majority > audit.majority:
+        guess += f", and the commonest class of test {percent(audit.test_majority)}"
+    return f"After {audit.erasure.title} at layer {audit.layer}, {readers} ({guess})."

@@ -72,6 +72,7 @@ class AuditRow(ErasureRow):
     refit_accuracy: float | None
     nonlinear_accuracy: float
     largest_class_auc: float | None
+    test_majority: float | None = None
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ class ErasureTables:
             yield from self._tags(real, task)
 
     def _audit(self, audit: Audit) -> Iterator[Row]:
+        test = self._plan.tasks[self._erasure.erased].test.codes
         yield AuditRow(
             self._layer,
             self._erasure,
@@ -97,6 +98,7 @@ class ErasureTables:
             audit.refit_accuracy,
             audit.nonlinear_accuracy,
             largest_class_auc=max(audit.class_auc.values(), default=None),
+            test_majority=float(np.bincount(test).max() / len(test)),
         )
         yield from (LeakageRow(self._layer, self._erasure, tag, auc) for tag, auc in audit.class_auc.items())
 
