@@ -2,10 +2,13 @@
 
 import json
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
+from unprobe.analyses.separability.verdicts import as_cost
+from unprobe.analyses.sources import MODEL, SOURCES
 from unprobe.metrics.estimate import Interval
 from unprobe.report import phrases
 from unprobe.report.phrases import layer_name, number
@@ -43,29 +46,52 @@ def paper_by_layer():
         }
 
 
-def _vectors(title, describe=interval, **where):
+def _vectors(title, **where):
     found = {task: rows("gold", "results", layer=12, task=task, **where)[0] for task in OTHER}
-    scores = {f"{task} %": describe(row, "accuracy") for task, row in found.items()}
+    scores = {f"{task} %": interval(row, "accuracy") for task, row in found.items()}
     return {"Vectors": title, "Directions removed": found["ccg"]["directions_removed"], **scores}
 
 
-def _baseline(title, baseline, describe=interval):
+def _baseline(title, baseline):
     scores = {
-        f"{task} %": describe(one("gold", "baselines", task=task, baseline=baseline), "accuracy") for task in OTHER
+        f"{task} %": interval(one("gold", "baselines", task=task, baseline=baseline), "accuracy") for task in OTHER
     }
     return {"Vectors": title, "Directions removed": "", **scores}
 
 
-def headline():
-    def plain(row, name):
-        return number(row[name])
+def _source_title(source):
+    return "BERT" if source == MODEL else SOURCES[source].label
 
-    yield _vectors("Original", plain, eraser="none")
-    for erased, other in OTHER.items():
-        where = {"erased": erased, "keep": "rest"}
-        yield _vectors(f"{erased} erased", plain, eraser="leace", **where)
-        yield _vectors(f"Only what {erased} adds beyond {other} erased", plain, eraser="conditional", **where)
-    yield _baseline("Majority class", "majority", plain)
+
+def _reading(source, task):
+    if source == MODEL:
+        return one("references", "results", task=task, eraser="none")
+    return one("references", "references", source=source, task=task)
+
+
+def headline():
+    for source in SOURCES:
+        found = {task: one("references", "separability", source=source, task=task) for task in OTHER}
+        yield {
+            "Vectors": _source_title(source),
+            "Accuracy %": " / ".join(number(_reading(source, task)["accuracy"]) for task in OTHER),
+            "Lost to LEACE of the other %": " / ".join(number(row["cost"]) for row in found.values()),
+            "Lost to conditional LEACE %": " / ".join(number(row["share_lost"]) for row in found.values()),
+            "Overlap of the codes": number(found["ccg"]["overlap"], 3, 1),
+        }
+
+
+def references():
+    for task, source in product(OTHER, SOURCES):
+        row = one("references", "separability", source=source, task=task)
+        yield {
+            "Erased, probed": f"{OTHER[task]}, {task}",
+            "Vectors": _source_title(source),
+            "Original %": interval(_reading(source, task), "accuracy"),
+            "Share lost to LEACE %": interval(row, "cost"),
+            "Share lost, conditional %": f"{interval(row, 'share_lost')}, {row['verdict']}",
+            "Overlap": interval(row, "overlap", 3, 1),
+        }
 
 
 def last_layer():
@@ -89,9 +115,9 @@ def _shares(study, erased, layer):
     return {
         "Original %": number(whole["original"]),
         "After LEACE %": number(whole["accuracy"]),
-        "Share lost %": f"{interval(whole, 'share_lost')}, {whole['verdict']}",
+        "Share lost %": interval(whole, "share_lost"),
         "After conditional %": number(beyond["accuracy"]),
-        "Share lost, conditional %": f"{interval(beyond, 'share_lost')}, {beyond['verdict']}",
+        "Share lost, conditional %": f"{interval(beyond, 'share_lost')}, {as_cost(beyond['verdict'])}",
     }
 
 
@@ -162,6 +188,10 @@ def amnesic_sweep(study):
         }
 
 
+def calibration(part):
+    return json.loads((RESULTS / "calibration.json").read_text())[part]
+
+
 def _benchmarks():
     return json.loads((RESULTS / "benchmarks.json").read_text())
 
@@ -189,6 +219,8 @@ def architectures():
 TABLES = {
     "architectures": architectures,
     "headline": headline,
+    "references": references,
+    **{f"calibration-{part}": partial(calibration, part) for part in ("reading", "reliance", "separability", "angles")},
     "table-2": table_two,
     "paper-by-layer": paper_by_layer,
     "last-layer": last_layer,

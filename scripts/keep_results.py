@@ -28,7 +28,11 @@ TABLES = (
     "amnesic",
     "recovery",
 )
-FIGURES = {"gold": ("accuracy_by_layer", "inlp_path"), "amnesic-gold": ("amnesic", "recovery")}
+FIGURES = {
+    "gold": ("accuracy_by_layer", "inlp_path"),
+    "references": ("separability",),
+    "amnesic-gold": ("amnesic", "recovery"),
+}
 
 
 def keep(name: str) -> None:
