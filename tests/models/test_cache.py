@@ -18,7 +18,12 @@ def encoded(monkeypatch):
     """The shards that were really encoded."""
     monkeypatch.setattr(shards, "SHARD_TOKENS", 200)
     done, encode = [], shards.Shard.encode
-    monkeypatch.setattr(shards.Shard, "encode", lambda self, *model: (encode(self, *model), done.append(self)))
+
+    def counted(shard, source, passes):
+        encode(shard, source, passes)
+        done.append(shard)
+
+    monkeypatch.setattr(shards.Shard, "encode", counted)
     return done
 
 

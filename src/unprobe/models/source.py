@@ -75,7 +75,7 @@ class ModelSource:
         return "masked" if self._loader(self.config(), with_head=True) == "AutoModelForMaskedLM" else "next"
 
     def model(self, device: torch.device, with_head: bool = False) -> Any:
-        options: dict[str, Any] = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
+        options: dict[str, object] = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
         loader = self._loader(self.config(), with_head)
         if self.random_seed is not None:
             return self._placed(self._untrained(loader).eval().requires_grad_(False), device)
