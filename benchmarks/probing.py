@@ -15,19 +15,21 @@ def _data(corpus, activations, layer, task):
     return {split: (np.array(activations[layer, split]), corpus.labels(task, split)) for split in corpus.splits}
 
 
-def _peer():
+def peer_probe():
     """scikit-learn's own stopping rule, with room to reach it."""
     return LogisticRegression(C=0.1, max_iter=5000)
 
 
-def _objective(model, X, y):
+def objective(model, X, y):
     chances = model.predict_proba(X)[np.arange(len(y)), np.searchsorted(model.classes_, y)]
     return -np.log(chances.astype(np.float64)).sum() + np.square(model.coef_).sum() / (2 * model.C)
 
 
 def _probe(data, name, repeats):
-    ours, peer = side_by_side(lambda: LinearProbe().fit(*data["train"]), lambda: _peer().fit(*data["train"]), repeats)
-    excess = _objective(ours.answer, *data["train"]) / _objective(peer.answer, *data["train"]) - 1
+    ours, peer = side_by_side(
+        lambda: LinearProbe().fit(*data["train"]), lambda: peer_probe().fit(*data["train"]), repeats
+    )
+    excess = objective(ours.answer, *data["train"]) / objective(peer.answer, *data["train"]) - 1
     gap = 100 * (ours.answer.score(*data["test"]) - peer.answer.score(*data["test"]))
     check = f"objective {excess:+.2%}, accuracy {gap:+.2f}"
     return comparison(name, "scikit-learn", ours, peer, 10, check, excess < 0.01 and abs(gap) <= 0.2)
@@ -52,7 +54,7 @@ def _textbook_inlp(train, dev):
     projection, row_spaces, path = identity, 0 * identity, []
     while True:
         single = projection.astype(X.dtype)
-        model = _peer().fit(X @ single, y)
+        model = peer_probe().fit(X @ single, y)
         path.append(model.score(X_dev @ single, y_dev))
         if path[-1] <= majority + 0.01:
             return round(np.trace(identity - projection)), path
@@ -68,7 +70,7 @@ def _inlp(data, name, repeats):
     history, (rank, path) = ours.answer.history_, peer.answer
     # The paths differ with the solver, so the peer's classifier and stopping rule judge where ours ends.
     (X, y), (X_dev, y_dev), erase = data["train"], data["dev"], ours.answer.transform
-    left = _peer().fit(erase(X), y).score(erase(X_dev), y_dev) - _majority(y, y_dev)
+    left = peer_probe().fit(erase(X), y).score(erase(X_dev), y_dev) - _majority(y, y_dev)
     check = (
         f"majority {100 * left:+.2f} by their probe; "
         f"{len(history) - 1} rounds and rank {history[-1]['rank']}, against {len(path) - 1} and {rank}"

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import models
 import probing
+import release_one
 import scale
 import torch
+import wide
 from threadpoolctl import threadpool_limits
 from timing import hardware, record
 
@@ -17,6 +19,9 @@ SIDE_BY_SIDE = {
     "probe": probing.probe,
     "inlp": probing.inlp,
     "leace": probing.leace,
+    "wide": wide.probes,
+    "wide-leace": release_one.wide_leace,
+    "prefix": release_one.shared_prefix,
     "encoding": models.encoding,
     "amnesic": models.amnesic,
 }

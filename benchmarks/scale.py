@@ -2,12 +2,11 @@
 
 import multiprocessing
 import tempfile
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from memory import watched
 from models import MODEL
 from timing import timed
 
@@ -21,22 +20,9 @@ from unprobe.models.source import ModelSource
 WIDTH, CLASSES, SIZES = 768, 72, (25_000, 250_000, 1_650_000)
 
 
-def _watched(work, *arguments):
-    """What `work` returns, and the process's peak anonymous memory in GB."""
-    readings = []
-
-    def watch():
-        while True:
-            readings.append(int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]))
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
-    return work(*arguments), max(readings) * 1024 / 1e9
-
-
 def _in_fresh_process(work, *arguments):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_watched, (work, *arguments))
+        return pool.apply(watched, (work, *arguments))
 
 
 def _fit(folder, rows):
