@@ -20,6 +20,7 @@ from unprobe.probes.inputs import encode_classes, require_classes, single_column
 from unprobe.probes.linear import train_and_dev
 from unprobe.probes.penalty import choose_C
 from unprobe.probes.ranking import ranks_clearly
+from unprobe.probes.survey import Survey
 
 Labelled = tuple[Matrix, np.ndarray]
 AUC_MARGINS = 10
@@ -86,8 +87,9 @@ class INLP(Eraser):
         removed = remaining[:, :0]
         self.history_: list[Round] = []
         self.C_ = self.C
+        survey = Survey(train[0])
         while True:
-            probe = self._probe(train, held_out, remaining, self.outputs or len(classes))
+            probe = self._probe(survey, train[1], held_out, remaining, self.outputs or len(classes))
             accuracy = float(np.mean(probe.predict(held_out[0]) == held_out[1]))
             self.history_.append(
                 {
@@ -123,13 +125,13 @@ class INLP(Eraser):
         rows = self._shared if self._shared and len(self._shared.X) == len(X) else SharedRows(X)
         return rows.moments.span()
 
-    def _probe(self, train: Labelled, dev: Labelled, remaining: torch.Tensor, outputs: int) -> Fit:
+    def _probe(self, train: Survey, y: np.ndarray, dev: Labelled, remaining: torch.Tensor, outputs: int) -> Fit:
         if self.solver == "adam":
-            return fit_adam(train, dev, outputs, self.seed * 1000 + len(self.history_), remaining @ remaining.T)
-        features = Features(train[0], DenseBasis(remaining) if self.history_ else None)
+            return fit_adam((train.X, y), dev, outputs, self.seed * 1000 + len(self.history_), remaining @ remaining.T)
+        features = Features(train, DenseBasis(remaining) if self.history_ else None)
         if self.C_ is not None:
-            return fit_converged(features, train[1], self.C_)
-        choice = choose_C(features, train[1], dev)
+            return fit_converged(features, y, self.C_)
+        choice = choose_C(features, y, dev)
         self.C_ = choice.C
         return choice.probe
 

@@ -5,19 +5,22 @@ from dataclasses import dataclass
 
 import torch
 
-from unprobe.probes.objective import Objective, Point, Preconditioner, Sample, dot
+from unprobe.probes.curvature import Preconditioner
+from unprobe.probes.objective import Objective, Point, Sample, dot
 
 # The first group sets only the speed. Whatever their values, the descent stops by the same rule.
-REFRESH_AT = (10, 25, 50, 100)
-"""The iterations that measure curvature again. It changes less and less, and each time costs half a pass."""
+REFRESH_AT = (20, 50, 100, 200)
+"""The iterations that measure curvature again. It changes less and less, and each time costs a pass or two."""
 MEMORY = 15
 """Steps that L-BFGS remembers. Each holds two copies of the weights."""
 CAUTIOUS_STEP = 0.3
 """The share of a step that is taken when nothing is known yet, and that is kept each time one fails."""
 SUFFICIENT_GAIN = 1e-4
 """Armijo's usual condition: a step must gain this share of what the gradient promised."""
-STEPS_PER_SAMPLE, MOST_MISSES = 10, 3
-"""A sample misleads as the weights leave it behind. One that has failed its check this often is given up."""
+STEPS_PER_SAMPLE = 10
+"""A sample misleads as the weights leave it behind."""
+UNSETTLED_LOSS, AFTER_A_MISS = 0.06, 1 / 4
+"""A row with this much loss is always in a sample. Each sample that fails its check makes the next ones larger."""
 
 FLAT_ENOUGH = 100
 """When rounding stops a descent, it has converged if its last step promised under this many tolerances."""
@@ -38,7 +41,8 @@ class Descent:
     def __init__(self, objective: Objective, prior: Point, tol: float, max_iter: int) -> None:
         self.objective, self.prior, self.tol, self.max_iter = objective, prior, tol, max_iter
         self.iterations = 0
-        self.misses = 0
+        self.unsettled = UNSETTLED_LOSS
+        self.refreshed = 0
         self.promised = 0.0
         self.values: list[float] = []
         self.precondition: Preconditioner | None = None
@@ -76,13 +80,21 @@ class Descent:
             direction.add_(step, alpha=share - dot(change, direction) / curvature)
         return direction
 
+    def evaluate(self, objective: Objective, weights: torch.Tensor) -> Point:
+        """A pass, which also measures the curvature when that is due."""
+        is_due = self.precondition is None or any(self.refreshed < due <= self.iterations for due in REFRESH_AT)
+        found = objective.at(weights, refresh=is_due)
+        if found.preconditioner:
+            self.refreshed = self.iterations
+        return found
+
     def step(self, objective: Objective, point: Point) -> Point | None:
         """The next point, or None if no step lowers the objective by more than rounding."""
         self.iterations += 1
         step = self.direction(point.gradient)
         self.promised = -dot(point.gradient, step)
         while (gain := -dot(point.gradient, step)) > self.noise(point.value):
-            trial = objective.at(point.weights + step, refresh=self.iterations in REFRESH_AT)
+            trial = self.evaluate(objective, point.weights + step)
             if trial.value <= point.value - SUFFICIENT_GAIN * gain:
                 change = trial.gradient - point.gradient
                 if (curvature := dot(step, change)) > 0:
@@ -94,36 +106,38 @@ class Descent:
 
     def on_sample(self, sample: Sample, point: Point) -> Point:
         """Take a few steps on the sample, and keep them only if a full pass confirms that they gained."""
-        self.precondition, inner, values = sample.preconditioner, point, list(self.values)
+        inner, values = point, list(self.values)
         for _ in range(min(STEPS_PER_SAMPLE, self.max_iter - self.iterations)):
             inner = self.step(sample, inner) or inner
             values.append(inner.value)
             if self.stalled(values):
                 break
-        checked = self.objective.at(inner.weights)
+        checked = (
+            self.objective.at(inner.weights) if self.stalled(values) else self.evaluate(self.objective, inner.weights)
+        )
         error = checked.value - inner.value
         if checked.value < point.value and abs(error) <= self.negligible(checked.value) / 2:
             self.values = [value + error for value in values]
             return checked
         if not checked.value < point.value:
-            self.misses += 1
+            self.unsettled *= AFTER_A_MISS
             checked = min(point, self.objective.at((point.weights + inner.weights) / 2), key=lambda at: at.value)
         self.values = [checked.value]
         return checked
 
     def run(self, start: torch.Tensor, most: int) -> Solution:
         last = min(self.iterations + most, self.max_iter)
-        point = self.objective.at(start)
+        point = self.evaluate(self.objective, start)
         if not point.value <= self.prior.value:
-            point = self.objective.at(self.prior.weights)
+            point = self.evaluate(self.objective, self.prior.weights)
         self.values, generator = [point.value], torch.Generator().manual_seed(0)
         while not self.stalled(self.values) and self.iterations < last:
-            if self.misses < MOST_MISSES and (sample := self.objective.sampled(point, generator)):
+            self.precondition = point.preconditioner or self.precondition
+            if sample := self.objective.sampled(point, self.unsettled, generator):
                 point = self.on_sample(sample, point)
                 # Its rows must go before the next sample's are read.
                 del sample
                 continue
-            self.precondition = self.precondition or self.objective.at(point.weights, refresh=True).preconditioner
             if (following := self.step(self.objective, point)) is None:
                 return Solution(
                     point.weights, self.iterations, self.promised <= FLAT_ENOUGH * self.negligible(point.value)

@@ -13,6 +13,7 @@ from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import Matrix, resident
 from unprobe.metrics.predictions import Target, Task
 from unprobe.probes.features import Features
+from unprobe.probes.survey import Survey
 
 Keep = Literal["rest", "removed"]
 
@@ -30,16 +31,21 @@ class Layer:
         return SharedRows(self.vectors[self.train])
 
     @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self.vectors[self.train], self.device)
+
+    @cached_property
     def original(self) -> "View":
-        return View(self.vectors, self.train, self.device)
+        return View(self.vectors, self._survey)
 
     def view(self, edit: Edit, keep: Keep = "rest", concept: Task | None = None) -> "View":
         """The part of the vectors that an edit leaves, or removes. `concept` is for an edit that needs labels."""
         if isinstance(edit, Projection):
-            return View(self.vectors, self.train, self.device, edit, keep)
+            return View(self.vectors, self._survey, edit, keep)
         targets = (concept.train, concept.dev, concept.test) if concept and edit.needs_labels else ()
         edited = edit(self.vectors, np.concatenate([target.codes for target in targets]) if targets else None)
-        return View(edited if keep == "rest" else self.vectors - edited, self.train, self.device)
+        seen = edited if keep == "rest" else self.vectors - edited
+        return View(seen, Survey(seen[self.train], self.device))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +53,7 @@ class View:
     """A projection is never applied to the rows. It is folded into the probe, which then reads them as they are."""
 
     vectors: Matrix
-    train: slice
-    device: torch.device
+    train: Survey
     projection: Projection | None = None
     keep: Keep = "rest"
 
@@ -59,7 +64,7 @@ class View:
     def features(self) -> Features:
         """The training rows, with their mean and spectrum, which the probes of every task share."""
         basis = None if self.projection is None else coordinates(self.projection, self.keep)
-        return Features(self.vectors[self.train], basis, self.device)
+        return Features(self.train, basis)
 
     @cached_property
     def matrix(self) -> torch.Tensor | None:

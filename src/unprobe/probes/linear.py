@@ -144,7 +144,7 @@ def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: Line
     if solver == "adam":
         # The paper's probe has an output for every tag of any split.
         train, dev, outputs = view.labelled(task.train), view.labelled(task.dev), len(task.train.classes)
-        return fit_adam(train, dev, outputs, seed=0, mapping=view.matrix, device=view.device)
+        return fit_adam(train, dev, outputs, seed=0, mapping=view.matrix, device=view.train.device)
     assert C is not None
     start = None if like is None else start_like(view.features, like.coef_, like.intercept_)
     return fit_converged(view.features, task.train.codes, C, start)

@@ -8,7 +8,8 @@ massive ones are kept exact.
 import torch
 
 from unprobe.linalg.rows import spans
-from unprobe.probes.objective import BATCH_ROWS, Objective, Preconditioner, dot
+from unprobe.probes.curvature import Preconditioner
+from unprobe.probes.objective import BATCH_ROWS, Objective, dot
 
 MOST_UNKNOWNS, MOST_ENTRIES = 1024, 2**23
 """These keep the Newton system, and the table of rows by unknowns, to a fraction of the cost of the fit."""

@@ -11,49 +11,26 @@ import torch
 
 from unprobe.linalg.devices import fits_in_memory, sums_by_class
 from unprobe.linalg.rows import spans
+from unprobe.probes.curvature import Errors, Preconditioner
 from unprobe.probes.features import Features
-from unprobe.probes.spectrum import Spectrum
 
 BATCH_ROWS = 2048
 """Enough rows for a matrix product to run at full rate, and few enough to stay in the cache for the second one."""
-UNSETTLED_LOSS = 0.06
-"""A row with this much loss is always in a sample. One with less is drawn in proportion."""
 LARGEST_SAMPLE = 0.5
 """A larger share of the rows saves too little to pay for the full pass that checks it."""
-LEAST_CURVATURE = 1e-3
-"""A class whose rows are all settled has none, and would get an endless step."""
+MEASURABLE = 2
+"""Up to this ratio of a covariance's entries to a pass's scores, measuring it again costs only a few passes."""
+FEW_CLASSES = 16
+"""With fewer, a pass takes as long as reading the rows does."""
 
 
 def dot(first: torch.Tensor, second: torch.Tensor) -> float:
     return torch.dot(first.reshape(-1), second.reshape(-1)).item()
 
 
-@dataclass(frozen=True)
-class Preconditioner:
-    """The Hessian, taken as (curvature of each class) x (covariance) + penalty, about a centre for each class.
-
-    A class's curvature sits around its own mean. The intercept is free, so it can absorb that shift exactly.
-    """
-
-    spectrum: Spectrum
-    penalty: float
-    curvature: torch.Tensor
-    centres: torch.Tensor | None = None
-
-    def __call__(self, gradient: torch.Tensor) -> torch.Tensor:
-        slopes, intercepts = gradient[:, :-1], gradient[:, -1:]
-        if self.centres is not None:
-            slopes = slopes - intercepts * self.centres
-        slopes = self.spectrum.solve(slopes, self.curvature, self.penalty)
-        intercepts = intercepts / self.curvature
-        if self.centres is not None:
-            intercepts = intercepts - (slopes * self.centres).sum(1, keepdim=True)
-        return torch.cat([slopes, intercepts], dim=1)
-
-    def exact(self) -> "Preconditioner":
-        """The same in float64, on the CPU."""
-        centres = None if self.centres is None else self.centres.cpu().double()
-        return Preconditioner(self.spectrum.exact(), self.penalty, self.curvature.cpu().double(), centres)
+def cost_of_covariance(features: Features, classes: int) -> float:
+    """Its entries, over the scores of one pass."""
+    return features.width**2 / (features.count * max(classes, FEW_CLASSES))
 
 
 @dataclass(frozen=True)
@@ -68,11 +45,11 @@ class Point:
 def residuals_of(
     block: torch.Tensor, y: torch.Tensor, slopes: torch.Tensor, intercepts: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each row's loss, and its probabilities less its one-hot label."""
-    scores = torch.addmm(intercepts, block, slopes.T).log_softmax(dim=1)
-    losses = -scores.gather(1, y[:, None])
+    """Each row's loss, shape (1, rows), and its probabilities less its one-hot label, shape (classes, rows)."""
+    scores = torch.addmm(intercepts, slopes, block.T).log_softmax(dim=0)
+    losses = -scores.gather(0, y[None])
     # The clamp avoids subnormal numbers, which make the next product many times slower.
-    return losses, scores.clamp_(min=-40).exp_().scatter_(1, y[:, None], torch.expm1(-losses))
+    return losses, scores.clamp_(min=-40).exp_().scatter_(0, y[None], torch.expm1(-losses))
 
 
 class Objective:
@@ -80,10 +57,6 @@ class Objective:
 
     def __init__(self, features: Features, y: torch.Tensor, penalty: float) -> None:
         self.features, self.y, self.penalty = features, y, penalty
-
-    @property
-    def spectrum(self) -> Spectrum:
-        return self.features.spectrum
 
     @cached_property
     def counts(self) -> torch.Tensor:
@@ -101,32 +74,31 @@ class Objective:
 
     def at(self, weights: torch.Tensor, refresh: bool = False) -> Point:
         """One pass. With `refresh`, it also makes a new preconditioner."""
-        slopes, intercepts = self.features.expand(weights[:, :-1]).contiguous(), weights[:, -1].contiguous()
-        slope_gradient, curvature_times_rows = slopes.new_zeros(2, *slopes.shape[::-1])
-        intercept_gradient, curvature = intercepts.new_zeros(2, len(intercepts))
+        slopes, intercepts = self.features.expand(weights[:, :-1]).contiguous(), weights[:, -1:].contiguous()
+        slope_gradient, intercept_gradient = torch.zeros_like(slopes), slopes.new_zeros(len(slopes))
+        errors = Errors(self.features, slopes) if refresh else None
         # A small tensor kept from each block would fragment the heap, and memory would grow with the rows.
         losses = slopes.new_empty(len(self.y))
         for (block, y, multiples), kept in zip(self.blocks(), losses.split(BATCH_ROWS), strict=True):
             loss, residuals = residuals_of(block, y, slopes, intercepts)
             if multiples is not None:
                 loss, residuals = loss.mul_(multiples), residuals.mul_(multiples)
-            kept.copy_(loss[:, 0])
-            slope_gradient.addmm_(block.T, residuals)
-            intercept_gradient += residuals.sum(0)
-            if refresh:
-                # |p - y| is close to the curvature p(1 - p), but does not vanish on rows that are badly wrong.
-                curvature_times_rows.addmm_(block.T, residuals.abs_())
-                curvature += residuals.sum(0)
+            kept.copy_(loss[0])
+            slope_gradient.addmm_(residuals, block)
+            intercept_gradient += residuals.sum(1)
+            if errors:
+                errors.add(residuals.abs_(), block, y)
         by_row = losses.cpu()
         value = by_row.sum(dtype=torch.float64).item() + self.penalty / 2 * weights[:, :-1].square().sum().item()
-        preconditioner = None
-        if refresh:
-            curvature = curvature[:, None] + LEAST_CURVATURE
-            centres = self.features.reduce(curvature_times_rows.T) / curvature
-            preconditioner = Preconditioner(self.spectrum, self.penalty, curvature, centres)
-        return Point(
-            weights, value, self.gradient(weights, slope_gradient.T, intercept_gradient), by_row, preconditioner
-        )
+        gradient = self.gradient(weights, slope_gradient, intercept_gradient)
+        return Point(weights, value, gradient, by_row, self._steering(errors, by_row) if errors else None)
+
+    def _steering(self, errors: Errors, losses: torch.Tensor) -> Preconditioner:
+        features = self.features
+        # A massive row's curvature comes and goes from step to step, so it must count even while it is settled.
+        if len(features.massive_rows) or cost_of_covariance(features, len(self.counts)) > MEASURABLE:
+            return errors.class_by_class(features.spectrum, self.penalty)
+        return errors.among_unsettled(self.y, losses, self.penalty)
 
     def at_prior(self) -> Point:
         """The weights that guess by class frequency. Their gradient needs only the class sums."""
@@ -140,24 +112,26 @@ class Objective:
         gradient = self.gradient(weights, shares[:, None] * sums.sum(0) - sums, torch.zeros_like(counts))
         return Point(weights, -(counts * shares.log()).sum().item(), gradient)
 
-    def sampled(self, anchor: Point, generator: torch.Generator) -> "Sample | None":
-        """A cheap stand-in near `anchor`, if enough rows are settled for it to be much cheaper."""
+    def sampled(self, anchor: Point, unsettled: float, generator: torch.Generator) -> "Sample | None":
+        """A cheap stand-in near `anchor`, if enough rows are settled for it to be much cheaper.
+
+        It has every row whose loss is `unsettled`, and draws the others in proportion to theirs.
+        """
         assert anchor.losses is not None
-        chances = (anchor.losses / UNSETTLED_LOSS).clamp(max=1)
+        chances = (anchor.losses / unsettled).clamp(max=1)
         rows = (torch.rand(len(chances), generator=generator) < chances).nonzero()[:, 0]
         fits = fits_in_memory(len(rows) * self.features.mean.nbytes, self.features.device)
         if len(chances) < 2 * BATCH_ROWS or not 0 < len(rows) <= LARGEST_SAMPLE * len(chances) or not fits:
             return None
-        return Sample(self, anchor, rows, 1 / chances[rows, None])
+        return Sample(self, anchor, rows, 1 / chances[rows])
 
 
 class _Ordinary(Objective):
-    @property
-    def spectrum(self) -> Spectrum:
-        return self.features.ordinary_spectrum
+    def _steering(self, errors: Errors, losses: torch.Tensor) -> Preconditioner:
+        return errors.class_by_class(self.features.ordinary_spectrum, self.penalty)
 
     def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
-        counted = self.features.mean.new_ones(len(self.y), 1)
+        counted = self.features.mean.new_ones(len(self.y))
         counted[self.features.massive_rows] = 0
         for (block, y, _), multiples in zip(super().blocks(), counted.split(BATCH_ROWS), strict=True):
             yield block, y, multiples
@@ -170,10 +144,9 @@ class Sample(Objective):
         super().__init__(whole.features, whole.y[rows], whole.penalty)
         self._rows = [whole.features.stored(part.numpy()) for part in rows.split(BATCH_ROWS)]
         self._multiples = multiples.to(anchor.weights)
-        untilted = super().at(anchor.weights, refresh=True)
+        untilted = super().at(anchor.weights)
         self._anchor, self._offset = anchor.weights, anchor.value - untilted.value
         self._tilt = anchor.gradient - untilted.gradient
-        self.preconditioner = untilted.preconditioner
 
     def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
         return zip(self._rows, self.y.split(BATCH_ROWS), self._multiples.split(BATCH_ROWS), strict=True)

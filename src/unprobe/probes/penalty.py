@@ -37,7 +37,7 @@ class _Trial:
 
 
 def _natural_exponent(features: Features) -> int:
-    return round(math.log10(C_TIMES_VARIANCE / features.typical_variance))
+    return round(math.log10(C_TIMES_VARIANCE / features.survey.typical_variance))
 
 
 def readable_C(features: Features) -> float:

@@ -9,17 +9,18 @@ from dataclasses import replace
 
 import torch
 
+from unprobe.probes.curvature import Preconditioner
 from unprobe.probes.descent import Descent, Solution
 from unprobe.probes.features import Features
 from unprobe.probes.massive import examine
-from unprobe.probes.objective import BATCH_ROWS, Objective, Point, Preconditioner, dot, residuals_of
+from unprobe.probes.objective import BATCH_ROWS, Objective, Point, dot, residuals_of
 from unprobe.probes.spectrum import Spectrum
 from unprobe.probes.wide import descend_to_proof, is_wide
 
 WARM_UP_EPOCHS, WARM_UP_STEPS = 5, 200
 """Minibatches gain fast at first. After about this much, their noise makes a full pass the better buy."""
-WARM_UP_RATE, MOMENTUM = 0.06, 0.7
-"""With its momentum, a step adds up to a fifth of a Newton step: more than that, and one batch's noise overshoots."""
+WARM_UP_RATE, MOMENTUM = 0.08, 0.5
+"""With its momentum, a step adds up to a sixth of a Newton step: more than that, and one batch's noise overshoots."""
 CURVATURE_MEMORY = 0.8
 """The share of each class's curvature that is kept from batch to batch, as one batch holds few of a rare class."""
 NOTHING_TO_LEARN = 1e-7
@@ -41,10 +42,10 @@ def _warm_up(objective: Objective, weights: torch.Tensor) -> torch.Tensor:
             batches = torch.randperm(count, generator=generator).split(BATCH_ROWS)
         rows = batches[step % per_epoch]
         block = features.stored(rows.numpy())
-        _, residuals = residuals_of(block, objective.y[rows], features.expand(weights[:, :-1]), weights[:, -1])
+        _, residuals = residuals_of(block, objective.y[rows], features.expand(weights[:, :-1]), weights[:, -1:])
         residuals *= count / len(rows)
-        gradient = objective.gradient(weights, residuals.T @ block, residuals.sum(0))
-        curvature = CURVATURE_MEMORY * curvature + (1 - CURVATURE_MEMORY) * residuals.abs_().sum(0)
+        gradient = objective.gradient(weights, residuals @ block, residuals.sum(1))
+        curvature = CURVATURE_MEMORY * curvature + (1 - CURVATURE_MEMORY) * residuals.abs_().sum(1)
         precondition = Preconditioner(features.spectrum, objective.penalty, curvature[:, None] + 1)
         velocity = MOMENTUM * velocity + precondition(gradient)
         weights = weights - WARM_UP_RATE * (1 - step / steps) * velocity

@@ -7,12 +7,11 @@ near the optimum. With few rows for each dimension, the penalty is most of the c
 import torch
 
 from unprobe.linalg.rows import BLOCK_ROWS, spans
+from unprobe.probes.curvature import LEAST_CURVATURE, Preconditioner
 from unprobe.probes.descent import Descent, Solution
 from unprobe.probes.features import Features
-from unprobe.probes.objective import LEAST_CURVATURE, Objective, Point, Preconditioner, dot
+from unprobe.probes.objective import Objective, Point, cost_of_covariance, dot
 
-FEW_CLASSES = 16
-"""With fewer, a pass takes as long as reading the rows does."""
 WIDE = 10
 """Past this ratio of a covariance's entries to a pass's scores, its spectrum costs some thirty passes."""
 MOST_ITERATIONS = 200
@@ -24,7 +23,7 @@ BLOCK_BYTES = 16 * 2**20
 
 
 def is_wide(features: Features, classes: int) -> bool:
-    return features.width**2 > WIDE * features.count * max(classes, FEW_CLASSES)
+    return cost_of_covariance(features, classes) > WIDE
 
 
 class _FewClasses(Objective):

@@ -1,5 +1,6 @@
 """The jobs that erase a concept from one layer's vectors, and probe what is left."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -45,9 +46,19 @@ class Erased:
     edit: FittedFile | None = None
 
 
-def _probe_all(view: View, labels: Labels, solver: str, C: Penalties) -> tuple[dict[str, Fit], dict[str, Reading]]:
-    fits = {name: fit_on_view(view, labels.task(name), solver, C[name]) for name in C}
+def _probe_all(
+    view: View, labels: Labels, solver: str, C: Penalties, like: Mapping[str, LinearProbe]
+) -> tuple[dict[str, Fit], dict[str, Reading]]:
+    fits = {name: fit_on_view(view, labels.task(name), solver, C[name], like.get(name)) for name in C}
     return fits, {name: reading_of(fit, view, labels.task(name)) for name, fit in fits.items()}
+
+
+def _saved_probes(folder: Path, files: dict[str, FittedFile]) -> dict[str, LinearProbe]:
+    probes = {}
+    for task, file in files.items():
+        with opened(folder / file) as saved:
+            probes[task] = LinearProbe.from_saved(saved)
+    return probes
 
 
 @dataclass(frozen=True)
@@ -68,17 +79,8 @@ class ProbeRandom:
             return Erased()
         layer, labels = self.inputs.open()
         view = layer.view(random_removal(torch.zeros(layer.width), self.rank, self.seed))
-        readings = {}
-        for name, C in self.C.items():
-            task = labels.task(name)
-            like = _saved_probe(folder / self.originals[name]) if name in self.originals else None
-            readings[name] = reading_of(fit_on_view(view, task, self.inputs.recipe.solver, C, like), view, task)
-        return Erased(self.rank, readings)
-
-
-def _saved_probe(path: Path) -> LinearProbe:
-    with opened(path) as saved:
-        return LinearProbe.from_saved(saved)
+        like = _saved_probes(folder, self.originals)
+        return Erased(self.rank, _probe_all(view, labels, self.inputs.recipe.solver, self.C, like)[1])
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class EraseAndProbe:
     C: Penalties
     tasks: list[str]
     is_reported: bool
+    originals: dict[str, FittedFile]
 
     def run(self, folder: Path) -> Erased:
         layer, labels = self.inputs.open()
@@ -108,11 +111,13 @@ class EraseAndProbe:
             # The original probes stand for this one's.
             return Erased(rank=0)
         probed = {task: self.C[task] for task in self.tasks}
-        fits, rest = _probe_all(layer.view(edit, "rest", concept), labels, solver, probed)
+        fits, rest = _probe_all(layer.view(edit, "rest", concept), labels, solver, probed, like={})
         collapsed = isinstance(edit, Projection) and leaves_nothing(edit, layer.rows.X)
         if self.shuffled or not self.is_reported:
             return Erased(edit.rank, rest, cautions=fitted.cautions, collapsed=collapsed, rounds=fitted.rounds)
-        removed, audit = _probe_all(layer.view(edit, "removed", concept), labels, solver, probed)[1], None
+        # What an eraser of probes' directions removes holds nearly all that the original probes read.
+        like = _saved_probes(folder, self.originals) if self.erasure.method.trains_probes else {}
+        removed, audit = _probe_all(layer.view(edit, "removed", concept), labels, solver, probed, like)[1], None
         if isinstance(edit, Projection):
             train, test = layer.original.labelled(concept.train), layer.original.labelled(concept.test)
             C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)

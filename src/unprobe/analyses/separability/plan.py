@@ -9,6 +9,7 @@ from unprobe.analyses.separability.jobs import Angles, EraseAndProbe, Erased, Me
 from unprobe.analyses.separability.overlap import MeasureOverlaps, Overlap, Overlaps
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.sources import MODEL
+from unprobe.jobs.files import FittedFile
 from unprobe.jobs.job import Done, Job
 
 
@@ -48,7 +49,8 @@ class ErasurePlan(LayerPlan):
         def work(done: Done) -> EraseAndProbe:
             tasks = self._probed(erasure, is_control=shuffled)
             C, seed = self._penalties(done, [erasure.erased, *tasks]), self.spec.seeds[0]
-            return EraseAndProbe(self.inputs, erasure, shuffled, seed, C, tasks, self.is_reported(erasure))
+            originals = self._originals(done, tasks)
+            return EraseAndProbe(self.inputs, erasure, shuffled, seed, C, tasks, self.is_reported(erasure), originals)
 
         name = self.named(f"{erasure.title}, shuffled labels" if shuffled else erasure.title)
         return Job(name, work, needs=[self.original(task) for task in self.tasks])
@@ -57,7 +59,7 @@ class ErasurePlan(LayerPlan):
         real, tasks = self.erased(erasure), self._probed(erasure, is_control=True)
 
         def work(done: Done) -> ProbeRandom:
-            originals = {task: file for task in tasks if (file := done[self.original(task)].probe)}
+            originals = self._originals(done, tasks)
             return ProbeRandom(self.inputs, done[real].rank, seed, self._penalties(done, tasks), originals)
 
         return Job(self.named(f"random directions, seed {seed}, rank of {erasure.title}"), work, needs=[real])
@@ -67,6 +69,9 @@ class ErasurePlan(LayerPlan):
             return list(self.tasks)
         others = [erasure.given] if erasure.given else [task for task in self.tasks if task != erasure.erased]
         return others if is_control else [erasure.erased, *others]
+
+    def _originals(self, done: Done, tasks: list[str]) -> dict[str, FittedFile]:
+        return {task: file for task in tasks if (file := done[self.original(task)].probe)}
 
     def _penalties(self, done: Done, tasks: list[str]) -> Penalties:
         return {task: done[self.original(task)].C for task in tasks}
