@@ -20,7 +20,7 @@ def write_blocks(path: Path, shape: tuple[int, ...], dtype: Any, blocks: Iterabl
             file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
         )
         for block in blocks:
-            file.write(np.ascontiguousarray(block, dtype=dtype).tobytes())
+            file.write(np.ascontiguousarray(block, dtype=dtype).reshape(-1).data)
 
 
 def _packed(array: np.ndarray) -> str:

@@ -109,7 +109,7 @@ def spoil(cache, rows, sealed, factor=-1):
     stored[rows] *= factor
     stored.flush()
     if not sealed:
-        path.with_suffix(".sha256").unlink()
+        path.with_suffix(".xxh128").unlink()
 
 
 @pytest.mark.parametrize(("rows", "sealed", "factor"), [(7, True, -1), (slice(None), False, 1.01), (7, False, 0)])
@@ -125,7 +125,7 @@ def test_true_vectors_with_no_seal_are_kept_and_sealed(tiny, true, tmp_path):
     spoil(tmp_path, 7, sealed=False, factor=1)
     with warnings.catch_warnings(action="error"):
         np.testing.assert_array_equal(from_the_cache(Encoder(tiny("bert"), cache=tmp_path)), true)
-    assert list(tmp_path.rglob("layer-2.sha256"))
+    assert list(tmp_path.rglob("layer-2.xxh128"))
 
 
 def test_results_do_not_outlive_the_vectors_that_they_came_from(tiny, tmp_path, command):

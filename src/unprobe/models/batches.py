@@ -11,7 +11,8 @@ from unprobe.linalg.devices import free_memory
 from unprobe.models.stacks import Inputs, as_inputs
 
 MOST_PADDING = 0.03
-CPU_BATCH_TOKENS = 2048
+CPU_BATCH_TOKENS = 1024
+"""Matrix products are at full rate by now, and larger states go back to the system between layers."""
 ACCELERATOR_BATCH_TOKENS = 16384
 WORKING_STATES = 32
 """A block's own work takes about as much as this many states: attention, and a feed-forward layer and its gate."""

@@ -3,6 +3,7 @@
 A file is sealed by a checksum beside it. One with no seal, as release 1 wrote them, is checked against the model first.
 """
 
+import hashlib
 import json
 import re
 import shutil
@@ -13,10 +14,11 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+import xxhash
 
 from unprobe.arrays import write_blocks
 from unprobe.errors import UnprobeError
-from unprobe.storage import cache_root, check_version, file_checksum, write_json, write_text
+from unprobe.storage import cache_root, check_version, write_json, write_text
 
 FORMAT_VERSION = 1
 
@@ -49,14 +51,20 @@ def open_whole(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:
 
 
 def _seal_of(path: Path) -> Path:
-    return path.with_suffix(".sha256")
+    return path.with_suffix(".xxh128")
+
+
+def _checksum(path: Path) -> str:
+    """It guards against damage, not forgery. SHA-256 would add a fifth to the time of encoding, on some processors."""
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, xxhash.xxh3_128).hexdigest()
 
 
 def verified_checksum(path: Path) -> str | None:
     """The checksum of a file that still is what was sealed."""
     try:
         sealed = _seal_of(path).read_bytes().strip()
-        found = file_checksum(path)
+        found = _checksum(path)
     except FileNotFoundError:
         return None
     return found if found.encode() == sealed else None
@@ -70,7 +78,7 @@ def write_sealed(path: Path, shape: tuple[int, ...], dtype: Any, blocks: Iterabl
         if not verified_checksum(path):
             raise
     else:
-        write_text(_seal_of(path), file_checksum(path) + "\n")
+        write_text(_seal_of(path), _checksum(path) + "\n")
 
 
 def require_disk(folder: Path, needed: int) -> None:
@@ -98,7 +106,7 @@ class Entry:
         return _seal_of(self.layer_path(layer)).exists()
 
     def seal(self, layer: int) -> str:
-        checksum = file_checksum(self.layer_path(layer))
+        checksum = _checksum(self.layer_path(layer))
         # A cache that is shared read-only still serves. It is only checked again next time.
         with suppress(OSError):
             write_text(_seal_of(self.layer_path(layer)), checksum + "\n")
