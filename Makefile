@@ -18,8 +18,8 @@ test: .venv/.tools
 test-slow: .venv/.tools
 	$(BIN)/pytest -m slow
 
-bench: .venv/.tools
-	$(BIN)/python benchmarks/run.py --data $(DATA)/paper-gold --repeats $(REPEATS) $(ONLY)
+bench: .venv/.peers
+	$(BIN)/python benchmarks/run.py --data $(DATA) --repeats $(REPEATS) $(ONLY)
 
 calibrate: .venv/.tools
 	PYTHONPATH=benchmarks $(BIN)/python -m calibration --data $(DATA) --out runs/calibration $(ONLY)
@@ -39,4 +39,8 @@ $(BIN)/python:
 
 .venv/.tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[test]'
+	touch $@ .venv/.installed
+
+.venv/.peers: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench,cluster]'
 	touch $@ .venv/.installed

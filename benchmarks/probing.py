@@ -1,10 +1,15 @@
 """Probes and erasers against their peers, on real vectors."""
 
+import warnings
+from functools import partial
+from importlib.util import find_spec
+
 import numpy as np
 import torch
 from concept_erasure import LeaceEraser
 from sklearn.linear_model import LogisticRegression
-from timing import comparison, side_by_side
+from threadpoolctl import threadpool_limits
+from timing import comparison, side_by_side, timed
 
 from unprobe import INLP, LEACE, LinearProbe
 
@@ -25,21 +30,44 @@ def objective(model, X, y):
     return -np.log(chances.astype(np.float64)).sum() + np.square(model.coef_).sum() / (2 * model.C)
 
 
-def _probe(data, name, repeats):
-    ours, peer = side_by_side(
-        lambda: LinearProbe().fit(*data["train"]), lambda: peer_probe().fit(*data["train"]), repeats
-    )
+def on_its_best_threads(make_probe, X, y):
+    """A call that fits the peer. Its BLAS and OpenMP threads can contend, so a short trial picks one or all."""
+
+    def fit(threads, **settings):
+        with threadpool_limits(threads):
+            return make_probe().set_params(**settings).fit(X, y)
+
+    def trial(threads):
+        with warnings.catch_warnings(action="ignore"):
+            return min(timed(lambda: fit(threads, max_iter=10)).seconds for _ in range(2))
+
+    return partial(fit, min({1, torch.get_num_threads()}, key=trial))
+
+
+def _compared(data, name, against, ours, peer, target):
     excess = objective(ours.answer, *data["train"]) / objective(peer.answer, *data["train"]) - 1
     gap = 100 * (ours.answer.score(*data["test"]) - peer.answer.score(*data["test"]))
     check = f"objective {excess:+.2%}, accuracy {gap:+.2f}"
-    return comparison(name, "scikit-learn", ours, peer, 10, check, excess < 0.01 and abs(gap) <= 0.2)
+    return comparison(name, against, ours, peer, target, check, excess < 0.01 and abs(gap) <= 0.2)
+
+
+def _probe(data, name, repeats):
+    X, y = data["train"]
+    ours, peer = side_by_side(lambda: LinearProbe().fit(X, y), on_its_best_threads(peer_probe, X, y), repeats)
+    yield _compared(data, name, "scikit-learn", ours, peer, 12)
+    # It is made only for x86 processors.
+    if find_spec("sklearnex"):
+        from sklearnex.linear_model import LogisticRegression as Accelerated
+
+        accelerated = timed(lambda: Accelerated(**peer_probe().get_params()).fit(X, y))
+        yield _compared(data, name, "scikit-learn-intelex", ours, accelerated, 1)
 
 
 def probe(corpus, activations, repeats):
     LinearProbe().fit(*_data(corpus, activations, 12, "sem")["dev"])
     for layer in (1, 6, 12):
         for task in TASKS:
-            yield _probe(_data(corpus, activations, layer, task), f"Probe, {task}, layer {layer}", repeats)
+            yield from _probe(_data(corpus, activations, layer, task), f"Probe, {task}, layer {layer}", repeats)
 
 
 def _majority(y, y_dev):
@@ -80,9 +108,10 @@ def _inlp(data, name, repeats):
     return row
 
 
-def inlp(corpus, activations, repeats):
+def inlp(corpus, activations, _):
+    """Each side runs once, as the textbook takes minutes."""
     for task in TASKS:
-        yield _inlp(_data(corpus, activations, 12, task), f"INLP, {task}, layer 12", repeats)
+        yield _inlp(_data(corpus, activations, 12, task), f"INLP, {task}, layer 12", repeats=1)
 
 
 def _leace(data, name, repeats):

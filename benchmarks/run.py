@@ -1,58 +1,63 @@
 """Run the benchmarks on the paper's data, print their tables, and record them in results/benchmarks.json."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
-import models
+import amnesic
 import probing
 import release_one
 import scale
+import silver
 import torch
 import wide
 from threadpoolctl import threadpool_limits
 from timing import hardware, record
+from workloads import MODEL
 
 from unprobe import Encoder, read_corpus
 from unprobe.cli.display import show_table
 
-SIDE_BY_SIDE = {
+ON_VECTORS = {
     "probe": probing.probe,
     "inlp": probing.inlp,
     "leace": probing.leace,
     "wide": wide.probes,
     "wide-leace": release_one.wide_leace,
     "prefix": release_one.shared_prefix,
-    "encoding": models.encoding,
-    "amnesic": models.amnesic,
+    "amnesic": amnesic.sweeps,
+    "scale": scale.scale,
+    "float16": scale.half_storage,
 }
-ALONE = {"scale": scale.scale, "float16": scale.half_storage}
-NAMES = [*SIDE_BY_SIDE, "study", *ALONE, "amnesic-memory"]
+ON_FILES = {
+    "encoding": release_one.encoding,
+    "study": release_one.study,
+    "demo": release_one.demo,
+    "amnesic-memory": scale.amnesic_memory,
+}
+USUAL, ON_REQUEST = [*ON_VECTORS, *ON_FILES], ["silver"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(NAMES)}; default: all")
-    parser.add_argument("--data", type=Path, required=True, help="the paper's splits, from `unprobe fetch`")
+    parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="a folder with paper-gold, and sem-0.1.0.zip for silver"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="timings of each side")
-    parser.add_argument("--keep-study", type=Path, help="a new folder in which to keep the timed study")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(NAMES):
+    if unknown := set(options.names) - {*USUAL, *ON_REQUEST}:
         parser.error(f"unknown benchmark {min(unknown)}")
-    if options.keep_study and options.keep_study.exists():
-        parser.error("--keep-study must be a new folder, or its finished jobs would not be timed")
-    corpus = read_corpus(options.data)
-    activations = Encoder(models.MODEL).encode(corpus)
+    corpus = read_corpus(gold := options.data / "paper-gold")
+    activations = Encoder(MODEL).encode(corpus)
+    benchmarks = {name: partial(work, corpus, activations, options.repeats) for name, work in ON_VECTORS.items()}
+    benchmarks |= {name: partial(work, corpus, gold, options.repeats) for name, work in ON_FILES.items()}
+    benchmarks["silver"] = partial(silver.silver, options.data / "sem-0.1.0.zip")
     print(hardware())
     disagreed = False
-    for name in options.names or NAMES:
+    for name in options.names or USUAL:
         with threadpool_limits(torch.get_num_threads()):
-            if name == "study":
-                rows = [row | {"Runs": "1"} for row in models.study(corpus, options.data, options.keep_study)]
-            elif name == "amnesic-memory":
-                rows = list(scale.amnesic_memory(options.data))
-            else:
-                runs = {"Runs": str(options.repeats)} if name in SIDE_BY_SIDE else {}
-                rows = [row | runs for row in (SIDE_BY_SIDE | ALONE)[name](corpus, activations, options.repeats)]
+            rows = list(benchmarks[name]())
         show_table(list(rows[0]), [list(row.values()) for row in rows])
         record(name, rows)
         disagreed |= any("DISAGREE" in row.get("Agreement", "") for row in rows)

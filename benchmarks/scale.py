@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from memory import watched
-from models import MODEL
 from timing import timed
+from workloads import MODEL
 
 from unprobe import LEACE, Encoder, LinearProbe, RandomProjection, read_corpus
 from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer
@@ -59,7 +59,7 @@ def _sweep(data, sentences):
     return len(LanguageScorer(model, passages, tags, MODES["unmasked"]).score([Intervention({12: removal})]).units)
 
 
-def amnesic_memory(data):
+def amnesic_memory(corpus, data, repeats):
     for sentences in (1000, 2000, 3900):
         pieces, memory = _in_fresh_process(_sweep, data, sentences)
         yield {"Sentences": f"{sentences:,}", "Pieces scored": f"{pieces:,}", "Memory (GB)": f"{memory:.2f}"}

@@ -19,6 +19,7 @@ RECORD = Path(__file__).resolve().parents[1] / "results" / "benchmarks.json"
 class Side:
     seconds: float
     answer: Any
+    runs: int = 1
 
 
 def timed(work: Any) -> Side:
@@ -29,23 +30,32 @@ def timed(work: Any) -> Side:
     return Side(time.perf_counter() - start, answer)
 
 
-def side_by_side(ours: Any, peer: Any, repeats: int) -> tuple[Side, Side]:
-    """Each side's median time and last answer."""
-    runs = [(timed(ours), timed(peer)) for _ in range(repeats)]
-    first, second = (
-        Side(statistics.median(r.seconds for r in side), side[-1].answer) for side in zip(*runs, strict=True)
-    )
-    return first, second
+def in_turn(sides: list[Any], repeats: int) -> list[Side]:
+    """The median time and last answer of each of several calls that time themselves."""
+    runs = [[side() for side in sides] for _ in range(repeats)]
+    return [
+        Side(statistics.median(run.seconds for run in side), side[-1].answer, repeats)
+        for side in zip(*runs, strict=True)
+    ]
+
+
+def side_by_side(ours: Any, peer: Any, repeats: int) -> list[Side]:
+    return in_turn([lambda: timed(ours), lambda: timed(peer)], repeats)
 
 
 def comparison(
-    work: str, against: str, ours: Side, peer: Side, target: float, check: str, agrees: bool
+    work: str, against: str, ours: Side, peer: Side, target: float | None, check: str, agrees: bool
 ) -> dict[str, Any]:
     ratio = peer.seconds / ours.seconds
     return {
-        **{"Work": work, "Against": against, "Ours (s)": f"{ours.seconds:.2f}", "Theirs (s)": f"{peer.seconds:.2f}"},
-        **{"Ratio": f"{ratio:.3g}x", "Target": f"{target:g}x, {'met' if ratio >= target else 'missed'}"},
+        "Work": work,
+        "Against": against,
+        "Ours (s)": f"{ours.seconds:.2f}",
+        "Theirs (s)": f"{peer.seconds:.2f}",
+        "Ratio": f"{ratio:.3g}x",
+        "Target": "" if target is None else f"{target:g}x, {'met' if ratio >= target else 'missed'}",
         "Agreement": check if agrees else f"DISAGREE: {check}",
+        "Runs": str(peer.runs),
     }
 
 

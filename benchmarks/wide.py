@@ -4,7 +4,7 @@ import statistics
 from itertools import product
 
 import numpy as np
-from probing import objective, peer_probe
+from probing import objective, on_its_best_threads, peer_probe
 from timing import comparison, side_by_side
 
 from unprobe import LinearProbe
@@ -19,7 +19,7 @@ def wide_rows(corpus, activations, rows, width, classes):
 
 
 def _probe(X, y, repeats):
-    ours, theirs = side_by_side(lambda: LinearProbe().fit(X, y), lambda: peer_probe().fit(X, y), repeats)
+    ours, theirs = side_by_side(lambda: LinearProbe().fit(X, y), on_its_best_threads(peer_probe, X, y), repeats)
     excess = objective(ours.answer, X, y) / objective(theirs.answer, X, y) - 1
     name = f"Probe, {len(X):,} x {X.shape[1]:,}, {y.max() + 1} classes"
     row = comparison(name, "scikit-learn", ours, theirs, 1, f"objective {excess:+.2%}", excess < 0.01)

@@ -5,10 +5,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import transformers
 from memory import watched
 from timing import timed
 
 from unprobe import LEACE, Encoder, read_corpus
+
+MODEL = "google-bert/bert-base-uncased"
 
 
 def leace(folder):
@@ -22,11 +25,21 @@ def prompted(folder):
     corpus = read_corpus(folder / "texts.jsonl")
     with tempfile.TemporaryDirectory() as cache:
         encoder = Encoder("distilbert/distilgpt2", pooling="last", cache=cache, device="cpu")
-        encoding = timed(lambda: encoder.encode(corpus))
-        return encoding.seconds, np.array(encoding.answer[6, "train"])
+        encoded = timed(lambda: encoder.encode(corpus))
+        return encoded.seconds, np.array(encoded.answer[6, "train"])
+
+
+def encoding(folder):
+    """The time includes loading the model, but not importing its code."""
+    corpus = read_corpus(folder / "corpus")
+    with tempfile.TemporaryDirectory() as cache:
+        transformers.AutoModel.from_config(transformers.AutoConfig.from_pretrained(MODEL, num_hidden_layers=0))
+        encoder = Encoder(MODEL, cache=cache, device="cpu")
+        encoded = timed(lambda: encoder.encode(corpus))
+        return encoded.seconds, np.array(encoded.answer[12, "test"])
 
 
 if __name__ == "__main__":
-    work, folder = {each.__name__: each for each in (leace, prompted)}[sys.argv[1]], Path(sys.argv[2])
+    work, folder = {each.__name__: each for each in (leace, prompted, encoding)}[sys.argv[1]], Path(sys.argv[2])
     (seconds, answer), memory = watched(work, folder)
     np.savez(folder / "found.npz", seconds=seconds, answer=answer, memory=memory)

@@ -17,10 +17,10 @@ CAUTIOUS_STEP = 0.3
 """The share of a step that is taken when nothing is known yet, and that is kept each time one fails."""
 SUFFICIENT_GAIN = 1e-4
 """Armijo's usual condition: a step must gain this share of what the gradient promised."""
-STEPS_PER_SAMPLE = 10
-"""A sample misleads as the weights leave it behind."""
+STEPS_PER_SAMPLE, MOST_MISSES = 10, 5
+"""A sample misleads as the weights leave it behind. Once this many have failed their check, no more are drawn."""
 UNSETTLED_LOSS, AFTER_A_MISS = 0.06, 1 / 4
-"""A row with this much loss is always in a sample. Each sample that fails its check makes the next ones larger."""
+"""A row with this much loss is always in a sample. After each that fails, it takes less."""
 
 FLAT_ENOUGH = 100
 """When rounding stops a descent, it has converged if its last step promised under this many tolerances."""
@@ -41,7 +41,7 @@ class Descent:
     def __init__(self, objective: Objective, prior: Point, tol: float, max_iter: int) -> None:
         self.objective, self.prior, self.tol, self.max_iter = objective, prior, tol, max_iter
         self.iterations = 0
-        self.unsettled = UNSETTLED_LOSS
+        self.misses = 0
         self.refreshed = 0
         self.promised = 0.0
         self.values: list[float] = []
@@ -83,10 +83,11 @@ class Descent:
     def evaluate(self, objective: Objective, weights: torch.Tensor) -> Point:
         """A pass, which also measures the curvature when that is due."""
         is_due = self.precondition is None or any(self.refreshed < due <= self.iterations for due in REFRESH_AT)
-        found = objective.at(weights, refresh=is_due)
-        if found.preconditioner:
-            self.refreshed = self.iterations
-        return found
+        return objective.at(weights, refresh=is_due)
+
+    def steer_from(self, point: Point) -> None:
+        if point.preconditioner and point.preconditioner is not self.precondition:
+            self.precondition, self.refreshed = point.preconditioner, self.iterations
 
     def step(self, objective: Objective, point: Point) -> Point | None:
         """The next point, or None if no step lowers the objective by more than rounding."""
@@ -99,7 +100,7 @@ class Descent:
                 change = trial.gradient - point.gradient
                 if (curvature := dot(step, change)) > 0:
                     self.history.append((step, change, curvature))
-                self.precondition = trial.preconditioner or self.precondition
+                self.steer_from(trial)
                 return trial
             step = CAUTIOUS_STEP * step
         return None
@@ -120,7 +121,7 @@ class Descent:
             self.values = [value + error for value in values]
             return checked
         if not checked.value < point.value:
-            self.unsettled *= AFTER_A_MISS
+            self.misses += 1
             checked = min(point, self.objective.at((point.weights + inner.weights) / 2), key=lambda at: at.value)
         self.values = [checked.value]
         return checked
@@ -132,8 +133,9 @@ class Descent:
             point = self.evaluate(self.objective, self.prior.weights)
         self.values, generator = [point.value], torch.Generator().manual_seed(0)
         while not self.stalled(self.values) and self.iterations < last:
-            self.precondition = point.preconditioner or self.precondition
-            if sample := self.objective.sampled(point, self.unsettled, generator):
+            self.steer_from(point)
+            unsettled = UNSETTLED_LOSS * AFTER_A_MISS**self.misses
+            if self.misses < MOST_MISSES and (sample := self.objective.sampled(point, unsettled, generator)):
                 point = self.on_sample(sample, point)
                 # Its rows must go before the next sample's are read.
                 del sample
