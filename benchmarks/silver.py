@@ -36,7 +36,7 @@ class _Stages:
             yield {
                 "Stage": name,
                 "Time (s)": f"{seconds:,.0f}",
-                "Larger worker (GB)": f"{child:.2f}",
+                "Larger worker (GB)": f"{child:.2f}" if child else "",
                 "Main process (GB)": f"{own:.2f}",
             }
 

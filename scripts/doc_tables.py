@@ -15,7 +15,8 @@ from unprobe.report.phrases import layer_name, number
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
-SPEED = ("probe", "inlp", "leace", "encoding", "study", "amnesic")
+SPEED = ("probe", "inlp", "leace", "amnesic")
+WHOLE = ("encoding", "study", "demo")
 WIDE = ("wide", "wide-leace", "prefix")
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
 
@@ -202,7 +203,7 @@ def benchmark(*names):
 
 
 def hardware():
-    machines = {name: _benchmarks()[name]["hardware"] for name in (*SPEED, *WIDE, "scale")}
+    machines = {name: _benchmarks()[name]["hardware"] for name in (*SPEED, *WHOLE, *WIDE, "scale", "silver")}
     for machine in dict.fromkeys(machines.values()):
         yield {"Benchmarks": ", ".join(name for name in machines if machines[name] == machine), "Timed on": machine}
 
@@ -235,6 +236,7 @@ TABLES = {
     "amnesic-gpt2": partial(amnesic_sweep, "amnesic-gpt2"),
     "hardware": hardware,
     "speed": partial(benchmark, *SPEED),
+    "whole": partial(benchmark, *WHOLE),
     "wide": partial(benchmark, *WIDE),
-    **{name: partial(benchmark, name) for name in ("scale", "float16", "amnesic-memory")},
+    **{name: partial(benchmark, name) for name in ("scale", "silver", "float16", "amnesic-memory")},
 }
