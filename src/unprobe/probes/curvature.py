@@ -1,4 +1,4 @@
-"""Stand-ins for the Hessian of softmax regression, whose inverses steer the solver. They set only its speed."""
+"""Stand-ins for the Hessian of softmax regression, whose inverses steer the solver."""
 
 from dataclasses import dataclass
 
@@ -76,7 +76,7 @@ class Errors:
         return Preconditioner(spectrum, penalty, self._totals, self._centres())
 
     def among_unsettled(self, y: torch.Tensor, losses: torch.Tensor, penalty: float) -> Preconditioner:
-        """With the covariance of the rows that are in doubt, and the classes that they confuse. It halves the steps."""
+        """With the covariance of the rows that are in doubt, and the classes that they confuse."""
         centres = self._centres()
         spectrum = self._features.spectrum_about(centres, y, -torch.expm1(-losses))
         if self._by_label is None:

@@ -115,7 +115,7 @@ class Objective:
     def sampled(self, anchor: Point, unsettled: float, generator: torch.Generator) -> "Sample | None":
         """A cheap stand-in near `anchor`, if enough rows are settled for it to be much cheaper.
 
-        It has every row whose loss is `unsettled`, and draws the others in proportion to theirs.
+        It has every row whose loss is at least `unsettled`, and draws the others in proportion to theirs.
         """
         assert anchor.losses is not None
         chances = (anchor.losses / unsettled).clamp(max=1)
