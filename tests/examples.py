@@ -1,6 +1,6 @@
 """Running the manual's programs, with the real models. A few demo sentences stand in for the paper's corpus."""
 
-from unprobe.corpus import demo_corpus
+from unprobe.corpus.demo import demo_corpus
 
 
 def run_program(source, name, folder, monkeypatch):

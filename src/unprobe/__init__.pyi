@@ -13,5 +13,6 @@ from .loading import load as load
 from .models.encoder import Encoder as Encoder
 from .models.intervention import intervene as intervene
 from .probes.linear import LinearProbe as LinearProbe
+from .probes.ridge import RidgeProbe as RidgeProbe
 from .study.publish import run_study as run_study
 from .study.run import open_run as open_run

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import tempfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,6 +22,18 @@ def write_blocks(path: Path, shape: tuple[int, ...], dtype: Any, blocks: Iterabl
         )
         for block in blocks:
             file.write(np.ascontiguousarray(block, dtype=dtype).reshape(-1).data)
+
+
+def on_disk(folder: Path, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The blocks end to end, flat and in float32, mapped from a file that has no name.
+
+    The system frees such a file with its last mapping, even after a kill, so none is ever replaced or left behind.
+    """
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, np.float32).data)
+        file.flush()
+        return np.memmap(file, np.float32, mode="r")
 
 
 def _packed(array: np.ndarray) -> str:

@@ -17,11 +17,13 @@ class Flag:
         help: What `--help` says of it.
         name: Its flag, where that is not the field's name. A field that is true by default gets `--no-NAME`.
         repeats: Whether the flag may be used several times.
+        splits: Whether commas divide what a repeated flag is given.
     """
 
     help: str
     name: str | None = None
     repeats: bool = False
+    splits: bool = True
 
 
 class Settings(BaseModel):

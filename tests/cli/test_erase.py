@@ -128,3 +128,41 @@ def test_an_erasure_of_nothing_says_so_and_shows_no_drop(command, files):
     audit = json.loads((files / "out/audit.json").read_text())["concepts"]["group"]
     assert "found nothing to remove" in found.err
     assert audit["original_refit_accuracy"] == audit["refit_accuracy"] > audit["majority"] + 0.2
+
+
+AGE = 40 + 3 * X[:, 0].astype(float) + np.random.default_rng(0).normal(size=200)
+
+
+@pytest.mark.parametrize("eraser", ["leace", "mean"])
+def test_a_quantity_is_erased_beside_classes(command, files, eraser):
+    pd.DataFrame({"age": AGE, "group": Y, "note": ["x", ""] * 100}).to_csv(files / "mine.csv", index=False)
+    flags = ["--concept", "age,group", "--numeric", "age", "--eraser", eraser, "--out", files / "out"]
+    found = command("erase", files / "v.npy", "--labels", files / "mine.csv", *flags)
+    record, cleaned = json.loads((files / "out/audit.json").read_text()), np.load(files / "out/cleaned.npy")
+    train = np.setdiff1d(np.arange(200), record["held_out"])
+    assert np.abs(np.cov(AGE[train], cleaned[train].T)[0, 1:]).max() < 1e-4 > largest_offset(cleaned[train], Y[train])
+    audit = record["quantities"]["age"]
+    assert audit["rank"] == 3 and audit["original_r2"] > 0.8 and audit["linear_r2"] < 0.01
+    assert "R²" in found.out and not record["warnings"]
+
+
+def test_rows_with_no_label_are_cleaned_but_not_fitted(command, files):
+    np.save(files / "y.npy", Y)
+    found = command(
+        "erase", files / "v.npy", "--labels", files / "y.npy", "--ignore-label", "2", "--out", files / "out"
+    )
+    record, cleaned = json.loads((files / "out/audit.json").read_text()), np.load(files / "out/cleaned.npy")
+    train = np.setdiff1d(np.flatnonzero(Y < 2), record["held_out"])
+    assert (len(cleaned), record["train_rows"], record["concepts"]["label"]["rank"]) == (200, len(train), 1)
+    assert largest_offset(cleaned[train], Y[train]) < 1e-5 and "66 of the 200 rows were left out" in found.err
+
+
+@pytest.mark.filterwarnings("ignore::unprobe.UnprobeWarning")
+@pytest.mark.parametrize(("header", "gap"), [("", " "), ("200 6\n", " "), ("", "\t")])
+def test_words_may_hold_spaces_anywhere_in_a_file(command, files, header, gap):
+    words = ["New York", "Windows 7", "to infinity", "Web 2.0" if gap == "\t" else "Web", *WORDS[4:]]
+    rows = (f"{word}{gap}{' '.join(map(str, row))}\n" for word, row in zip(words, X, strict=True))
+    (files / "spaced.txt").write_text(header + "".join(rows))
+    np.testing.assert_array_equal(read_vectors(files / "spaced.txt").rows, X)
+    assert erase(command, files, {"word": words, "group": Y}, "spaced.txt").status == 0
+    assert read_vectors(files / "out/cleaned.txt").words == words

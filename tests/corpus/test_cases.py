@@ -1,11 +1,13 @@
 """Each file of tests/cases gives its result in EXPECT.md."""
 
+import pandas as pd
 import pytest
-from corpus.contents import sizes, tags, total, words
+from corpus.contents import sizes, tagged, tags, total, words
 from locations import CASES
 
-from unprobe.corpus import corpus_warnings, read_corpus
+from unprobe.corpus import read_corpus
 from unprobe.errors import UnprobeError
+from unprobe.selection.checks import corpus_warnings
 
 
 def test_conllu_skips_ranges_and_empty_nodes():
@@ -108,3 +110,103 @@ def test_unseen_and_rare_tags_and_overlap_are_reported():
         "tags: 1 tag with only 1 training example (ADV).",
         "1 test sentence also occurs in train ('Dogs bark').",
     ]
+
+
+def test_short_split_names():
+    corpus = read_corpus(CASES / "16_tr_va_te.txt", columns=["split", "label", "text"])
+    assert ([texts for texts, _ in sizes(corpus)], corpus.tasks) == ([20, 5, 5], ("label",))
+
+
+@pytest.mark.parametrize("columns", [None, ["_", "word", "_", "upos", *"______", "column11", "_"]])
+def test_ranges_are_no_words_beside_extra_columns(columns):
+    corpus = read_corpus(CASES / "21_extra_columns.conllulex", columns=columns)
+    assert total(corpus) == (10, 40)
+    assert {sentence[1:3] for sentence in words(corpus)} == {("do", "n't")}
+    assert tags(corpus, "upos") == ["NOUN", "AUX", "PART", "VERB"] * 10
+    assert tags(corpus, "column11") == ["n.ANIMAL", "_", "_", "v.sound"] * 10
+
+
+def test_a_gap_matters_only_in_a_column_that_is_used():
+    corpus = read_corpus(CASES / "22_unused_gap.csv")
+    assert (len(tags(corpus, "label")), corpus.default_tasks) == (30, ("label",))
+    with pytest.raises(UnprobeError, match=r"22_unused_gap.csv, line \d+: no value for place.*--ignore-label"):
+        tags(corpus, "place")
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("23_label_space_text.txt", "label-text"), ("29_slash_tagged.txt", "slash"), ("31_parallel", "parallel")],
+)
+def test_a_format_that_must_be_asked_for_is_named(name, format):
+    with pytest.raises(UnprobeError, match=f"--format {format}"):
+        read_corpus(CASES / name)
+
+
+def test_a_label_and_then_a_text():
+    corpus = read_corpus(CASES / "23_label_space_text.txt", "label-text")
+    assert (total(corpus), set(tags(corpus, "label"))) == ((20, 20), {"0", "1"})
+    assert [("The stoat crossed the pond .", "1")] in tagged(corpus, "label")
+
+
+@pytest.mark.parametrize("format", [None, "label-text"])
+def test_fasttext(format):
+    corpus = read_corpus(CASES / "24_fasttext.txt", format)
+    assert (corpus.level, total(corpus), set(tags(corpus, "label"))) == ("sentence", (20, 20), {"past", "present"})
+
+
+def test_conversations():
+    corpus = read_corpus(CASES / "25_messages.jsonl")
+    assert (corpus.level, total(corpus), corpus.tasks) == ("sentence", (12, 12), ("label",))
+
+
+def test_a_comment_with_tabs_above_numbered_words():
+    corpus = read_corpus(CASES / "26_tabbed_comment.tsv", columns=["_", "word", "ner", "inner"])
+    assert (total(corpus), tags(corpus, "ner")) == ((3, 9), ["O", "B-LOC", "O"] * 3)
+
+
+def test_a_score_is_no_default_task():
+    assert read_corpus(CASES / "27_scores.csv").default_tasks == ("label",)
+
+
+def test_the_one_column_of_free_text_is_the_text():
+    corpus = read_corpus(CASES / "28_statement.csv")
+    assert (corpus.level, total(corpus), corpus.tasks) == ("sentence", (12, 12), ("label",))
+
+
+def test_slash_tags():
+    corpus = read_corpus(CASES / "29_slash_tagged.txt", "slash")
+    assert total(corpus) == (10, 65)
+    assert {(sentence[0], sentence[-1]) for sentence in tagged(corpus, "tag")} == {(("The", "at"), (".", "."))}
+
+
+def test_texts_with_no_labels(command):
+    corpus = read_corpus(CASES / "30_strings.json")
+    assert (total(corpus), corpus.tasks) == ((4, 4), ())
+    assert "labels are missing" in command("run", CASES / "30_strings.json").err
+
+
+def test_parallel_files():
+    assert tagged(read_corpus(CASES / "31_parallel", "parallel"), "label") == [
+        [("Mice", "NNS"), ("hide", "VBP"), (".", ".")],
+        [("Owls", "NNS"), ("hoot", "VBP"), (".", ".")],
+    ]
+
+
+def test_a_document_id_on_its_first_row_alone():
+    corpus = read_corpus(CASES / "32_doc_id.csv")
+    assert (words(corpus), tags(corpus, "doc_id")) == ([("The", "owl", "hoots"), ("A", "mouse", "hides")], ["d1"] * 6)
+
+
+def test_a_split_column_by_another_name():
+    corpus = read_corpus(CASES / "33_partition.csv")
+    assert ([texts for texts, _ in sizes(corpus)], corpus.tasks) == ([40, 10, 10], ("label",))
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("34_quoted_lines.tsv", pd.read_table), ("35_pandas_columns.json", pd.read_json)]
+)
+def test_what_pandas_wrote(name, read):
+    frame = read(CASES / name)
+    assert len(frame) == 60
+    expected = sorted([(text, str(label))] for text, label in zip(frame["text"], frame["label"], strict=True))
+    assert tagged(read_corpus(CASES / name), "label") == expected

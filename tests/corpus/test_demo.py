@@ -5,7 +5,8 @@ from functools import cache
 
 from corpus.contents import tagged, total, words
 
-from unprobe.corpus import corpus_warnings, demo_corpus
+from unprobe.corpus.demo import demo_corpus
+from unprobe.selection.checks import corpus_warnings
 
 
 @cache

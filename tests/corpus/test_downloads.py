@@ -1,7 +1,10 @@
 """Downloads, from a server on loopback."""
 
+import gzip
 import hashlib
+import os
 import pickle
+import re
 import socket
 import threading
 from dataclasses import replace
@@ -12,8 +15,8 @@ import pytest
 from locations import CASES, DATA, needs_data
 
 from unprobe.cli.corpora import fetch
-from unprobe.corpus import paper_corpus, read_corpus
-from unprobe.corpus.downloads import DOWNLOADS, Download, fetch_corpus
+from unprobe.corpus import read_corpus
+from unprobe.corpus.downloads import DOWNLOADS, Download, fetch_corpus, paper_corpus
 from unprobe.corpus.pickles import read_frame
 from unprobe.errors import UnprobeError
 
@@ -65,14 +68,24 @@ def test_the_paper_s_pickles_equal_the_tables_and_are_cached(serve):
         ("pmb-4.0.0-en", "pmb-4.0.0/en", "pmb-4.0.0/en"),
         ("pmb-4.0.0-de", "pmb-4.0.0/de", "pmb-4.0.0/de"),
         ("ud-english-ewt", "ud-english-ewt", "ud-english-ewt"),
+        *((name, name, name) for name in ("blimp", "truth", "world-places")),
     ],
 )
 def test_fetch_gives_the_published_files(serve, tmp_path, name, served, expected):
     serve(name, DATA / served)
     fetch_corpus(name, tmp_path / "out")
     fetched = {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
-    assert b"BY" in fetched.pop("NOTICE.txt")
+    assert re.search(b"BY|MIT", fetched.pop("NOTICE.txt"))
     assert fetched == {file.name: file.read_bytes() for file in (DATA / expected).iterdir() if file.suffix != ".txt"}
+
+
+@needs_data
+def test_the_whole_of_ewt_is_fetched_unzipped(serve, write, tmp_path):
+    for file in (DATA / "ud-english-ewt-full").iterdir():
+        write(f"site/{file.stem}", gzip.decompress(file.read_bytes()))
+    serve("ud-english-ewt-full", tmp_path / "site")
+    fetch_corpus("ud-english-ewt-full", tmp_path / "out")
+    assert len(list((tmp_path / "out").glob("*.conllu"))) == 3
 
 
 def test_fetch_shows_the_licence_and_overwrites_nothing(serve, monkeypatch, tmp_path, capsys):
@@ -106,6 +119,11 @@ def test_a_missing_or_changed_file_is_refused_and_not_kept(serve, write, tmp_pat
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-def test_the_unpickler_refuses_names_off_its_list():
-    with pytest.raises(UnprobeError, match=r"builtins\.len, which is not on the allowed list"):
-        read_frame(pickle.dumps(len))
+def test_the_unpickler_runs_nothing_that_a_pickle_names(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    with pytest.raises(AttributeError):
+        read_frame(pickle.dumps(MakesFolder()))
+    assert not (tmp_path / "made").exists()

@@ -39,7 +39,7 @@ def test_hugging_face_class_labels_become_names():
     texts = datasets.Dataset.from_dict({"text": ["a b", "c d"], "label": [1, -1]}, features)
     assert tagged(read_corpus(texts.select([0])), "label") == [[("a b", "V")]]
     with pytest.raises(UnprobeError, match="record 1: label is -1, which is no class"):
-        read_corpus(texts)
+        tagged(read_corpus(texts), "label")
 
 
 @pytest.mark.parametrize(
@@ -57,4 +57,5 @@ def test_hugging_face_class_labels_become_names():
 )
 def test_bad_objects(data, options, message):
     with pytest.raises(UnprobeError, match=message):
-        read_corpus(data, **options)
+        corpus = read_corpus(data, **options)
+        tagged(corpus, *corpus.tasks)

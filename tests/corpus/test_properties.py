@@ -1,18 +1,23 @@
 """Seeded random corpora survive each format, and damaged files give a corpus or our own error."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import random
 import shutil
 from collections import Counter
+from functools import partial
 
+import pandas as pd
 import pytest
 from corpus.contents import tagged
 from locations import CASES
 
-from unprobe.corpus import read_corpus, read_labels
+from unprobe.corpus import read_corpus
+from unprobe.corpus.labels import read_labels
 from unprobe.errors import UnprobeError
 
 WORDS = r"""the cat sat on a mat word text NA null None 007 1.0 " ' , ; # #tag _ | ( ) < -> \ é 猫 a~b [x] {""".split()  # noqa: SIM905
@@ -29,6 +34,10 @@ def as_csv(sentences, **dialect):
     rows = [(number, *cells) for number, sentence in enumerate(sentences) for cells in sentence]
     csv.writer(text, **dialect).writerows([("sentence_id", "word", "ccg"), *rows])
     return text.getvalue()
+
+
+def as_frame(sentences):
+    return pd.DataFrame([{"tokens": [word for word, _ in s], "ccg": [tag for _, tag in s]} for s in sentences])
 
 
 def as_auto(sentences):
@@ -59,6 +68,10 @@ WRITERS = {
     "columns": (lambda s: "-DOCSTART- O\n\n" + blocks(s, lambda _, word, tag: f"{word} {tag}"), "tag"),
     "conllu": (lambda s: blocks(s, lambda i, w, t: f"{i}\t{w}\t_\tX\t{t}\tA=b\t0\troot\t_\t_", "# text = x\n"), "xpos"),
     "pmb": (lambda s: blocks(s, lambda _, word, tag: f"{word}\t{word}\tNIL\t{tag}\tO\t[]", "# raw sent = x\n"), "ccg"),
+    "wide conllu": (lambda s: blocks(s, lambda i, w, t: f"{i}\t{w}\t_\tX\t_\t_\t0\troot\t_\t_\t{t}"), "column11"),
+    "conllu plus": (lambda s: "# global.columns = FORM MY:TAG\n" + blocks(s, lambda _, w, t: f"{w}\t{t}"), "my:tag"),
+    "pandas json": (lambda s: as_frame(s).to_json(), "ccg"),
+    "lists in csv": (lambda s: as_frame(s).to_csv(), "ccg"),
     "auto": (as_auto, "ccg"),
     "parse.tags": (as_prolog, "ccg"),
     "jsonl": (
@@ -106,7 +119,8 @@ def outcome(read, path):
     if isinstance(result, dict):
         assert len({len(values) for values in result.values()}) == 1
     else:
-        assert all(all(row[1:]) for sentence in tagged(result, *result.tasks) for row in sentence)
+        lengths = {sum(len(result.column(task, split)) for split in result.splits) for task in result.tasks}
+        assert lengths <= {result.summary()["words"]}
         assert json.loads(json.dumps(result.summary()))["words"] > 0
     return "read"
 
@@ -127,9 +141,50 @@ def test_damaged_archives(write, tmp_path):
     generator = random.Random(0)
     shutil.make_archive(tmp_path / "sem", "zip", CASES / "05_sem")
     archives = [(tmp_path / "sem.zip").read_bytes(), gzip.compress((CASES / "03_pmb4.conll").read_bytes(), mtime=0)]
+    archives += [pack((CASES / "03_pmb4.conll").read_bytes()) for pack in (bz2.compress, lzma.compress)]
     outcomes = Counter()
     for data in archives * 150:
         position = generator.randrange(len(data))
         damaged = data[:position] + generator.randbytes(1) + data[position + 1 :]
         outcomes[outcome(read_corpus, write("data", damaged))] += 1
     assert outcomes.keys() == {"read", "refused"}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("16_tr_va_te.txt", {"columns": ["split", "label", "text"]}),
+        ("21_extra_columns.conllulex", {"columns": ["_", "word", "_", "upos", *"________"]}),
+        ("23_label_space_text.txt", {"format": "label-text"}),
+        ("26_tabbed_comment.tsv", {"columns": ["_", "word", "ner", "inner"]}),
+        ("29_slash_tagged.txt", {"format": "slash"}),
+        ("22_unused_gap.csv", {"split_by": "label"}),
+        ("05_sem/data/gold/p00_d9001.ttb.g", {"format": "sem"}),
+        *((path.name, {}) for path in sorted([*CASES.glob("2[458]_*"), *CASES.glob("3[02-5]_*")])),
+    ],
+)
+def test_damaged_cases(write, name, options):
+    generator, data = random.Random(name), (CASES / name).read_bytes()
+    paths = (write("data" + (CASES / name).suffix, mutate(data, generator)) for _ in range(150))
+    assert {outcome(partial(read_corpus, **options), path) for path in paths} == {"read", "refused"}
+
+
+def test_damaged_parallel_files(write, tmp_path):
+    generator, outcomes = random.Random(0), set()
+    for _ in range(150):
+        damaged = generator.choice(["test.in", "test.label"])
+        for file in (CASES / "31_parallel").iterdir():
+            write(file.name, mutate(file.read_bytes(), generator) if file.name == damaged else file.read_bytes())
+        outcomes.add(outcome(partial(read_corpus, format="parallel"), tmp_path))
+    assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather", "xlsx"])
+def test_damaged_binary_tables(write, tmp_path, kind):
+    generator, frame = random.Random(kind), pd.DataFrame({"text": ["a b", "c d"] * 5, "label": [0, 1] * 5})
+    getattr(frame, "to_excel" if kind == "xlsx" else f"to_{kind}")(path := tmp_path / f"whole.{kind}")
+    data, outcomes = path.read_bytes(), set()
+    for _ in range(150):
+        at = generator.randrange(len(data))
+        outcomes.add(outcome(read_corpus, write(f"data.{kind}", data[:at] + generator.randbytes(1) + data[at + 1 :])))
+    assert outcomes == {"read", "refused"}

@@ -1,11 +1,16 @@
 """The real corpora read with their published counts."""
 
+from collections import Counter
+
 import conllu
+import pandas as pd
 import pytest
-from corpus.contents import sizes, tags, total
+from corpus.contents import sizes, tagged, tags, total
 from locations import DATA, needs_data
 
 from unprobe.corpus import read_corpus
+from unprobe.corpus.labels import read_labels
+from unprobe.errors import UnprobeError
 
 pytestmark = needs_data
 
@@ -70,3 +75,49 @@ def test_sem_silver():
     corpus = read_corpus(DATA / "sem-0.1.0.zip", quality="silver")
     ids = [corpus.sentence_ids(split) for split in corpus.splits]
     assert (sum(each[-1] + 1 for each in ids), sum(map(len, ids))) == (62739, 1650377)
+
+
+def test_the_whole_of_ewt():
+    assert sizes(read_corpus(DATA / "ud-english-ewt-full")) == [(12544, 204577), (2001, 25147), (2077, 25094)]
+
+
+@pytest.mark.parametrize(
+    "name", ["cities", "larger_than", "smaller_than", "sp_en_trans", "neg_cities", "neg_sp_en_trans"]
+)
+def test_truth_agrees_with_pandas(name):
+    corpus, frame = read_corpus(DATA / "truth" / f"{name}.csv"), pd.read_csv(DATA / "truth" / f"{name}.csv", dtype=str)
+    assert 354 <= len(frame) <= 1980 and corpus.default_tasks[0] == "label" and "city" not in corpus.default_tasks
+    assert tagged(corpus, "label") == sorted([pair] for pair in zip(frame["statement"], frame["label"], strict=True))
+
+
+def test_the_statements_about_a_city_stay_together():
+    corpus = read_corpus(DATA / "truth" / "cities.csv", split_by="city")
+    cities = [set(corpus.column("city", split)) for split in corpus.splits]
+    assert sum(map(len, cities)) == len(set.union(*cities)) == 748
+
+
+def test_world_places_has_its_published_split():
+    path = DATA / "world-places" / "world_place.csv"
+    corpus, frame = read_corpus(path, test_column="is_test"), pd.read_csv(path)
+    assert total(corpus) == (39585, 39585)
+    assert corpus.column("latitude", "test").astype(float).tolist() == pytest.approx(
+        frame.query("is_test")["latitude"].tolist()
+    )
+    assert not {"latitude", "longitude", "page_views", "is_test"} & set(corpus.default_tasks)
+
+
+def test_tweets():
+    corpus = read_corpus(DATA / "tweets-dialect")
+    assert (total(corpus), corpus.default_tasks) == ((24779, 24779), ("label", "dialect"))
+
+
+def test_blimp_needs_one_of_its_two_sentences_named():
+    for file in (DATA / "blimp").iterdir():
+        assert total(read_corpus(file, text_column="sentence_good")) == (1000, 1000)
+    with pytest.raises(UnprobeError, match=r"sentence_good, sentence_bad.*--text-column"):
+        read_corpus(file)
+
+
+def test_gendered_words():
+    labels = read_labels(DATA / "gendered-words" / "labels.csv")
+    assert sorted(Counter(labels["gender"]).values()) == [2500] * 3

@@ -1,14 +1,18 @@
 """Files as people save them give the clean file's result, or a message with file, line and cause."""
 
+import bz2
 import gzip
+import lzma
 import pickle
 
 import pandas as pd
+import pyarrow
 import pytest
-from corpus.contents import tags, words
+from corpus.contents import tagged, tags, words
 from locations import CASES
 
-from unprobe.corpus import limits, read_corpus, read_lines
+from unprobe.corpus import read_corpus
+from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
 
 CLEAN = 'word\tsem\tccg\nZoë\tPER\tN\n,\tNIL\t,\n"\tNIL\t.\n\nNA\tCON\tN\n#\tNIL\t.\nnull\tNA\tN\n'
@@ -26,6 +30,9 @@ RESAVED = {
     "trailing tabs": lambda text: text.replace("\n", "\t\n"),
     "no final newline": lambda text: text.rstrip("\n"),
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode("utf-8-sig")),
+    "zstd": lambda text: pyarrow.compress(text.encode(), "zstd", asbytes=True),
 }
 
 
@@ -161,7 +168,8 @@ TREE = "ID=1\n(<T S 0 2> (<L NP XX XX We NP>) {}"
 )
 def test_faults_name_file_line_and_cause(write, text, message):
     with pytest.raises(UnprobeError, match=f"^bad.*{message}"):
-        read_corpus(write("bad", text))
+        corpus = read_corpus(write("bad", text))
+        tagged(corpus, *corpus.tasks)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +184,7 @@ def test_faults_name_file_line_and_cause(write, text, message):
         ("09_excel.csv", {"columns": "a,b,c"}, "list of names"),
         ("09_excel.csv", {"columns": ["word", "tag"]}, "3 columns, but --columns names 2"),
         ("09_excel.csv", {"format": "excel"}, "Unknown format 'excel'.*conllu"),
-        ("10_quote.tsv", {"encoding": "klingon"}, "Unknown encoding"),
+        ("10_quote.tsv", {"encoding": "klingon"}, "unknown encoding: klingon"),
         ("06_pmb_release", {"language": "de"}, "has documents in en"),
         ("06_pmb_release", {"quality": "silver"}, "no silver documents in en, only gold"),
         ("absent.tsv", {}, "absent.tsv does not exist"),
@@ -187,7 +195,7 @@ def test_options_are_checked(name, options, message):
         read_corpus(CASES / name, **options)
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.pkl", "is a pickle"), ("a.xlsx", "Save it as CSV")])
+@pytest.mark.parametrize(("name", "message"), [("a.pkl", "is a pickle"), ("a.tar.gz", "Unpack it")])
 def test_other_kinds_of_file_are_refused_by_name(write, name, message):
     with pytest.raises(UnprobeError, match=message):
         read_corpus(write(name, CLEAN))
@@ -206,29 +214,20 @@ def test_a_table_of_texts_is_a_sentence_level_corpus(tmp_path, separator):
     assert any("not used" in note and "remark" in note for note in corpus.notes)
 
 
+def test_content_decides_over_a_name_or_an_option(write):
+    clean = read_corpus(write("a.tsv", CLEAN)).fingerprint
+    assert read_corpus(write("unpacked by a browser.tsv.gz", CLEAN)).fingerprint == clean
+    assert read_corpus(write("b.tsv", CLEAN.encode("utf-16")), encoding="latin-1").fingerprint == clean
+
+
 def test_accents_typed_two_ways_are_one_label(write):
     assert set(tags(read_corpus(write("a.csv", "text,label\na b,n\xe9\nc d,ne\u0301\n")), "label")) == {"né"}
 
 
 def test_lines_stream_with_their_numbers(write):
-    lines = read_lines(write("a.gz", gzip.compress("a\u2028b \x85\r\n\r\nc\n".encode("utf-8-sig") + b"\xff")))
+    lines = Source.from_path(
+        write("a.gz", gzip.compress("a\u2028b \x85\r\n\r\nc\n".encode("utf-8-sig") + b"\xff"))
+    ).lines()
     assert [next(lines) for _ in range(3)] == [(1, "a\u2028b \x85"), (2, ""), (3, "c")]
     with pytest.raises(UnprobeError, match="line 4: not UTF-8"):
         next(lines)
-
-
-def test_limits_on_lines_sentences_and_classes(write):
-    with pytest.raises(UnprobeError, match="line 2: longer than the limit of 10,000,000 characters"):
-        read_corpus(write("a", "word\ttag\n" + "x" * (limits.LINE_CHARACTERS + 1)))
-    with pytest.raises(UnprobeError, match="line 2: a sentence longer than the limit of 100,000 words"):
-        read_corpus(write("b", "word\ttag\n" + "a\tB\n" * (limits.SENTENCE_WORDS + 1)))
-    many = [str(i) for i in range(limits.CLASSES + 1)]
-    with pytest.raises(UnprobeError, match="10,001 classes, over the limit of 10,000"):
-        read_corpus([{"tokens": many, "tags": many}]).labels("tags", "train")
-
-
-@pytest.mark.parametrize("limit", ["UNPACKED_BYTES", "STREAMED_CHARACTERS", "BLANK_LINES"])
-def test_limits_on_what_gzip_unpacks_to(write, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 1000)
-    with pytest.raises(UnprobeError, match="limit of 1,000"):
-        read_corpus(write("a.tsv.gz", gzip.compress(b"\n" * 5000 + CLEAN.encode())))

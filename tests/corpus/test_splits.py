@@ -4,12 +4,14 @@ import shutil
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from corpus.contents import sizes, tagged, tags, total, words
 from locations import CASES
 
-from unprobe.corpus import corpus_warnings, limits, read_corpus
+from unprobe.corpus import limits, read_corpus
 from unprobe.errors import UnprobeError
+from unprobe.selection.checks import corpus_warnings
 
 
 def table(stem, sentences, header="word\ttag"):
@@ -172,3 +174,77 @@ def test_a_zip_is_refused_on_its_declared_size(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 1000)
     with pytest.raises(UnprobeError, match=r"a.zip is larger, unpacked, than the limit of 1,000 bytes"):
         read_corpus(tmp_path / "a.zip")
+
+
+def texts(**columns):
+    return pd.DataFrame({"text": [f"text {at}" for at in range(60)], "label": ["a", "b"] * 30, **columns})
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [
+        (["tr"] * 40 + ["te"] * 20, {}),
+        (["Training"] * 40 + ["TEST"] * 20, {"split_column": "Part"}),
+        ([False] * 40 + [True] * 20, {"test_column": "part"}),
+        (["0"] * 40 + ["1"] * 20, {"test_column": "part"}),
+    ],
+)
+def test_a_column_gives_the_split_whatever_it_is_called(column, options):
+    corpus = read_corpus(texts(part=column), **options)
+    assert (corpus.sentences("test"), corpus.tasks) == ([(f"text {at}",) for at in range(40, 60)], ("label",))
+
+
+def test_a_doubtful_split_column_is_refused_and_can_be_settled():
+    folds = texts(one=["train"] * 40 + ["test"] * 20, two=["test"] * 10 + ["train"] * 50)
+    with pytest.raises(UnprobeError, match=r"one, two. Choose one with --split-column"):
+        read_corpus(folds)
+    chosen = read_corpus(folds, split_column="two")
+    assert (len(chosen.sentences("test")), chosen.default_tasks) == (10, ("label",))
+    stray = texts(part=["train"] * 40 + ["test"] * 19 + ["extra"])
+    with pytest.raises(UnprobeError, match=r"record 59: the part 'extra' is not train, dev or test.*--split-column _"):
+        read_corpus(stray)
+    assert "part" in read_corpus(stray, split_column="_").tasks
+    with pytest.raises(UnprobeError, match="record 0: the label 'a' is not true or false"):
+        read_corpus(stray, test_column="label")
+
+
+def test_what_only_looks_like_a_split_is_not_taken_for_one(write, tmp_path):
+    assert len(read_corpus(texts(language=["tr"] * 60)).sentences("test")) == 12
+    named = read_corpus({"train": texts(origin=["train", "dev"] * 30), "test": texts(origin=["dev"] * 60)})
+    assert len(named.sentences("test")) == 60 and any("--split-column origin" in note for note in named.notes)
+    flagged = read_corpus(texts(is_test=[False, False, True] * 20))
+    assert flagged.default_tasks == ("label",) and any("--test-column is_test" in note for note in flagged.notes)
+    for name in ("tr_x-train.tsv", "tr_x-test.tsv"):
+        write(name, table("w", 3))
+    assert sizes(read_corpus(tmp_path))[2] == (3, 6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_cut_divides_a_group(seed):
+    authors = np.random.default_rng(seed).geometric(0.1, 60).astype(str)
+    corpus = read_corpus(texts(author=authors), split_by="Author", seed=seed)
+    found = [set(corpus.column("author", split)) for split in corpus.splits]
+    assert all(found) and sum(map(len, found)) == len(set(authors))
+    assert total(corpus) == (60, 60) and 9 <= len(corpus.sentences("test")) <= 18
+    assert corpus.default_tasks == ("label",)
+
+
+def test_groups_come_from_any_layout(write):
+    records = [{"tokens": [f"w{at}", "."], "tag": ["X", "P"], "doc": at // 10} for at in range(100)]
+    rows = "".join(f"{'' if at % 10 else at // 10},{at},w{at},X\n" for at in range(100))
+    treebank = "".join("# newdoc\n" * (at % 10 == 0) + f"1\tw{at}\t_\tX\t_\t_\t0\troot\t_\t_\n\n" for at in range(100))
+    for data in (records, write("a.csv", "doc,sid,word,tag\n" + rows), write("a.conllu", treebank)):
+        corpus = read_corpus(data, split_by="doc")
+        tens = [{int(words[0][1:]) // 10 for words in corpus.sentences(split)} for split in corpus.splits]
+        assert list(map(len, tens)) == [7, 1, 2]
+
+
+def test_groups_that_cannot_be_kept_are_named():
+    given = read_corpus({"train": texts(author=range(60)), "test": texts(author=range(58, 118))}, split_by="author")
+    assert any("divide 2 values of author (58, 59)" in note for note in given.notes)
+    with pytest.raises(UnprobeError, match="record 59: no value for author"):
+        read_corpus(texts(author=["x"] * 59 + [None]), split_by="author")
+    with pytest.raises(UnprobeError, match="one value of tag for each sentence"):
+        read_corpus([{"tokens": ["a", "b"], "tag": ["X", "Y"]}], split_by="tag")
+    with pytest.raises(UnprobeError, match="'writer'"):
+        read_corpus(texts(), split_by="writer")

@@ -5,7 +5,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from unprobe import INLP, LEACE, SPLINCE, LinearProbe, MeanProjection, RandomProjection
+from unprobe import INLP, LEACE, SPLINCE, LinearProbe, MeanProjection, RandomProjection, RidgeProbe
 
 
 class SplinceWithNothingToPreserve(SPLINCE):
@@ -19,7 +19,7 @@ class SplinceWithNothingToPreserve(SPLINCE):
 
 
 @parametrize_with_checks(
-    [LinearProbe(), LEACE(), MeanProjection(), SplinceWithNothingToPreserve(), INLP(), RandomProjection()]
+    [LinearProbe(), RidgeProbe(), LEACE(), MeanProjection(), SplinceWithNothingToPreserve(), INLP(), RandomProjection()]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -12,7 +12,7 @@ from unprobe.erasers.methods import METHODS, Method
 from unprobe.jobs import running
 from unprobe.metrics.catalogue import METRICS
 from unprobe.metrics.estimate import resampled_mean
-from unprobe.probes.base import Probe
+from unprobe.probes.base import Classifier
 from unprobe.probes.kinds import PROBES
 from unprobe.saved import Saved
 
@@ -41,7 +41,7 @@ def test_a_new_metric_needs_no_refit(study, tiny, tmp_path, monkeypatch):
     assert results["gold_probability"][0] == pytest.approx(expected, abs=1e-5)
 
 
-class NearestMean(Probe):
+class NearestMean(Classifier):
     kind, title = "nearest-mean", "nearest-mean probe"
 
     def fit(self, X, y):

@@ -126,5 +126,6 @@ def test_a_concept_must_do_more_harm_than_every_draw_of_random_directions(draws,
     losses = {None: [0.5], "restored": [0.0], "placebo": [0.10, 0.11, 0.12], "random": draws}
     runs = {Variant(1, kind, seed, 3): costing(loss) for kind in losses for seed, loss in enumerate(losses[kind])}
     sweep = Sweep(list(runs), Scored(np.arange(20), np.zeros(20, int), costing(0.0), list(runs.values())))
-    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", [sweep], ["a"]).rows({})
+    labels = Labels.of(read_corpus([{"tokens": ["owl"], "tag": ["a"]}]), ["tag"])
+    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", [sweep], labels, None).rows({})
     assert [row.verdict for row in rows if isinstance(row, AmnesicRow)] == [verdict]

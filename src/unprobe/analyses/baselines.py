@@ -57,20 +57,26 @@ def _most_frequent_by(keys: np.ndarray, task: Task) -> Predictions:
 
 def baselines(labels: Labels, by_word: bool) -> Iterator[BaselineRow]:
     for name in labels.classes:
-        task = labels.task(name)
-        yield BaselineRow(name, "majority", None, measured(task.test, task.majority()))
+        task, own = labels.task(name), labels.subset(name)
+        yield BaselineRow(
+            name, "mean" if task.train.is_numeric else "majority", None, measured(task.test, task.majority())
+        )
+        if task.train.is_numeric:
+            continue
         if by_word:
-            yield BaselineRow(name, "word", None, measured(task.test, _most_frequent_by(labels.word_types, task)))
-        for other in (other for other in labels.classes if other != name):
-            yield BaselineRow(name, "tag", other, measured(task.test, _most_frequent_by(labels.column(other), task)))
+            yield BaselineRow(name, "word", None, measured(task.test, _most_frequent_by(own.word_types, task)))
+        for other in (other for other in labels.class_tasks if other != name):
+            yield BaselineRow(name, "tag", other, measured(task.test, _most_frequent_by(own.column(other), task)))
 
 
 def label_overlap(labels: Labels) -> Iterator[LabelOverlapRow]:
-    train = {task: labels.task(task).train.codes for task in labels.classes}
-    bits = {task: float(entropy(np.bincount(codes), base=2)) for task, codes in train.items()}
-    for first, second in combinations(train, 2):
-        shared = float(mutual_info_score(train[first], train[second]) / np.log(2))
-        yield LabelOverlapRow(first, second, shared, bits[first], bits[second])
+    """On the rows that have both labels."""
+    for first, second in combinations(labels.class_tasks, 2):
+        both = labels.subset(first, second)
+        if both.sizes[0]:
+            codes = [both.column(task)[both.rows("train")] for task in (first, second)]
+            bits = [float(entropy(np.bincount(each), base=2)) for each in codes]
+            yield LabelOverlapRow(first, second, float(mutual_info_score(*codes) / np.log(2)), *bits)
 
 
 def account_of_labels(tables: Tables) -> Account:
@@ -84,7 +90,7 @@ def account_of_labels(tables: Tables) -> Account:
     table = Table.of(
         "baselines",
         "What can be had with no model.",
-        tables.rows(BaselineRow),
+        [row for row in tables.rows(BaselineRow) if "accuracy" in row.metrics],
         {
             "Task": lambda row: row.task,
             "Baseline": lambda row: TITLES[row.baseline] + (row.given or ""),

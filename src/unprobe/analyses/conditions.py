@@ -44,7 +44,7 @@ class Erasure:
 
     def most_bytes(self, labels: Labels, width: int) -> int:
         """Of its saved projection: two float64 factors. One that works in rounds may take every direction."""
-        rank = width if self.method.trains_probes else min(width, len(labels.classes[self.erased]))
+        rank = width if self.method.trains_probes else min(width, len(labels.classes[self.erased]) or 1)
         return 2 * 8 * width * rank
 
     def condition(self, keep: Keep = "rest") -> Condition:

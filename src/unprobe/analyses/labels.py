@@ -1,17 +1,22 @@
-"""A corpus's labels as integers, in a form that workers read from a file."""
+"""A corpus's labels as numbers, in a form that workers read from a file."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xxhash
 
-from unprobe.corpus import Corpus, task_named
+from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import task_named
+from unprobe.corpus.limits import CLASSES
 from unprobe.errors import UnprobeError
 from unprobe.metrics.predictions import Target, Task
 from unprobe.probes.inputs import require_classes
-from unprobe.storage import atomic_path
+from unprobe.selection.rows import Selected, by_split, selected_in
+from unprobe.selection.spec import Selection
+from unprobe.storage import atomic_path, digest
 
 SPLITS = ("train", "dev", "test")
 
@@ -21,60 +26,124 @@ class Labels:
     """Rows run through train, dev and test.
 
     Attributes:
+        key: A hash of everything here, on which results may depend.
         sizes: The rows in each split.
-        sentences: Each row's sentence, counted within its split. Shape (rows,).
+        units: What each row is resampled with: its sentence or its group, counted within its split. Shape (rows,).
         word_types: A number for each row that is the same where the word is. Shape (rows,).
-        classes: Each task's, with those of train first.
-        codes: Each row's class, shape (tasks, rows).
+        classes: Each task's, with those of train first. A numeric task has none.
+        columns: Each task's codes or numbers, shape (rows,). A row with no label has one code more, or NaN.
     """
 
+    key: str
     sizes: np.ndarray
-    sentences: np.ndarray
+    units: np.ndarray
     word_types: np.ndarray
     classes: dict[str, list[str]]
-    codes: np.ndarray
+    columns: dict[str, np.ndarray]
+    _subsets: dict[tuple[str, ...], "Labels"] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, corpus: Corpus, tasks: list[str]) -> "Labels":
-        words = [word for split in SPLITS for sentence in corpus.sentences(split) for word in sentence]
-        sentences = [corpus.sentence_ids(split) for split in SPLITS]
-        classes, codes = {}, []
+    def of(cls, corpus: Corpus, tasks: list[str], selection: Selection | None = None) -> "Labels":
+        selected, classes, columns = selected_in(corpus, selection or Selection()), {}, {}
         for task in tasks:
-            train, *others = (corpus.labels(task, split) for split in SPLITS)
-            classes[task] = sorted(set(train)) + sorted(set(np.concatenate(others)) - set(train))
-            codes.append(pd.Index(classes[task]).get_indexer(pd.Index(np.concatenate([train, *others]))))
-        sizes, word_types = np.array(list(map(len, sentences))), pd.factorize(np.array(words, dtype=object))[0]
-        return cls(sizes, np.concatenate(sentences), word_types, classes, np.stack(codes))
+            classes[task], columns[task] = _coded(corpus, selected, task)
+        words = [word for split in SPLITS for sentence in corpus.sentences(split) for word in sentence]
+        units = [corpus.sentence_ids(split) for split in SPLITS]
+        if corpus.split_by:
+            units = [pd.factorize(corpus.column(corpus.split_by, split))[0] for split in SPLITS]
+        sizes, word_types = np.array(list(map(len, units))), pd.factorize(np.array(words, dtype=object))[0]
+        labels = cls(corpus.fingerprint, sizes, np.concatenate(units), word_types, classes, columns)
+        # The corpus's own hash does not change with the tasks, so where it says all, adding a task repeats no job.
+        if corpus.split_by or any(not (classes[t] and t in corpus.tasks and labels.kept(t).all()) for t in tasks):
+            contents = [xxhash.xxh3_128_hexdigest(array.tobytes()) for array in (labels.units, *columns.values())]
+            return replace(labels, key=digest([corpus.fingerprint, classes, contents]))
+        return labels
 
     def save(self, path: Path) -> None:
+        arrays = {"sizes": self.sizes, "units": self.units, "word_types": self.word_types}
         with atomic_path(path) as scratch:
-            np.savez(scratch, allow_pickle=False, **vars(self) | {"classes": json.dumps(self.classes)})
+            described = json.dumps([self.key, self.classes])
+            np.savez(scratch, *self.columns.values(), allow_pickle=False, described=described, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Labels":
         with np.load(path) as stored:
-            return cls(**dict(stored) | {"classes": json.loads(str(stored["classes"]))})
+            key, classes = json.loads(str(stored["described"]))
+            columns = {task: stored[f"arr_{position}"] for position, task in enumerate(classes)}
+            return cls(key, stored["sizes"], stored["units"], stored["word_types"], classes, columns)
+
+    @property
+    def class_tasks(self) -> list[str]:
+        return [task for task, classes in self.classes.items() if classes]
 
     def rows(self, split: str) -> slice:
         start = int(self.sizes[: SPLITS.index(split)].sum())
         return slice(start, start + int(self.sizes[SPLITS.index(split)]))
 
     def column(self, task: str) -> np.ndarray:
-        """The task's codes for the rows of all splits."""
-        return self.codes[list(self.classes).index(task)]
+        return self.columns[task]
+
+    def kept(self, *tasks: str) -> np.ndarray:
+        """Whether each row has a label for all these tasks."""
+        kept = np.ones(len(self.units), bool)
+        for task in tasks:
+            kept &= (
+                self.columns[task] < len(self.classes[task]) if self.classes[task] else ~np.isnan(self.columns[task])
+            )
+        return kept
+
+    def subset(self, *tasks: str) -> "Labels":
+        """Only the rows that have a label for all these tasks."""
+        if (kept := self.kept(*tasks)).all():
+            return self
+        if tasks not in self._subsets:
+            units = [np.unique(self.units[rows][kept[rows]], return_inverse=True)[1] for rows in map(self.rows, SPLITS)]
+            sizes, columns = np.array(list(map(len, units))), {name: each[kept] for name, each in self.columns.items()}
+            self._subsets[tasks] = Labels(
+                self.key, sizes, np.concatenate(units), self.word_types[kept], self.classes, columns
+            )
+        return self._subsets[tasks]
 
     def task(self, name: str) -> Task:
-        return self.task_of(self.column(name), tuple(self.classes[name]))
+        """Its rows are counted among those of `subset(name)`."""
+        own = self.subset(name)
+        return own.task_of(own.columns[name], tuple(self.classes[name]))
 
     def task_of(self, codes: np.ndarray, classes: tuple[str, ...]) -> Task:
-        return Task(*(Target(rows, codes[rows], classes, self.sentences[rows]) for rows in map(self.rows, SPLITS)))
+        return Task(*(Target(rows, codes[rows], classes, self.units[rows]) for rows in map(self.rows, SPLITS)))
 
 
-def checked_tasks(corpus: Corpus, tasks: list[str]) -> list[str]:
+def _coded(corpus: Corpus, selected: Selected, task: str) -> tuple[list[str], np.ndarray]:
+    if selected.is_numeric(task):
+        return [], selected.numbers(task)
+    tags, kept = selected.column(task), selected.kept(task)
+    trained = set(by_split(corpus, tags)[0][by_split(corpus, kept)[0]])
+    classes = sorted(trained) + sorted(set(tags[kept]) - trained)
+    if len(classes) > CLASSES:
+        advice = "If they are numbers, pass --numeric."
+        raise UnprobeError(
+            f"{task} in {corpus.name} has {len(classes):,} classes, over the limit of {CLASSES:,}. {advice}"
+        )
+    return classes, np.where(kept, pd.Index(classes).get_indexer(pd.Index(tags)), len(classes))
+
+
+def checked_tasks(corpus: Corpus, tasks: list[str], selection: Selection) -> list[str]:
     """The distinct tasks as the corpus spells them. One that no probe could be fitted to or scored on is refused."""
+    selected = selected_in(corpus, selection)
     for task in tasks:
-        require_classes(trained := set(corpus.labels(task, "train")), f"In the train split, {task}")
-        for split in ("dev", "test"):
-            if trained.isdisjoint(corpus.labels(task, split)):
-                raise UnprobeError(f"No {task} tag of the {split} split occurs in train.")
+        values, kept = (
+            selected.numbers(task) if selected.is_numeric(task) else selected.column(task),
+            selected.kept(task),
+        )
+        found = [set(own[rows]) for own, rows in zip(by_split(corpus, values), by_split(corpus, kept), strict=True)]
+        for split, present in zip(SPLITS, found, strict=True):
+            if not present:
+                raise UnprobeError(f"--where and --ignore-label leave {task} no row in the {split} split.")
+            if selected.is_numeric(task) and len(present) == 1 and split != "dev":
+                raise UnprobeError(f"In the {split} split, {task} is always {min(present):g}.")
+        if not selected.is_numeric(task):
+            require_classes(found[0], f"In the train split, {task}")
+            for split, present in zip(SPLITS, found, strict=True):
+                if present.isdisjoint(found[0]):
+                    raise UnprobeError(f"No {task} tag of the {split} split occurs in train.")
     return list(dict.fromkeys(task_named(corpus, task) for task in tasks))

@@ -50,10 +50,12 @@ class References:
         except UnprobeError as refusal:
             notes.append(f"The findings are not compared with an untrained model, which failed: {refusal}")
         words = word_vectors(corpus, labels, encoder.width, seed)
-        codes = independent_codes(labels, self._tasks, encoder.width, seed)
+        planted = [task for task in self._tasks if labels.classes[task]]
+        codes = independent_codes(labels, planted, encoder.width, seed)
+        settings: list[object] = [seed, *planted, *[labels.key] * (labels.key != corpus.fingerprint)]
         cached = partial(cache_generated, activations_root(self._subject.machine.cache), corpus, encoder.width)
         found[WORDS] = cached("random word vectors", [seed], words)
-        found[INDEPENDENT] = cached("independent codes", [seed, *self._tasks], codes)
+        found[INDEPENDENT] = cached("independent codes", settings, codes)
         return found, notes
 
 
@@ -74,6 +76,8 @@ def independent_codes(labels: Labels, tasks: Sequence[str], width: int, seed: in
     """Blocks of rows: for each task a random vector for the row's tag, and standard normal noise, all added."""
     generator, scale = np.random.default_rng([seed, 2]), CODE_LENGTH / width**0.5
     codes = {task: scale * generator.standard_normal((len(labels.classes[task]), width), np.float32) for task in tasks}
+    # A row with no label gets no code.
+    codes = {task: np.pad(code, ((0, 1), (0, 0))) for task, code in codes.items()}
     for block in spans(int(labels.sizes.sum())):
         noise = generator.standard_normal((block.stop - block.start, width), np.float32)
         yield noise + sum(code[labels.column(task)[block]] for task, code in codes.items())

@@ -31,12 +31,12 @@ class Cell:
 
 @dataclass(frozen=True)
 class ResultRow(Row):
-    """A row of results.csv. `change` is in accuracy, from the untouched vectors, and `rows` counts those scored."""
+    """A row of results.csv. `change` is in accuracy or R², from the untouched vectors. `rows` are those scored."""
 
     table = "results"
     cell: Cell
     directions_removed: int | None
-    majority: float
+    majority: float | None
     metrics: dict[str, Interval]
     change: Interval
     rows: int | None

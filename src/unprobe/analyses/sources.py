@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from unprobe.report.drawing import ORIGINAL, REFERENCE_STYLES, Style
+
 
 @dataclass(frozen=True)
 class Source:
@@ -19,3 +21,4 @@ REFERENCES = {
     INDEPENDENT: Source("independent codes", "Independent codes", has_layers=False),
 }
 SOURCES = {MODEL: Source("the model", "Model"), **REFERENCES}
+SOURCE_STYLES: dict[str, Style] = {MODEL: ORIGINAL, **dict(zip(REFERENCES, REFERENCE_STYLES, strict=True))}

@@ -6,7 +6,8 @@ from pydantic import AfterValidator
 
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.models.spec import ModelSpec
-from unprobe.options import Flag, Names, Settings, distinct
+from unprobe.options import Flag, Names, distinct
+from unprobe.selection.spec import Selection
 
 FORMAT_VERSION = 1
 
@@ -24,8 +25,12 @@ ERASERS = Flag("Such as leace,conditional,mean,splince,inlp. The manual gives th
 SEEDS = Flag("Seeds of the random controls. Default: 0,1,2.")
 
 
-class CommonSpec(Settings):
+class CommonSpec(Selection):
     format_version: int = FORMAT_VERSION
     tasks: Annotated[Names | None, Flag("Tag columns, such as upos,deprel.")] = None
     corpus: CorpusSpec = CorpusSpec()
     model: ModelSpec = ModelSpec()
+
+    @property
+    def class_tasks(self) -> list[str]:
+        return [task for task in self.tasks or [] if task not in (self.numeric or [])]

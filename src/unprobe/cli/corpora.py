@@ -8,14 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
+from unprobe.analyses.spec import CommonSpec
 from unprobe.cli.options import Chosen, Group
-from unprobe.corpus import Corpus, corpus_warnings, read_corpus
+from unprobe.corpus import Corpus, read_corpus
 from unprobe.corpus.corpus import Size
 from unprobe.corpus.downloads import DOWNLOADS, fetch_corpus
 from unprobe.corpus.options import Options
 from unprobe.corpus.supertag import FAILURES_FILE, supertag_corpus
 from unprobe.corpus.wording import count
 from unprobe.models.spec import ModelSpec
+from unprobe.selection.checks import corpus_warnings
+from unprobe.selection.rows import chosen_tasks, selected_in
 
 CorpusArgument = Annotated[Path, typer.Argument(help="A file, a folder of splits, or a zip.", show_default=False)]
 ReadingFlags = Annotated[Chosen, Group(Options, "Reading the corpus")]
@@ -26,13 +29,19 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     *,
     texts: Annotated[Chosen, Group(ModelSpec, "Reading the corpus", only=["verbatim"])],
+    study: Annotated[Chosen, Group(CommonSpec, "Tasks and rows")],
     reading: ReadingFlags,
 ) -> None:
     """Show what is read from a corpus: sizes, tasks, a first sentence, and anything that needs care."""
-    found = _read(corpus, reading | texts)
-    summary, warnings = found.summary(), corpus_warnings(found, found.default_tasks)
+    found, spec = _read(corpus, reading | texts), CommonSpec.parse(study, "The options")
+    selected = selected_in(found, spec)
+    chosen = chosen_tasks(found, selected, spec.tasks)
+    rows = {task: int(selected.kept(task).sum()) for task in chosen}
+    for task in filter(selected.is_numeric, chosen):
+        selected.numbers(task)  # refuses what is no number
+    summary, warnings = found.summary(), corpus_warnings(found, chosen, spec)
     if as_json:
-        typer.echo(json.dumps({**summary, "warnings": warnings}, indent=2))
+        typer.echo(json.dumps({**summary, "rows": rows, "warnings": warnings}, indent=2))
         return
     typer.echo(f"{found.name}: {_size(found, summary)}")
     for split, size in summary["splits"].items():
@@ -40,9 +49,11 @@ def inspect(
     tasks = ", ".join(f"{task} ({classes:,})" for task, classes in summary["tags"].items())
     typer.echo(f"Tasks (classes): {tasks or 'none'}")
     typer.echo(f"Default tasks: {', '.join(found.default_tasks) or 'none'}")
+    if study:
+        typer.echo(f"Rows with a label: {', '.join(f'{task} {number:,}' for task, number in rows.items())}")
     typer.echo("First sentence:")
     words = found.sentences("train")[0][:12]
-    for row in zip(words, *(found.labels(task, "train") for task in found.default_tasks), strict=False):
+    for row in zip(words, *(found.column(task, "train") for task in chosen), strict=False):
         typer.echo("  " + "  ".join(f"{cell[:100]:<16}" for cell in row).rstrip())
     for note in found.notes:
         typer.echo(f"Note: {note}")

@@ -8,9 +8,10 @@ import typer
 
 from unprobe.cli.display import show_table
 from unprobe.cli.options import Chosen, Group, names
-from unprobe.corpus import read_labels
+from unprobe.corpus.labels import read_labels
 from unprobe.corpus.options import Options
 from unprobe.errors import UnprobeError
+from unprobe.selection.spec import Selection
 from unprobe.storage import write_json
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ DEFAULT_ERASER = "leace"
 def erase(
     vectors: Annotated[Path, typer.Argument(help=".npy, .npz, .safetensors, or word2vec or GloVe text.")],
     out: Annotated[Path, typer.Option(help="The folder to write to.", show_default=False)],
-    labels: Annotated[Path | None, typer.Option(help="One row a vector: CSV, TSV, JSON Lines or .txt.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="One row a vector: any table, .txt or .npy.")] = None,
     concept: Annotated[str | None, typer.Option(help="The columns to erase. Default: all.")] = None,
     eraser: Annotated[str | None, typer.Option(help="Such as leace (default), mean or inlp.")] = None,
     given: Annotated[str | None, typer.Option(help="Erase only what the concept adds beyond this column.")] = None,
@@ -33,9 +34,10 @@ def erase(
     seed: Annotated[int, typer.Option(help="Chooses the rows held out.", min=0)] = 0,
     *,
     reading: Annotated[Chosen, Group(Options, "Options", only=["encoding"])],
+    selection: Annotated[Chosen, Group(Selection, "Options")],
 ) -> None:
     """Fit, audit and save an eraser for vectors that you already have, or apply a saved one."""
-    if (labels is None) == (apply is None) or (apply and (concept or eraser or given or preserve)):
+    if (labels is None) == (apply is None) or (apply and (concept or eraser or given or preserve or selection)):
         raise UnprobeError("Give either --labels, to fit an eraser, or --apply alone, to use a saved one.")
     from unprobe.edits.projection import Projection
     from unprobe.vectors.cleaning import eraser_taking, fit_and_audit
@@ -52,7 +54,8 @@ def erase(
     if labels is not None:
         second = ("given", given) if given else ("preserve", preserve) if preserve else None
         table, concepts = read_labels(labels, encoding), names(concept) if concept else []
-        projection, record = fit_and_audit(found, table, concepts, eraser, second, test_share, seed)
+        rows = Selection.parse(selection, "The options")
+        projection, record = fit_and_audit(found, table, concepts, rows, eraser, second, test_share, seed)
         write_cleaned(found, projection, cleaned)
         projection.save(saved)
         write_json(audit, asdict(record))
@@ -79,6 +82,17 @@ def _show_audit(record: "Record") -> None:
         rows = [[f"  {reader}", *map(percent, pair)] for reader, pair in accuracies.items()]
         show_table(["  Accuracy", "Before erasure", "After"], rows)
         typer.echo(f"  Largest class AUC after it: {max(audit.class_auc.values(), default=float('nan')):.2f}")
+    for name, found in record.quantities.items():
+        typer.echo(f"{name}: rank removed {found.rank}, variance changed {found.variance_changed:.1%}")
+        scores = {
+            "ridge probe, fitted on the eraser's rows": (found.original_r2, found.linear_r2),
+            "ridge probe, refitted on held-out rows": (found.original_refit_r2, found.refit_r2),
+            "nearest neighbours": (None, found.nonlinear_r2),
+        }
+        rows = [
+            [f"  {reader}", *("n/a" if r2 is None else f"{r2:.3f}" for r2 in pair)] for reader, pair in scores.items()
+        ]
+        show_table(["  R²", "Before erasure", "After"], rows)
     for warning in record.warnings:
         typer.echo(f"Warning: {warning}", err=True)
     typer.echo("The erasure is linear only: other readers may still find the concept.")

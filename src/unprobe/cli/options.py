@@ -84,7 +84,7 @@ def _leaves(annotation: Any) -> set[Any]:
 def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tuple[Any, Callable[[Any], object]]:
     """The type that Typer parses, and what makes the field's value of that."""
     if flag.repeats:
-        return list[str], lambda texts: [name for text in texts for name in names(text)]
+        return list[str], lambda texts: [name for text in texts for name in (names(text) if flag.splits else [text])]
     if list in leaves:
         return str | None, functools.partial(numbers, flag=spelling) if int in leaves else names
     if bool in leaves:

@@ -61,7 +61,9 @@ def amnesic(
     source: SourceArgument = None,
     *,
     amnesic: Annotated[Chosen, Group(AmnesicSpec, "Amnesic")],
-    study: Annotated[Chosen, Group(Study, "Amnesic", only=["tasks", "references"])],
+    study: Annotated[
+        Chosen, Group(Study, "Amnesic", only=["tasks", "references", "where", "ignore_labels", "numeric"])
+    ],
     model: ModelFlags,
     launch: LaunchFlags,
     machine: MachineFlags,

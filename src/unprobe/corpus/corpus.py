@@ -2,18 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from unprobe.corpus import limits, names
-from unprobe.corpus.part import Part, Sentence, describe_together
-from unprobe.corpus.splits import SPLITS, complete_splits
+from unprobe.corpus.part import Part, Sentence
+from unprobe.corpus.splits import SPLITS, complete_splits, groups_of
+from unprobe.corpus.table import gap_fault
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
@@ -47,16 +47,15 @@ class Corpus:
         splits: ("train", "dev", "test"). A tiny corpus may leave dev and test empty.
         notes: What a reader of the results must know about how the files were read.
         synthetic: Whether the sentences were generated.
+        split_by: The column whose values no cut has divided, if any.
     """
 
-    def __init__(
-        self, name: str, description: Part, splits: Mapping[str, list[Sentence]], synthetic: bool = False
-    ) -> None:
+    def __init__(self, name: str, description: Part, splits: Mapping[str, list[Sentence]]) -> None:
         self.name = name
         self.level = description.level
         self.tasks = description.tasks
         self.splits: tuple[str, ...] = SPLITS
-        self.synthetic = synthetic
+        self.synthetic, self.split_by = description.is_synthetic, description.split_by
         self._description = description
         self._sentences = splits
         self.notes = (*description.notes, *trimming_notes(self))
@@ -76,16 +75,21 @@ class Corpus:
         return [tuple(w.replace("~", " ") if w.strip("~") else w for w in words) for words in self.sentences(split)]
 
     def labels(self, task: str, split: str) -> NDArray[np.object_]:
-        """One string a word, shape (words,). The case of `task` does not matter."""
-        task = task_named(self, task)
-        if task not in self.tasks:
+        """One class a word, shape (words,). The case of `task` does not matter. A gap is an error."""
+        if not all(tags := self.column(task, split)):
+            raise gap_fault(task, tags)
+        if (classes := len(self._values.get(task_named(self, task), ()))) > limits.CLASSES:
+            raise UnprobeError(f"{task} in {self.name} has {classes:,} classes, over the limit of {limits.CLASSES:,}.")
+        return tags
+
+    def column(self, name: str, split: str) -> NDArray[np.object_]:
+        """As `labels`, for any column: it may hold ids or numbers, and has "" where it has no value."""
+        if (name := task_named(self, name)) not in (*self.tasks, *self._description.extras):
             known = f"Its tasks are {name_some(self.tasks, 60)}." if self.tasks else "It has no labels."
-            raise UnprobeError(f"{self.name} has no task {task!r}. {known} {self._description.task_hint}".strip())
-        if self._classes[task] > limits.CLASSES:
-            raise UnprobeError(
-                f"{task} in {self.name} has {self._classes[task]:,} classes, over the limit of {limits.CLASSES:,}."
-            )
-        return np.array(self._tags(task, split), dtype=object)
+            if self._description.extras:
+                known += f" Its other columns are {name_some(self._description.extras, 30)}."
+            raise UnprobeError(f"{self.name} has no task {name!r}. {known} {self._description.task_hint}".strip())
+        return np.array(self._tags(name, split), dtype=object)
 
     def sentence_ids(self, split: str) -> NDArray[np.int64]:
         """For each word, the position of its sentence in the split, shape (words,)."""
@@ -110,9 +114,15 @@ class Corpus:
         if preferred := tuple(task for task in self._description.preferred_tasks if task in self.tasks):
             return preferred
         words = sum(len(sentence.words) for split in self.splits for sentence in self._split(split))
-        # A column whose values mostly occur once identifies its rows. A handful of rows cannot show that.
-        most = min(max(words // 2, 20), limits.CLASSES)
-        return tuple(task for task in self.tasks if 1 < self._classes[task] <= most and not names.is_bookkeeping(task))
+        concepts = []
+        for task, values in self._values.items():
+            # Values that occur only a few times each identify their rows. A handful of rows cannot show that.
+            rows_each = 2 if self.level == "word" or task in names.LABEL else 5
+            is_varied = 1 < len(values - {""}) <= min(max(words // rows_each, 20), limits.CLASSES)
+            if is_varied and task != self.split_by and names.is_concept(task, values - {""}):
+                concepts.append(task)
+        whole = [task for task in concepts if "" not in self._values[task] or task in names.LABEL]
+        return tuple(whole or concepts)
 
     def summary(self) -> Summary:
         """What `unprobe inspect --json` prints. Counts are over all splits unless they are under "splits"."""
@@ -126,7 +136,7 @@ class Corpus:
             "sentences": sum(size["sentences"] for size in splits.values()),
             "words": sum(size["words"] for size in splits.values()),
             "documents": self._description.documents or None,
-            "tags": dict(self._classes),
+            "tags": {task: len(values - {""}) for task, values in self._values.items()},
             "default_tasks": list(self.default_tasks),
             "splits": splits,
             "synthetic": self.synthetic,
@@ -135,8 +145,8 @@ class Corpus:
         }
 
     @cached_property
-    def _classes(self) -> dict[str, int]:
-        return {task: len({tag for split in self.splits for tag in self._tags(task, split)}) for task in self.tasks}
+    def _values(self) -> dict[str, set[str]]:
+        return {task: {tag for split in self.splits for tag in self._tags(task, split)} for task in self.tasks}
 
     def _split(self, split: str) -> list[Sentence]:
         if split not in self.splits:
@@ -162,47 +172,38 @@ def as_written(corpus: Corpus) -> Corpus:
         split: [s if s.untrimmed is None else Sentence((s.untrimmed,), s.tags) for s in corpus._split(split)]
         for split in corpus.splits
     }
-    return Corpus(corpus.name, corpus._description, splits, corpus.synthetic)
+    return Corpus(corpus.name, corpus._description, splits)
 
 
 def with_some_dev(corpus: Corpus) -> Corpus:
     """A study chooses on dev. Where train is too short for the usual tenth, its last sentence serves."""
     train = corpus._split("train")
-    if corpus._split("dev") or len(train) < FEWEST_TO_SPARE_ONE:
+    if corpus._split("dev") or corpus.split_by or len(train) < FEWEST_TO_SPARE_ONE:
         return corpus
     notes = [*corpus._description.notes, "The study takes the last sentence of train as dev."]
     splits = {"train": train[:-1], "dev": train[-1:], "test": corpus._split("test")}
-    return Corpus(corpus.name, replace(corpus._description, notes=notes), splits, corpus.synthetic)
+    return Corpus(corpus.name, replace(corpus._description, notes=notes), splits)
 
 
 def task_named(corpus: Corpus, name: str) -> str:
-    """The task as the corpus spells it, given any spelling that a header could have. An unknown one is unchanged."""
-    if name in corpus.tasks:
-        return name
-    return next((task for task in corpus.tasks if names.canonical(task) == names.canonical(name)), name)
+    """The column as the corpus spells it, given any spelling that a header could have. An unknown one is unchanged."""
+    columns = (*corpus.tasks, *corpus._description.extras)
+    alike = (column for column in columns if names.canonical(column) == names.canonical(name))
+    return name if name in columns else next(alike, name)
 
 
-def tags_by_sentence(corpus: Corpus, split: str) -> list[dict[str, list[str]]]:
-    """Every task, for copying a corpus. The limit on classes does not apply, since lemmas may well exceed it."""
-    tags = {task: iter(corpus._tags(task, split)) for task in corpus.tasks}
-    return [{task: list(islice(tags[task], len(words))) for task in tags} for words in corpus.sentences(split)]
+def is_chat(corpus: Corpus) -> bool:
+    return corpus._description.is_chat
 
 
-def assemble(
-    name: str, parts: Sequence[tuple[str | None, Part]], seed: int, notes: Sequence[str] = (), synthetic: bool = False
-) -> Corpus:
-    """Join parts, each with the split that its file name claims, and cut whatever splits are missing."""
-    description = describe_together([part for _, part in parts])
-    supplied: dict[str, list[Sentence]] = {}
-    for claimed, part in parts:
-        if bool(part.splits) != bool(parts[0][1].splits):
-            raise UnprobeError(f"Only one of {parts[0][1].name} and {part.name} has a split column.")
-        if claimed and len(parts) > 1 and (others := set(part.splits) - {claimed}):
-            raise UnprobeError(
-                f"{part.name} is named as {claimed}, but its split column says {name_some(sorted(others))}."
-            )
-        for index, sentence in enumerate(part.sentences):
-            supplied.setdefault(part.splits[index] if part.splits else claimed or "train", []).append(sentence)
-    splits, cuts = complete_splits(supplied, seed)
-    description.notes += [*notes, *cuts]
-    return Corpus(name, description, splits, synthetic)
+def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None) -> Corpus:
+    """Cut whatever splits are missing."""
+    groups: Sequence[Hashable] = range(len(whole.sentences))
+    if split_by is not None:
+        uncut = Corpus(name, whole, {"train": whole.sentences, "dev": [], "test": []})
+        uncut.column(split_by, "dev")  # refuses a name that is no column
+        whole.split_by = task_named(uncut, split_by)
+        groups = groups_of(whole, whole.split_by)
+    positions, notes = complete_splits(whole.splits, groups, whole.split_by or "sentence", seed)
+    splits = {split: [whole.sentences[at] for at in own] for split, own in zip(SPLITS, positions, strict=True)}
+    return Corpus(name, replace(whole, sentences=[], splits=[], notes=[*whole.notes, *notes]), splits)

@@ -7,7 +7,7 @@ The semantic tags borrow the names of the Universal Semantic Tags, and are model
 import random
 
 from unprobe.corpus.corpus import Corpus, assemble
-from unprobe.corpus.part import Part
+from unprobe.corpus.part import Part, joined
 
 _WORDS = 11_000
 _LONGEST = 14
@@ -113,7 +113,8 @@ _RULES = {
 def demo_corpus() -> Corpus:
     """About 11,000 generated words with `ccg` and `sem` tags, in sentences that are all different."""
     generator = random.Random(0)
-    part = Part("demo", ("ccg", "sem"), notes=["The demo corpus is synthetic, and no evidence about English."])
+    note = "The demo corpus is synthetic, and no evidence about English."
+    part = Part("demo", ("ccg", "sem"), notes=[note], is_synthetic=True)
     seen: set[tuple[str, ...]] = set()
     total = 0
     while total < _WORDS:
@@ -123,7 +124,7 @@ def demo_corpus() -> Corpus:
             seen.add(words)
             total += len(words)
             part.add("demo", words, {"ccg": ccg, "sem": sem})
-    return assemble("demo", [(None, part)], seed=0, synthetic=True)
+    return assemble("demo", joined([(None, part)]))
 
 
 def _expand(symbol: str, generator: random.Random) -> list[tuple[str, str, str]]:

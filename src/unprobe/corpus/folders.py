@@ -1,29 +1,31 @@
 """The files of a folder or zip, and which split each of them claims."""
 
+import io
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import IO
 
-from unprobe.corpus import limits
-from unprobe.corpus.source import Source, plain_suffix
-from unprobe.corpus.splits import SPLIT_NAMES
+from unprobe.corpus.limits import check_unpacked
+from unprobe.corpus.names import SPLIT_OF_FILE
+from unprobe.corpus.source import Source, unpacked_name
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog|citation|contributing)\b.*|.*[_-]licen[cs]e(\.txt)?"
-    r"|thumbs\.db|desktop\.ini|.*\.(md|rst|pdf|bib|cff|log|py|sh|toml|ya?ml)",
+    r"|thumbs\.db|desktop\.ini|.*\.(md|rst|pdf|bib|cff|log|py|sh|toml|ya?ml)"
+    r"|(dataset_(infos?|dict)|state)\.json|cache-\w+\.arrow",  # what Hugging Face keeps beside the data
     re.IGNORECASE,
 )
 _PAPERWORK = re.compile(r"(^|/)(licenses|doc|src)/")
-_SHARD = re.compile(r"-(\d+)-of-(\d+)")
-_CCGBANK_FILE = re.compile(r"wsj_(\d\d)\d\d\.auto(\.gz)?")
+_SHARD = re.compile(r"-(\d+)-of-(\d+)(-[0-9a-f]{16})?")
+_CCGBANK_FILE = re.compile(r"wsj_(\d\d)\d\d\.auto(\.\w+)?")
 _CCGBANK_SECTIONS = {0: "dev", **dict.fromkeys(range(2, 22), "train"), 23: "test"}
 
 
@@ -34,36 +36,27 @@ class Folder:
     location: PurePosixPath  # for releases, whose upper folders say what the files are
     declared_sizes: dict[str, int]
 
+    @property
+    def data_files(self) -> list[Source]:
+        return list(filter(_may_be_data, self.files))
+
     def check_size(self, files: Iterable[Source]) -> None:
-        """Refuse on a zip's own word, before unpacking anything. `zipfile` holds each member to its declared size."""
+        """A zip's own word will do, as `zipfile` holds each member to its declared size."""
         files = list(files)
-        total = sum(self.declared_sizes.get(file.name, 0) for file in files)
-        for file in files:
-            if total <= limits.UNPACKED_BYTES and file.name.endswith(".gz"):
-                total += file.unpacked_size()
-        check_unpacked(self.name, total)
+        unpacked = (len(chunk) for file in files if unpacked_name(file.name) != file.name for chunk in file.chunks())
+        check_unpacked(self.name, chain((self.declared_sizes.get(file.name, 0) for file in files), unpacked))
 
     def note_strays(self, unread: Iterable[Source]) -> list[str]:
         """A note on files that could hold data but have no place in a release."""
         names = [file.name for file in unread if _may_be_data(file) and not _PAPERWORK.search(file.name)]
-        if rivals := [name for name in names if _claim(name.rpartition("/")[2], 0)]:
-            raise UnprobeError(
-                f"{self.name} holds both a release and splits ({name_some(rivals)}). Give the path of one."
-            )
-        return (
-            [f"{count(len(names), 'file')} outside the release's layout went unread: {name_some(names)}."]
-            if names
-            else []
-        )
+        if rivals := name_some(name for name in names if _claim(name.rpartition("/")[2], 0)):
+            raise UnprobeError(f"{self.name} holds both a release and splits ({rivals}). Give the path of one.")
+        note = f"{count(len(names), 'file')} outside the release's layout went unread: {name_some(names)}."
+        return [note] if names else []
 
 
 def _may_be_data(file: Source) -> bool:
     return not _NOT_DATA.fullmatch(file.name.rpartition("/")[2])
-
-
-def check_unpacked(name: str, size: int) -> None:
-    if size > limits.UNPACKED_BYTES:
-        raise UnprobeError(f"{name} is larger, unpacked, than the limit of {limits.UNPACKED_BYTES:,} bytes.")
 
 
 def is_zip(path: Path) -> bool:
@@ -87,21 +80,14 @@ def open_folder(path: Path, encoding: str | None) -> Iterator[Folder]:
         sizes = {member.filename: member.file_size for member in members}
         if len(sizes) < len(members):
             raise UnprobeError(f"{path.name} holds two files of the same name.")
-        files = [Source(name, partial(_open_member, archive, name), encoding) for name in sorted(sizes)]
+        files = [Source(name, partial(archive.open, name), encoding) for name in sorted(sizes)]
         yield Folder(path.name, files, PurePosixPath(path.stem), sizes)
 
 
-def _open_file(path: Path) -> IO[bytes]:
+def _open_file(path: Path) -> io.FileIO:
     if not path.is_file():
         raise OSError("it is a broken link, or not a regular file")
-    return path.open("rb")
-
-
-def _open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    try:
-        return archive.open(name)
-    except (RuntimeError, ValueError) as error:  # encrypted, or compressed by an unknown method
-        raise OSError(error) from None
+    return io.FileIO(path)
 
 
 def _walk(root: Path) -> Iterator[str]:
@@ -125,8 +111,7 @@ def _is_hidden(name: str) -> bool:
 
 def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[str]]:
     """The files to read, each with its split if its name gives one, and notes on the rest."""
-    files = [file for file in folder.files if _may_be_data(file)]
-    if not files:
+    if not (files := folder.data_files):
         raise UnprobeError(f"{folder.name} holds no data files.")
     if len(files) == 1:
         return [(None, files[0])], []
@@ -136,30 +121,23 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
     claims = {file.name: None if file.name in raw else _claim(file.name, shared) for file in files}
     chosen = [(claim[0], file) for file in files if (claim := claims[file.name])]
     if not chosen:
-        if len({plain_suffix(file.name) for file in files}) > 1:
-            raise UnprobeError(
-                f"{folder.name} holds files of several kinds, and none is named train, dev or test "
-                f"({name_some(claims)}). Give the path of one."
-            )
-        note = (
-            f"No file is named train, dev or test, so all {len(files):,} were read as one corpus: {name_some(claims)}."
-        )
-        return [(None, file) for file in files], [note]
+        if len({file.suffix for file in files}) > 1:
+            cause = f"holds files of several kinds, and none is named train, dev or test ({name_some(claims)})"
+            raise UnprobeError(f"{folder.name} {cause}. Give the path of one.")
+        read = f"all {len(files):,} were read as one corpus: {name_some(claims)}"
+        return [(None, file) for file in files], [f"No file is named train, dev or test, so {read}."]
     for split in dict.fromkeys(split for split, _ in chosen):
-        claimants = [file.name for claimed, file in chosen if claimed == split]
-        if len({claims[name] for name in claimants}) > 1 or len(set(map(plain_suffix, claimants))) > 1:
-            raise UnprobeError(
-                f"{folder.name}: more than one file is named as the {split} split ({name_some(claimants)}). "
-                "Keep one in the folder, or give the path of a subfolder."
-            )
-        _check_shards(folder.name, claimants)
+        rivals = {file.name: (claims[file.name], file.suffix) for claimed, file in chosen if claimed == split}
+        if len(set(rivals.values())) > 1:
+            cause = f"more than one file is named as the {split} split ({name_some(rivals)})"
+            raise UnprobeError(f"{folder.name}: {cause}. Keep one in the folder, or give the path of a subfolder.")
+        if (shard := _SHARD.search(first := min(rivals))) and int(shard[2]) != len(rivals):
+            raise UnprobeError(f"{folder.name}: {first} is one of {int(shard[2])} pieces, but {len(rivals)} are there.")
     notes = []
     if any(_CCGBANK_FILE.fullmatch(PurePosixPath(file.name).name) for _, file in chosen):
         notes.append("CCGbank's usual splits were used: sections 02 to 21 train, 00 dev and 23 test.")
     if unused := [name for name, claim in claims.items() if claim is None]:
-        notes.append(
-            f"{count(len(unused), 'file')} in the folder belonged to no split and went unread: {name_some(unused)}."
-        )
+        notes.append(f"{count(len(unused), 'file')} belonged to no split and went unread: {name_some(unused)}.")
     return list(chosen), notes
 
 
@@ -170,15 +148,10 @@ def _claim(name: str, shared: int) -> tuple[str, str] | None:
         split = _CCGBANK_SECTIONS.get(int(section[1]))
         return (split, "/".join(parents[:-1])) if split else None
     for depth, parent in enumerate(parents):
-        if parent.lower() in SPLIT_NAMES:
-            return SPLIT_NAMES[parent.lower()], "/".join(parents[: depth + 1])
+        if parent.lower() in SPLIT_OF_FILE:
+            return SPLIT_OF_FILE[parent.lower()], "/".join(parents[: depth + 1])
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", re.sub(r"(?<=[Tt]est)[AB]\b", lambda m: m[0].lower(), base))
-    found = sorted({SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES})
+    found = sorted({SPLIT_OF_FILE[word.lower()] for word in words if word.lower() in SPLIT_OF_FILE})
     if len(found) > 1:
         raise UnprobeError(f"{name} is named as more than one split ({name_some(found)}). Rename it.")
     return (found[0], _SHARD.sub("", name)) if found else None
-
-
-def _check_shards(folder: str, names: Sequence[str]) -> None:
-    if (shard := _SHARD.search(names[0])) and int(shard[2]) != len(names):
-        raise UnprobeError(f"{folder}: {names[0]} is one of {int(shard[2])} pieces, but {len(names)} are there.")

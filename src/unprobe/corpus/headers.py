@@ -1,9 +1,12 @@
-"""Whether the first row of a table is its header. A wrong guess would add or lose a word, so doubt is an error."""
+"""Whether a table's first row is its header, and what it names. A wrong guess loses a row, so doubt is an error."""
+
+import re
+from collections.abc import Sequence
 
 from unprobe.corpus import names
 from unprobe.corpus.options import Options
 from unprobe.corpus.table import Table
-from unprobe.corpus.wording import clip
+from unprobe.corpus.wording import clip, name_some
 from unprobe.errors import UnprobeError
 
 
@@ -47,3 +50,31 @@ def check_header_is_not_data(table: Table, header: list[str], options: Options) 
             f"{table.name}: the first row ({clip(', '.join(header))}) could be a header or data. "
             "Pass --format tsv or csv if it is a header, or --format columns if not."
         )
+
+
+def looks_like_names(cells: list[str]) -> bool:
+    return all(len(re.split(r"[\s_]+", cell)) <= 3 and not names.is_number(cell) for cell in cells)
+
+
+def is_free_text(cells: Sequence[object]) -> bool:
+    """Most cells have several words, and differ."""
+    return len({cell for cell in cells if isinstance(cell, str) and " " in cell.strip()}) > len(cells) / 2
+
+
+def free_text_column(table: Table) -> str:
+    """For a table with no column of a known name. Its first row must not look like data."""
+    if "messages" in table.columns and isinstance(table.columns["messages"][0], list):
+        return "messages"
+    found = [name for name, cells in table.columns.items() if is_free_text(cells)]
+    recurs = any(name in map(names.canonical, map(str, cells)) for name, cells in table.columns.items())
+    if len(found) != 1 or not looks_like_names(found) or recurs or any(map(names.is_number, table.columns)):
+        raise UnprobeError(
+            f"{table.name}: cannot tell which column holds the text ({name_some(table.columns, 30)}). "
+            "Name it with --word-column for tagged words, or --text-column for one labelled text a row. "
+            "If there is no header, name all columns with --columns."
+        )
+    first = {names.canonical(str(cells[0])) for cells in table.columns.values()}
+    if " " not in str(table.columns[found[0]][0]) and {*names.TEXT, *names.LABEL} & first:
+        raise table.fault(0, f"this row could be a second header. Delete one, or pass --text-column {found[0]}.")
+    table.notes.append(f"The texts are those of the column {found[0]}. --text-column chooses another.")
+    return found[0]

@@ -1,76 +1,65 @@
 """Labels for vectors that the user already has. Row i labels vector i, so no row may be skipped."""
 
+import io
 import os
 
-from unprobe.corpus import limits, names
-from unprobe.corpus.delimited import DELIMITERS, read_table, split_line
-from unprobe.corpus.folders import check_unpacked
-from unprobe.corpus.formats import jsonl
+import numpy as np
+
+from unprobe.corpus import names
+from unprobe.corpus.delimited import DELIMITERS, filled, plain_header, read_table, table_of_rows
+from unprobe.corpus.formats import arrow, jsonl, workbook
 from unprobe.corpus.options import Options
-from unprobe.corpus.source import Source, fault, plain_suffix
+from unprobe.corpus.source import Source, fault
 from unprobe.corpus.table import Table, is_missing
 from unprobe.corpus.wording import clip
 from unprobe.errors import UnprobeError
 
-_BLANK = "a blank line among the labels. Each vector needs one row, so fill it in or delete it."
-
 
 def read_labels(path: str | os.PathLike[str], encoding: str | None = None) -> dict[str, list[str]]:
-    """Column name (as written) to values, from CSV, TSV or JSON Lines with one row a vector.
-
-    A `.txt` file has one label a line and no header, and gives the column "label".
-    """
+    """Each column of a table, by its name as written. A `.txt` or `.npy` file has no header, and gives "label"."""
     source = Source.from_path(path, encoding)
-    check_unpacked(source.name, source.unpacked_size())
-    if not source.head:
-        raise UnprobeError(f"{source.name} is empty.")
-    if plain_suffix(source.name) == ".txt":
-        table = _read_list(source)
-    elif jsonl.recognise(source, Options()):
-        table = jsonl.read_table(source)
-    else:
-        table = _read_delimited(source)
-    if table.breaks:
-        raise fault(source.name, min(table.breaks.values()), _BLANK)
+    source.check()
+    if (table := _read_table(source, Options(text_column=names.SKIP))).breaks:
+        cause = "a blank line among the labels. Each vector needs one row, so fill it in or delete it."
+        raise fault(source.name, min(table.breaks.values()), cause)
     labels = {name: table.labels(name) for name, cells in table.columns.items() if not all(map(is_missing, cells))}
     if not labels:
         raise UnprobeError(f"{source.name} holds no labels.")
-    if all(len(set(values)) > limits.CLASSES for values in labels.values()):
-        raise UnprobeError(f"Every column of {source.name} has more classes than the limit of {limits.CLASSES:,}.")
     return labels
 
 
-def _read_list(source: Source) -> Table:
-    table = Table(source.name, {"label": []}, [])
-    values = table.columns["label"]
-    for number, text in source.lines():
-        if "\t" in (label := text.strip()):
-            raise fault(source.name, number, "several columns. A table needs a header and a name ending in .tsv.")
-        if label:
-            values.append(label)
-            table.lines.append(number)
-        else:
-            table.breaks.setdefault(len(values), number)
-    table.breaks.pop(len(values), None)
-    if values[0].lower() in ("label", "labels") and values.count(values[0]) == 1:
-        raise table.fault(0, "this looks like a header, and a .txt file has none. Delete it, or name the file .csv.")
+def _read_table(source: Source, options: Options) -> Table:
+    if source.magic.startswith(np.lib.format.MAGIC_PREFIX):
+        return _read_array(source)
+    if source.suffix == ".txt":
+        return _read_list(source)
+    for format in (arrow, jsonl):
+        if format.recognise(source, options):
+            return format.read_table(source)
+    sheet, *others = workbook.sheets(source).values() if workbook.recognise(source, options) else [source]
+    if others:
+        raise UnprobeError(f"{source.name} has several sheets. Keep only the one that holds the labels.")
+    table = read_table(sheet, *plain_header(sheet, DELIMITERS if sheet is source else ","), None, options)
+    for name, cells in table.columns.items():
+        if name in cells and names.canonical(name) not in (*names.WORD, *names.TEXT):
+            advice = "Only the first line is a header. A plain list of labels goes in a .txt file."
+            raise table.fault(cells.index(name), f"{clip(name)!r} is both a value and the name of its column. {advice}")
     return table
 
 
-def _read_delimited(source: Source) -> Table:
-    usual = "\t" if plain_suffix(source.name) == ".tsv" else ","
-    widths = {delimiter: [len(split_line(line, delimiter)) for line in source.head] for delimiter in usual + DELIMITERS}
-    delimiter = max(widths, key=lambda delimiter: sum(width > 1 for width in widths[delimiter]))
-    title = next((above for above, width in enumerate(widths[delimiter]) if width > 1), 0)
-    if title and (min(widths[delimiter][title:]) == 1 or title >= len(source.head) / 2):
-        # No title, but one column in which some labels hold that character.
-        delimiter, title = usual, 0
-    table = read_table(source, delimiter, title, None)
-    for name, cells in table.columns.items():
-        if name in cells and names.canonical(name) not in (*names.WORD, *names.TEXT):
-            raise table.fault(
-                cells.index(name),
-                f"{clip(name)!r} is both a value and the name of its column. The first line, and no other, must be a "
-                "header. A plain list of labels goes in a .txt file.",
-            )
+def _read_array(source: Source) -> Table:
+    with source.unpacked() as stream:
+        array = np.load(io.BytesIO(stream.read()), allow_pickle=False)
+        columns = np.atleast_2d((array.astype(str) if array.dtype.kind == "S" else array).T).tolist()
+    if array.ndim not in (1, 2):
+        raise UnprobeError(f"{source.name} must have shape (rows,) or (rows, concepts), not {array.shape}.")
+    named = {f"label{number}" if len(columns) > 1 else "label": cells for number, cells in enumerate(columns, 1)}
+    return Table(source.name, named, list(range(len(array))), unit="row")
+
+
+def _read_list(source: Source) -> Table:
+    rows = ((number, filled(text.strip().split("\t"))) for number, text in source.lines())
+    table = table_of_rows(source, rows, ["label"], "a .txt file, unlike a .tsv file, has", Options(text_column="label"))
+    if (values := table.columns["label"]) and values[0].lower() in ("label", "labels") and values[0] not in values[1:]:
+        raise table.fault(0, "this looks like a header, and a .txt file has none. Delete it, or name the file .csv.")
     return table

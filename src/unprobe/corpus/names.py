@@ -1,6 +1,8 @@
-"""What column names mean."""
+"""What the names of columns and of splits mean."""
 
 import re
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 WORD = ("word", "words", "token", "tokens", "form", "forms", "tok", "wordform", "word_form")
 TEXT = ("text", "sentence", "hard_text", "texts", "sentences", "bio", "review", "tweet", "utterance", "content")
@@ -11,6 +13,12 @@ SENTENCE_ID = (
 DOCUMENT_ID = ("doc", "doc_id", "docid", "document", "document_id")
 LABEL = ("tag", "tags", "label", "labels", "class", "pos", "upos", "xpos", "ner", "chunk", "sem", "ccg", "lemma")
 SKIP = "_"
+SPLIT_OF_FILE = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation", "testa"), "dev"),
+    **dict.fromkeys(("test", "testing", "testb"), "test"),
+}
+SPLIT = SPLIT_OF_FILE | {"tr": "train", "va": "dev", "te": "test"}  # in a file's name, tr and te are languages
 
 _ALIASES = {
     **dict.fromkeys(("semantics_tags", "semantic_tags", "semantic_tag", "semtag", "semtags"), "sem"),
@@ -19,6 +27,7 @@ _ALIASES = {
 }
 _LEXICAL = re.compile(r"lemmas?|stems?|sym|sns|senses?|wordnet|heads?|deps|misc|feats")
 _IDENTIFIER = re.compile(r"(?!(label|class|tag|category)_)(.*_)?(id|ids|idx|index|uid|uuid|guid)")
+_FEW_GRADES = 10
 
 
 def canonical(name: str) -> str:
@@ -31,6 +40,25 @@ def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name)) or name in DOCUMENT_ID
 
 
-def is_bookkeeping(name: str) -> bool:
-    """Whether a column of this name identifies its word or row, and so is no concept."""
-    return bool(_LEXICAL.fullmatch(name)) or is_identifier(name)
+def is_test_flag(name: str) -> bool:
+    return name in ("is_test", "istest", "test", "in_test", "test_set")
+
+
+def is_number(text: str) -> bool:
+    """With a decimal point or a decimal comma."""
+    return re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?", text) is not None
+
+
+def are_splits(name: str, cells: Iterable[object]) -> bool:
+    """Unless it is called `split`, a column must hold little else, and more than one."""
+    found = Counter(SPLIT.get(cell.strip().lower()) if isinstance(cell, str) else None for cell in cells)
+    kinds = len(found.keys() - {None})
+    return kinds > 0 if name == "split" else kinds > 1 and found[None] < found.total() / 2
+
+
+def is_concept(name: str, values: Collection[str]) -> bool:
+    """Whether a column with these different values is neither an id, a lemma, a score nor a split."""
+    is_score = all(map(is_number, values)) and any(re.search(r"[.,]0*[1-9]|e-", value) for value in values)
+    is_graded_label = name in LABEL and len(values) <= _FEW_GRADES
+    is_bookkeeping = _LEXICAL.fullmatch(name) or is_identifier(name) or is_test_flag(name) or are_splits(name, values)
+    return not is_bookkeeping and (is_graded_label or not is_score)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from unprobe.corpus import limits
+from unprobe.corpus.limits import check_length
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
@@ -19,12 +19,16 @@ class Sentence:
 class Part:
     name: str
     tasks: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # further columns, such as ids, that are used only when they are named
     level: str = "word"
     sentences: list[Sentence] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)  # one a sentence, where the file itself assigns them
     notes: list[str] = field(default_factory=list)
     documents: int = 0
     tilde_is_space: bool = False
+    is_chat: bool = False  # each text is a list of messages, in JSON
+    is_synthetic: bool = False
+    split_by: str | None = None
     preferred_tasks: tuple[str, ...] = ()
     unset: str | None = None  # the tag that means "no value", in formats whose tasks vary from word to word
     task_hint: str = ""  # added to the error for an unknown task
@@ -39,39 +43,42 @@ class Part:
         for task, values in tags.items():
             if len(values) != len(words):
                 raise UnprobeError(f"{where}: {count(len(words), 'token')} but {count(len(values), 'tag')} in {task}.")
-            if not all(values):
-                raise UnprobeError(f"{where}: word {list(values).index('') + 1} of the sentence has no {task} tag.")
         self.sentences.append(Sentence(tuple(words), tags, untrimmed))
 
-
-def check_length(where: str, words: int) -> None:
-    if words > limits.SENTENCE_WORDS:
-        raise UnprobeError(
-            f"{where}: a sentence longer than the limit of {limits.SENTENCE_WORDS:,} words. "
-            "Are the marks between sentences missing?"
-        )
+    def add_in_document(self, where: str, words: Sequence[str], tags: Mapping[str, Sequence[str]]) -> None:
+        """With the column `doc`, once a format that marks its documents has begun one."""
+        document = {"doc": [f"{self.name} #{self.documents}"] * len(words)} if self.documents else {}
+        self.extras = tuple(name for name in document if name not in tags)
+        self.add(where, words, {**document, **tags})
 
 
-def describe_together(parts: Sequence[Part]) -> Part:
-    """Check that the parts are of one kind, and return what they share, without sentences."""
-    first = parts[0]
-    for part in parts:
-        if not part.sentences:
-            raise UnprobeError(" ".join([f"{part.name} holds no sentences.", *part.notes]))
-        if (part.level, part.tilde_is_space, part.unset) != (first.level, first.tilde_is_space, first.unset):
-            raise UnprobeError(f"{first.name} and {part.name} are not in the same format.")
-        if part.unset is None and set(part.tasks) != set(first.tasks):
-            raise UnprobeError(
-                f"{first.name} has the labels ({name_some(first.tasks, 20)}) "
-                f"but {part.name} has ({name_some(part.tasks, 20)})."
-            )
-    tasks = tuple(dict.fromkeys(task for part in parts for task in part.tasks))
-    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    if first.unset is not None:
-        notes += [
-            f"{part.name} has no {task}, so all its words have the tag {first.unset}."
-            for part in parts
-            for task in first.preferred_tasks
-            if task in tasks and task not in part.tasks
-        ]
-    return replace(first, tasks=tasks, sentences=[], splits=[], notes=notes, documents=sum(p.documents for p in parts))
+def joined(parts: Sequence[tuple[str | None, Part]]) -> Part:
+    """Parts of one kind as one. Each comes with the split that its name claims, if any."""
+    first = parts[0][1]
+    tasks = tuple(dict.fromkeys(task for _, part in parts for task in part.tasks))
+    whole = replace(first, tasks=tasks, sentences=[], splits=[], notes=[], documents=0)
+    for claimed, part in parts:
+        _check_alike(first, part)
+        if claimed and len(parts) > 1 and (others := sorted(set(part.splits) - {claimed})):
+            raise UnprobeError(f"{part.name} is named as {claimed}, but its split column says {name_some(others)}.")
+        whole.sentences += part.sentences
+        whole.splits += part.splits or [claimed or "train"] * len(part.sentences)
+        whole.extras += tuple(name for name in part.extras if name not in (*tasks, *whole.extras))
+        whole.documents += part.documents
+        whole.notes += part.notes
+        for task in (task for task in first.preferred_tasks if task in tasks and task not in part.tasks):
+            whole.notes.append(f"{part.name} has no {task}, so all its words have the tag {first.unset}.")
+    whole.notes = list(dict.fromkeys(whole.notes))
+    return whole
+
+
+def _check_alike(first: Part, part: Part) -> None:
+    if not part.sentences:
+        raise UnprobeError(" ".join([f"{part.name} holds no sentences.", *part.notes]))
+    if any(getattr(part, kind) != getattr(first, kind) for kind in ("level", "tilde_is_space", "is_chat", "unset")):
+        raise UnprobeError(f"{first.name} and {part.name} are not in the same format.")
+    if part.unset is None and (set(part.tasks) ^ set(first.tasks)) - {*part.extras, *first.extras}:
+        ours, theirs = name_some(first.tasks, 20), name_some(part.tasks, 20)
+        raise UnprobeError(f"{first.name} has the labels ({ours}) but {part.name} has ({theirs}).")
+    if bool(part.splits) != bool(first.splits):
+        raise UnprobeError(f"Only one of {first.name} and {part.name} has a split column.")

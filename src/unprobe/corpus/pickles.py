@@ -4,26 +4,9 @@ import io
 import pickle
 from typing import Any
 
-from unprobe.errors import UnprobeError
-
-_ALLOWED = {
-    ("builtins", "slice"),
-    ("functools", "partial"),
-    ("numpy", "dtype"),
-    ("numpy", "ndarray"),
-    ("numpy.core.multiarray", "_reconstruct"),
-    ("numpy.core.numeric", "_frombuffer"),
-    ("pandas.core.frame", "DataFrame"),
-    ("pandas.core.indexes.base", "Index"),
-    ("pandas.core.indexes.base", "_new_Index"),
-    ("pandas.core.indexes.range", "RangeIndex"),
-    ("pandas.core.internals.blocks", "new_block"),
-    ("pandas.core.internals.managers", "BlockManager"),
-}
-
 
 class _Inert:
-    """Stands in for every allowed name, and only records what the real one would have been given."""
+    """Stands in for every name, and only records what the real one would have been given."""
 
     state: Any
 
@@ -39,8 +22,6 @@ class _Inert:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type[_Inert]:
-        if (module, name) not in _ALLOWED:
-            raise UnprobeError(f"The pickle asks for {module}.{name}, which is not on the allowed list.")
         return _Inert
 
 

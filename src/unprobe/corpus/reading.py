@@ -1,17 +1,19 @@
 """`read_corpus`: from a path or Python data to a Corpus."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from unprobe.corpus import names
 from unprobe.corpus.corpus import Corpus, as_written, assemble
-from unprobe.corpus.folders import check_unpacked, claim_splits, is_zip, open_folder
-from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS
-from unprobe.corpus.memory import read_objects
-from unprobe.corpus.options import Options
-from unprobe.corpus.part import Part
-from unprobe.corpus.source import Source, refuse_by_name
+from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder
+from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS, parallel, workbook
+from unprobe.corpus.layouts import interpret
+from unprobe.corpus.options import TABLE_OPTIONS, Options
+from unprobe.corpus.part import Part, joined
+from unprobe.corpus.records import keep_fields, table_of_objects
+from unprobe.corpus.source import Source
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 
@@ -29,22 +31,25 @@ def read_corpus(
     language: str | None = None,
     seed: int = 0,
     verbatim: bool = False,
+    split_column: str | None = None,
+    test_column: str | None = None,
+    split_by: str | None = None,
 ) -> Corpus:
     """Read a corpus. An option that does not apply to its format is an error.
 
     Args:
-        path: A file, a folder of splits or a zip; a list of records or a dict of such lists by split; or a
-            Hugging Face `Dataset` or `DatasetDict`.
+        path: A file, a folder of splits or a zip; records, a data frame or a Hugging Face `Dataset`; or a dict of
+            those by split.
         format: The name of a format, where the content does not settle it.
         encoding: Of files that are not UTF-8 and have no byte-order mark.
         columns: A name for each column of the file, `_` to skip one. For records, the fields to read.
-        word_column: The column of words, or of lists of words.
-        sentence_column: The column whose value changes where a sentence ends.
+        word_column, sentence_column: The columns of words or lists of words, and of sentence ids.
         text_column: The column of whole texts, for a sentence-level corpus.
-        quality: "gold" (the default) or "silver", in a PMB or sem-0.1.0 release.
-        language: Which language of a PMB release to read, such as "en".
+        quality, language: Which part of a PMB or sem-0.1.0 release to read, such as "silver" and "en".
         seed: For cutting the splits that the corpus lacks.
         verbatim: Keep the blanks and line breaks round each whole text.
+        split_column, test_column: The column of split names, or one that is true for the test rows.
+        split_by: A column whose values, such as documents, no cut divides. A study resamples by it.
 
     Example:
         >>> corpus = read_corpus([{"tokens": ["Owls", "hoot"], "pos": ["NOUN", "VERB"]}])
@@ -52,50 +57,71 @@ def read_corpus(
         ['NOUN', 'VERB']
     """
     options = Options.model_construct(
-        format=format,
-        encoding=encoding,
-        columns=columns,
-        word_column=word_column,
-        sentence_column=sentence_column,
-        text_column=text_column,
-        quality=quality,
-        language=language,
-    )
+        format=format, encoding=encoding, columns=columns, word_column=word_column, sentence_column=sentence_column,
+        text_column=text_column, split_column=split_column, test_column=test_column, split_by=split_by,
+        quality=quality, language=language,
+    )  # fmt: skip
     options.check()
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    if format is not None and format not in FILE_FORMATS:
-        raise UnprobeError(f"Unknown format {format!r}. The formats are {name_some(FILE_FORMATS, 20)}.")
-    corpus = _read(path, options, seed)
+    if format is not None and format not in (known := FILE_FORMATS | RELEASE_FORMATS):
+        raise UnprobeError(f"Unknown format {format!r}. The formats are {name_some(known, 20)}.")
+    name, whole = (
+        _read_path(path, options) if isinstance(path, str | os.PathLike) else ("data", _objects(path, options))
+    )
+    corpus = assemble(name, whole, seed, split_by)
     return as_written(corpus) if verbatim else corpus
 
 
-def _read(path: Any, options: Options, seed: int) -> Corpus:
-    format, encoding = options.format, options.encoding
-    if not isinstance(path, str | os.PathLike):
-        return assemble("data", read_objects(path, options), seed)
+def _claiming(split: str | None, options: Options) -> tuple[str | None, Options]:
+    """A column that the user names overrides the name of a file, which overrides a column found by its content."""
+    if options.test_column or options.split_column not in (None, names.SKIP):
+        return None, options
+    return split, options.model_copy(update={"split_column": names.SKIP}) if split else options
+
+
+def _objects(data: Any, options: Options) -> Part:
+    options.allow_only(TABLE_OPTIONS, "data in memory")
+    by_name, parts = data if isinstance(data, Mapping) else {"data": data}, []
+    splits = [names.SPLIT_OF_FILE.get(str(key).lower()) for key in by_name]
+    if by_name is data and (not splits or None in splits or len(set(splits)) < len(splits)):
+        raise UnprobeError(f"A dict takes the keys train, dev and test, each once, not ({name_some(data, 10)}).")
+    for split, (key, records) in zip(splits, by_name.items(), strict=True):
+        claimed, own = _claiming(split, options)
+        parts.append((claimed, interpret(keep_fields(table_of_objects(str(key), records), own.columns), own)))
+    return joined(parts)
+
+
+def _read_path(path: str | os.PathLike[str], options: Options) -> tuple[str, Part]:
     if not os.fspath(path):
         raise UnprobeError("The path of the corpus is empty.")
     location = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)
     if not location.is_dir():
-        source = Source.from_path(path, encoding)
-        refuse_by_name(source.name)
-        if not is_zip(location):
-            return assemble(source.name, [(None, _read_file(source, options))], seed)
-    with open_folder(location, encoding) as folder:
-        for name, release in RELEASE_FORMATS.items():
-            if name == format or (format is None and release.recognise(folder)):
-                options.allow_only(("format", "encoding", *release.options), f"{folder.name}, read as {name}")
-                return assemble(folder.name, [(None, release.read(folder, options))], seed)
+        source = Source.from_path(path, options.encoding)
+        if workbook.recognise(source, options) or not is_zip(location):
+            return source.name, joined([_read_file(None, source, options)])
+    with open_folder(location, options.encoding) as folder:
+        return folder.name, _read_folder(folder, options)
+
+
+def _read_folder(folder: Folder, options: Options) -> Part:
+    for name, release in RELEASE_FORMATS.items():
+        if name == options.format or (options.format is None and release.recognise(folder)):
+            options.allow_only(("format", "encoding", *release.options), f"{folder.name}, read as {name}")
+            return joined([(None, release.read(folder, options))])
+    with parallel.suggested(folder):
         files, notes = claim_splits(folder)
         folder.check_size(source for _, source in files)
-        return assemble(folder.name, [(split, _read_file(source, options)) for split, source in files], seed, notes)
+        whole = joined([_read_file(split, source, options) for split, source in files])
+    whole.notes += notes
+    return whole
 
 
-def _read_file(source: Source, options: Options) -> Part:
-    check_unpacked(source.name, source.unpacked_size())
-    if not source.head:
-        raise UnprobeError(f"{source.name} is empty.")
+def _read_file(split: str | None, source: Source, options: Options) -> tuple[str | None, Part]:
+    source.check()
     name = options.format or next(name for name, format in FILE_FORMATS.items() if format.recognise(source, options))
+    if name not in FILE_FORMATS:
+        raise UnprobeError(f"--format {name} reads several files, so give the folder that holds {source.name}.")
     options.allow_only(("format", "encoding", *FILE_FORMATS[name].options), f"{source.name}, read as {name}")
-    return FILE_FORMATS[name].read(source, options)
+    split, options = _claiming(split, options)
+    return split, FILE_FORMATS[name].read(source, options)

@@ -1,62 +1,32 @@
-"""Numbered lines of text from a file as people save it: gzip, byte-order marks, UTF-16 and any line end."""
+"""The bytes and the numbered lines of a file, which may be compressed and in any Unicode encoding."""
 
-import codecs
-import gzip
 import io
+import json
 import os
-import zipfile
-import zlib
+import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+
+from xopen import xopen
 
 from unprobe.corpus import limits
 from unprobe.errors import UnprobeError
 
-# Decoding runs ahead of the line being read, so a bad byte is marked there and reported when its line comes up.
-_UNDECODED = "\udc80"
-codecs.register_error("unprobe-mark", lambda error: (_UNDECODED, error.end))
-
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_PICKLE = "is a pickle. Opening one can run any code, so unprobe never does. Save the data as CSV or JSON Lines."
-_SPREADSHEET = "is a spreadsheet. Save it as CSV (UTF-8)."
-_COLUMNAR = "is a Parquet or Arrow file. Save it as JSON Lines, or pass a `datasets.Dataset` to read_corpus."
-_ARCHIVE = "is an archive that unprobe does not open. Unpack it first."
-_REFUSED_SUFFIXES = {
-    **dict.fromkeys((".pkl", ".pickle"), _PICKLE),
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), _SPREADSHEET),
-    **dict.fromkeys((".parquet", ".arrow"), _COLUMNAR),
-    **dict.fromkeys((".tar", ".tgz", ".bz2", ".xz", ".7z", ".zst"), _ARCHIVE),
-}
-_REFUSED_STARTS = {
-    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), _PICKLE),
-    **dict.fromkeys((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ"), _ARCHIVE),
-    b"\xd0\xcf\x11\xe0": _SPREADSHEET,
-}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 
 
-def fault(name: str, line: int, cause: str, unit: str = "line") -> UnprobeError:
-    return UnprobeError(f"{name}, {unit} {line}: {cause}")
+def fault(name: str, line: int, cause: str) -> UnprobeError:
+    return UnprobeError(f"{name}, line {line}: {cause}")
 
 
-def plain_suffix(name: str) -> str:
-    """The suffix that says what a file holds, whether or not it is gzipped."""
-    return Path(name.lower().removesuffix(".gz")).suffix
-
-
-def refuse_by_name(name: str) -> None:
-    if reason := _REFUSED_SUFFIXES.get(plain_suffix(name)):
-        raise UnprobeError(f"{name} {reason}")
+def unpacked_name(name: str) -> str:
+    return re.sub(r"(?i)\.(gz|bz2|xz|zst)$", "", name)
 
 
 @dataclass(frozen=True)
@@ -64,7 +34,7 @@ class Source:
     """A file on disk or in a zip, which can be read more than once."""
 
     name: str
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], Any]
     encoding: str | None = None
 
     @classmethod
@@ -72,37 +42,58 @@ class Source:
         file = Path(path).expanduser()
         if not file.is_file():
             raise UnprobeError(f"{path} is not a regular file." if file.exists() else f"{path} does not exist.")
-        return cls(file.name, lambda: file.open("rb"), encoding)
+        return cls(file.name, partial(io.FileIO, file), encoding)
+
+    @property
+    def suffix(self) -> str:
+        return Path(unpacked_name(self.name)).suffix.lower()
+
+    @cached_property
+    def magic(self) -> bytes:
+        return next(self.chunks(), b"")[:8]
 
     @cached_property
     def head(self) -> list[str]:
         """The first lines that hold anything: enough to recognise a format."""
-        return list(islice((text for _, text in self.lines() if text.strip()), 200))
+        if not (lines := list(islice((text for _, text in self.lines() if text.strip()), 200))):
+            raise UnprobeError(f"{self.name} is empty.")
+        return lines
 
-    def unpacked_size(self) -> int:
-        """Bytes after unpacking, counted only as far as the limit: the size that a gzip file declares wraps round."""
-        size = 0
-        with self._bytes() as stream:
-            while size <= limits.UNPACKED_BYTES and (chunk := stream.read(2**20)):
-                size += len(chunk)
-        return size
+    @contextmanager
+    def unpacked(self) -> Iterator[Any]:
+        """Each library has its own errors for damaged data, so whatever the block raises is put down to the file."""
+        try:
+            with self.open() as raw:
+                raw.name = ""  # xopen would trust a suffix over the content
+                with xopen(io.BufferedReader(raw), "rb", threads=0) as stream:
+                    yield stream
+        except UnprobeError:
+            raise
+        except Exception as error:
+            raise UnprobeError(f"{self.name} cannot be read: {str(error).rstrip('.')}.") from None
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        with self._bytes() as stream:
-            encoding = self._encoding(stream.peek(64)[:64])
-            try:
-                text = io.TextIOWrapper(stream, encoding, errors="unprobe-mark", newline="")
-            except LookupError:
-                raise UnprobeError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16, latin-1 or cp1252.") from None
+    def chunks(self) -> Iterator[bytes]:
+        with self.unpacked() as stream:
+            yield from iter(partial(stream.read, 2**16), b"")
+
+    def text(self, stream: Any) -> io.TextIOWrapper:
+        """A byte that does not decode is kept, so that its line can be named."""
+        found = json.detect_encoding(stream.peek(4)[:4])
+        encoding = found if found in _MARKED_ENCODINGS else self.encoding or found
+        return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+
+    def lines(self, longest: int = limits.LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
+        """Each line's number from 1, and its text without its end. Only LF, CRLF and CR end a line."""
+        with self.unpacked() as stream, self.text(stream) as text:
             number, last_filled, total, after_return = 0, 0, 0, False
-            while raw := text.readline(limits.LINE_CHARACTERS + 2):
+            while raw := text.readline(longest + 2):
                 # CR CR LF is one line end, translated twice. As two it would make each word a sentence.
                 doubled, after_return = after_return and raw == "\r\n", raw[-1] == "\r"
                 if doubled:
                     continue
                 number, total, line = number + 1, total + len(raw), raw.rstrip("\r\n")
-                if len(line) > limits.LINE_CHARACTERS:
-                    raise fault(self.name, number, f"longer than the limit of {limits.LINE_CHARACTERS:,} characters.")
+                if len(line) > longest:
+                    raise fault(self.name, number, f"longer than the limit of {longest:,} characters.")
                 if total > limits.STREAMED_CHARACTERS:
                     raise fault(self.name, number, f"past the limit of {limits.STREAMED_CHARACTERS:,} characters.")
                 if line and not line.isspace():
@@ -111,41 +102,15 @@ class Source:
                     raise fault(self.name, number, f"past the limit of {limits.BLANK_LINES:,} blank lines in a row.")
                 if "\0" in line:
                     raise fault(self.name, number, "a NUL byte. The file is not text, or needs another --encoding.")
-                if _UNDECODED in line:
-                    shown = encoding.upper().removesuffix("-SIG")
+                if not line.isascii() and _UNDECODED.search(line):
+                    shown = text.encoding.upper().removesuffix("-SIG")
                     raise fault(self.name, number, f"not {shown}. Name the encoding, as in --encoding latin-1.")
                 yield number, line
 
-    @contextmanager
-    def _bytes(self) -> Iterator[Any]:
-        refuse_by_name(self.name)
-        try:
-            with ExitStack() as stack:
-                stream: Any = stack.enter_context(self.open())
-                if stream.peek(2)[:2] == b"\x1f\x8b":
-                    stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-                yield stream
-        except (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile) as error:
-            raise UnprobeError(f"{self.name} cannot be read: {error}.") from None
-
-    def _encoding(self, start: bytes) -> str:
-        for magic, reason in _REFUSED_STARTS.items():
-            if start.startswith(magic):
-                raise UnprobeError(f"{self.name} {reason}")
-        for mark, encoding in _BYTE_ORDER_MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        if self.encoding is not None:
-            return self.encoding
-        for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-            if start[zeros::2].count(0) > len(start) / 4 and 0 not in start[others::2]:
-                return encoding
-        return "utf-8"
-
-
-def read_lines(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[tuple[int, str]]:
-    """Stream (line number from 1, text without its line end), blank lines included.
-
-    Gzip is recognised by content, and a byte-order mark overrides `encoding`. Only LF, CRLF and CR end a line.
-    """
-    return Source.from_path(path, encoding).lines()
+    def check(self) -> None:
+        """Refuse what is no data, or too much to hold. The size that a compressed file declares cannot be trusted."""
+        if self.suffix in (".pkl", ".pickle") or re.match(b"\x80[\x02-\x05]", self.magic):
+            raise UnprobeError(f"{self.name} is a pickle, which can run any code. Save the data as Parquet or CSV.")
+        if self.suffix in (".tar", ".tgz", ".7z", ".rar"):
+            raise UnprobeError(f"{self.name} is an archive that unprobe does not open. Unpack it first.")
+        limits.check_unpacked(self.name, map(len, self.chunks()))

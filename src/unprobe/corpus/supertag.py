@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
-from unprobe.corpus.corpus import Corpus, tags_by_sentence
+from unprobe.corpus.corpus import Corpus
 from unprobe.corpus.wording import clip
 from unprobe.errors import UnprobeError
 from unprobe.storage import write_text
@@ -67,9 +67,10 @@ def supertag_corpus(
 
 def _records(corpus: Corpus, split: str) -> list[dict[str, list[str]]]:
     """Words are written as a model sees them, since only the PMB's own formats take `~` for a space."""
+    tags = {task: iter(corpus.column(task, split)) for task in corpus.tasks}
+    sentences = corpus.model_words(split)
     return [
-        {"tokens": list(words)} | tags
-        for words, tags in zip(corpus.model_words(split), tags_by_sentence(corpus, split), strict=True)
+        {"tokens": list(words)} | {task: list(islice(tags[task], len(words))) for task in tags} for words in sentences
     ]
 
 

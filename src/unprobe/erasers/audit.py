@@ -83,7 +83,7 @@ def audit(
     del original
     probe = fit_converged(Features(X_train, coordinates(projection)), codes, C)
     found = attack(projection, probe, (X_train, codes), (X_test, gold), classes.tolist(), C, seed)
-    ranked = _sample(np.random.default_rng(seed), X_test, gold, MOST_RANKED_ROWS)
+    ranked = sample_rows(np.random.default_rng(seed), X_test, gold, MOST_RANKED_ROWS)
     return replace(
         found,
         original_accuracy=float(np.mean(before.predict(X_test) == gold)),
@@ -105,11 +105,11 @@ def attack(
     generator = np.random.default_rng(seed)
     basis = coordinates(projection)
 
-    sample = partial(_sample, generator)
+    sample = partial(sample_rows, generator)
     ranked = sample(*test, MOST_RANKED_ROWS)
     return Audit(
         rank=projection.rank,
-        variance_changed=_variance_changed(projection, test[0]),
+        variance_changed=variance_changed(projection, test[0]),
         majority=float(np.mean(test[1] == np.bincount(train[1]).argmax())),
         linear_accuracy=float(np.mean(probe.predict(test[0]) == test[1])),
         class_auc={classes[code]: auc for code, auc in class_auc(probe, *ranked).items()},
@@ -120,14 +120,14 @@ def attack(
     )
 
 
-def _sample(generator: np.random.Generator, X: Matrix, y: np.ndarray, most: int) -> tuple[Matrix, np.ndarray]:
+def sample_rows(generator: np.random.Generator, X: Matrix, y: np.ndarray, most: int) -> tuple[Matrix, np.ndarray]:
     if len(y) <= most:
         return X, y
     rows = np.sort(generator.choice(len(y), most, replace=False))
     return X[rows], y[rows]
 
 
-def _variance_changed(projection: Projection, X: Matrix) -> float:
+def variance_changed(projection: Projection, X: Matrix) -> float:
     mean = sum(read(X, rows, torch.float64).sum(dim=0) for rows in spans(len(X))) / len(X)
     change = variance = 0.0
     for rows in spans(len(X)):
@@ -137,10 +137,15 @@ def _variance_changed(projection: Projection, X: Matrix) -> float:
     return change / variance if variance else 0.0
 
 
+def halves(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them."""
+    first = np.arange(count) // max(1, min(50, count // 40)) % 2 == 0
+    return np.flatnonzero(first), np.flatnonzero(~first)
+
+
 def _refit_accuracy(basis: Basis | None, X: Matrix, y: np.ndarray, C: float) -> float | None:
-    # Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them.
-    first = np.arange(len(y)) // max(1, min(50, len(y) // 40)) % 2 == 0
-    fitted, scored = np.flatnonzero(first & (y >= 0)), np.flatnonzero(~first)
+    first, scored = halves(len(y))
+    fitted = first[y[first] >= 0]
     classes, codes = np.unique(y[fitted], return_inverse=True)
     if len(classes) < 2:
         return None
@@ -148,16 +153,20 @@ def _refit_accuracy(basis: Basis | None, X: Matrix, y: np.ndarray, C: float) -> 
     return float(np.mean(classes[probe.predict(X[scored])] == y[scored]))
 
 
-def _neighbour_accuracy(basis: Basis, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]) -> float:
-    if basis.width == 0:
-        return float(np.mean(test[1] == np.bincount(train[1]).argmax()))
-    reference, queries = (read(X, slice(None), torch.float32) for X, _ in (train, test))
+def nearest_rows(basis: Basis, X: Matrix, X_queries: Matrix) -> np.ndarray:
+    """For each query, its nearest rows of X in the basis's coordinates, nearest first."""
+    reference, queries = (read(rows, slice(None), torch.float32) for rows in (X, X_queries))
     centre = reference.mean(dim=0)
     reference, queries = (basis.like(centre).apply(rows - centre) for rows in (reference, queries))
     halved_norms = reference.square().sum(dim=1) / 2
     count = min(NEIGHBOURS, len(reference))
-    nearest = torch.cat([(block @ reference.T - halved_norms).topk(count).indices for block in queries.split(256)])
-    votes = train[1][nearest.numpy()]
+    return torch.cat([(block @ reference.T - halved_norms).topk(count).indices for block in queries.split(256)]).numpy()
+
+
+def _neighbour_accuracy(basis: Basis, train: tuple[Matrix, np.ndarray], test: tuple[Matrix, np.ndarray]) -> float:
+    if basis.width == 0:
+        return float(np.mean(test[1] == np.bincount(train[1]).argmax()))
+    votes = train[1][nearest_rows(basis, train[0], test[0])]
     # argmax takes the first of equals, so a tie goes to the nearer neighbour.
     winners = (votes[:, :, None] == votes[:, None, :]).sum(axis=2).argmax(axis=1)
     return float(np.mean(votes[np.arange(len(votes)), winners] == test[1]))

@@ -10,6 +10,13 @@ from unprobe.linalg.moments import Design
 from unprobe.probes.inputs import encode_classes, label_table, require_classes
 
 
+def with_gaps_marked(values: np.ndarray) -> np.ndarray:
+    """For a second concept: numbers with NaN as two columns, so that having none is a fact of its own."""
+    if values.dtype.kind != "f" or not (missing := np.isnan(values)).any():
+        return values
+    return np.column_stack([np.where(missing, 0, values), missing])
+
+
 class ConceptCoder:
     """Gives each class a column when it first appears. With `joint`, a class is a combination of all the concepts."""
 

@@ -53,6 +53,7 @@ class Method:
     Attributes:
         second: The second concept that it needs, if any.
         trains_probes: Whether it takes the probes' settings and dev data, and has a `history_` and a `stop_reason_`.
+            Such an eraser is for classes alone.
         exact: Whether it guarantees that no linear probe reads the concept on the training rows.
         spares_second: Whether it is meant to leave as much of the concept as the second one explains.
         projects: Whether its edit is a `Projection`. Only those are audited, and go inside a model.
@@ -74,8 +75,12 @@ class Method:
         dev: tuple[Matrix, np.ndarray] | None = None,
         **probe_settings: Any,
     ) -> Fitted:
-        """It is handed all that any eraser could need, and takes what it has declared."""
-        eraser = self.estimator(**probe_settings) if self.trains_probes else self.estimator()
+        """It is handed all that any eraser could need, and takes what it has declared. Floats are quantities."""
+        concepts = {"continuous": y} | ({f"{self.second.argument}_continuous": second} if self.second else {})
+        continuous = {
+            name: True for name, values in concepts.items() if values is not None and values.dtype.kind == "f"
+        }
+        eraser = self.estimator(**probe_settings) if self.trains_probes else self.estimator(**continuous)
         eraser._shared = rows
         if self.trains_probes:
             eraser.fit(rows.X, y, dev=dev)

@@ -7,6 +7,7 @@ from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.metrics.macro_f1 import macro_f1
 from unprobe.metrics.means import accuracy, cross_entropy, divergence, state_change
 from unprobe.metrics.predictions import Predictions, Target
+from unprobe.metrics.r2 import r2
 
 Metric = Callable[[Target, Predictions], Estimate | None]
 """It gives None for predictions that it does not apply to."""
@@ -19,8 +20,10 @@ METRICS: dict[str, Metric] = {
     "kl": divergence,
     "state_change": state_change,
 }
+NUMERIC_METRICS: dict[str, Metric] = {"r2": r2}
 
 
 def measured(target: Target, predictions: Predictions) -> dict[str, Interval]:
-    estimates = {name: metric(target, predictions) for name, metric in METRICS.items()}
+    metrics = NUMERIC_METRICS if target.is_numeric else METRICS
+    estimates = {name: metric(target, predictions) for name, metric in metrics.items()}
     return {name: estimate.interval for name, estimate in estimates.items() if estimate and estimate.is_defined}

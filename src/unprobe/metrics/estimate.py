@@ -67,7 +67,7 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     return np.divide(numerator, denominator, out=np.full(numerator.shape, np.nan), where=denominator != 0)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _times_drawn(units: int) -> list[np.ndarray]:
     """Blocks of shape (units, resamples). The first is the sample itself, which holds each unit once."""
     generator, blocks = np.random.default_rng(0), [np.ones((units, 1), np.uint8)]

@@ -13,8 +13,8 @@ class Target:
 
     Attributes:
         rows: Where the rows lie among a layer's vectors.
-        codes: Each row's position among `classes`, shape (rows,).
-        classes: Those of the training set, and then any that only another set has.
+        codes: Each row's position among `classes`, shape (rows,). A numeric task has the row's number here.
+        classes: Those of the training set, and then any that only another set has. A numeric task has none.
         units: What each row is resampled with, such as its sentence, numbered from 0. Shape (rows,).
     """
 
@@ -22,6 +22,10 @@ class Target:
     codes: np.ndarray
     classes: tuple[str, ...]
     units: np.ndarray
+
+    @property
+    def is_numeric(self) -> bool:
+        return not self.classes
 
     def shuffled(self, seed: int) -> "Target":
         """Targets of the same rows are all shuffled alike, so they keep their relation to each other."""
@@ -40,7 +44,9 @@ class Task:
         return Task(*(target.shuffled(seed) for target in (self.train, self.dev, self.test)))
 
     def majority(self) -> "Predictions":
-        """Always guessing the most frequent training class, on test."""
+        """Always guessing the most frequent training class, or the mean training number, on test."""
+        if self.train.is_numeric:
+            return Predictions(numbers=np.full_like(self.test.codes, self.train.codes.mean()))
         return Predictions(classes=np.full_like(self.test.codes, np.bincount(self.train.codes).argmax()))
 
 
@@ -55,6 +61,7 @@ class Predictions:
         scores: With two classes, the log odds of the second.
         divergences: KL divergence from the untouched model.
         changes: The squared change that an edit made to the row's state, as a share of the states' variance.
+        numbers: The number predicted, for a numeric task.
     """
 
     classes: Array | None = None
@@ -63,6 +70,7 @@ class Predictions:
     scores: Array | None = None
     divergences: Array | None = None
     changes: Array | None = None
+    numbers: Array | None = None
 
     def hits(self, target: Target) -> np.ndarray:
         """How right each row is, from 0 to 1."""

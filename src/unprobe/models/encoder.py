@@ -17,13 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from unprobe.corpus import Corpus, as_written, trimming_notes
+from unprobe.corpus.corpus import Corpus, as_written, is_chat, trimming_notes
 from unprobe.edits.projection import Projection
 from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
 from unprobe.execution import Progress, no_progress
 from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.models.activations import Activations, split_sizes
 from unprobe.models.cache import Entry, Manifest, activations_root, open_whole, require_disk, write_sealed
+from unprobe.models.chats import templated
 from unprobe.models.checks import safe_batching, sees_ahead
 from unprobe.models.custody import Custody
 from unprobe.models.filling import Filling
@@ -188,6 +189,10 @@ class Encoder:
                 raise UnprobeError(f"The pooling 'model' gives only the last layer, {self.depth}, and not {layer}.")
         if self._own and corpus.level != "sentence":
             raise UnprobeError(f"The pooling 'model' embeds whole texts, and {corpus.name} has a label for each word.")
+        if is_chat(corpus) and (self._own or self._spec.bos):
+            raise UnprobeError(
+                "A chat template writes its own control tokens: bos and the pooling 'model' do not apply."
+            )
         return sorted(set(map(int, chosen)))
 
     def _entry(self, corpus: Corpus, edited: bool) -> Entry:
@@ -203,11 +208,17 @@ class Encoder:
             self._custody.interventions(),
         ]
         # Later settings join the key only when they are used, so that earlier entries are still found.
+        words = [self._chats(corpus)[0]] if is_chat(corpus) else words
+        settings += ["chat", split_sizes(corpus)] * is_chat(corpus)
         settings += ["verbatim"] * self._spec.verbatim + (self._own.revision if self._own else [])
         if self._source.random_seed is not None:
             # Another version may draw other weights from the same seed.
             settings += ["untrained", self._source.random_seed, version("torch"), version("transformers")]
         return Entry(self._root / digest([ALGORITHM_VERSION, self.revision, settings, corpus.level, words]))
+
+    def _chats(self, corpus: Corpus) -> tuple[list[tuple[str, ...]], Splitter, list[str]]:
+        chats = [chat for split in corpus.splits for (chat,) in corpus.sentences(split)]
+        return templated(chats, self._source.tokenizer(verbatim=True), self._source.name)
 
     def _shape(self, corpus: Corpus) -> tuple[int, int]:
         return sum(split_sizes(corpus).values()), self.width
@@ -252,10 +263,13 @@ class Encoder:
         progress: Progress,
     ) -> tuple[Manifest, dict[int, str]]:
         tokenizer = self._source.tokenizer(self._spec.verbatim)
-        splitter = Splitter(tokenizer, self._spec.bos, self._spec.verbatim)
-        sentences = [words for split in corpus.splits for words in corpus.model_words(split)]
+        if is_chat(corpus):
+            sentences, splitter, notes = self._chats(corpus)
+        else:
+            sentences = [words for split in corpus.splits for words in corpus.model_words(split)]
+            splitter, notes = Splitter(tokenizer, self._spec.bos, self._spec.verbatim), []
         cut = cut_windows(sentences, splitter, self._source.window_size(tokenizer), self._spec.pooling, corpus.level)
-        notes = cut.notes + (self._pooling_notes(corpus, cut, edited) if corpus.level == "sentence" else [])
+        notes += cut.notes + (self._pooling_notes(corpus, cut, edited) if corpus.level == "sentence" else [])
         manifest = self._manifest(corpus, notes, cut.unknown_share)
         filling = Filling(entry, self._source, sentences, cut.windows, self.width, self._spec.storage, splitter.padding)
 

@@ -1,12 +1,12 @@
 """Taking a corpus up through a model one layer at a time, with its states on disk."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from unprobe.arrays import on_disk
 from unprobe.edits.projection import Projection
 from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
 from unprobe.models.language_model import LanguageModel, Passage
@@ -15,18 +15,6 @@ from unprobe.models.language_model import LanguageModel, Passage
 def erase_pieces(states: torch.Tensor, word: torch.Tensor, projection: Projection) -> torch.Tensor:
     """Control tokens have no tag and were not fitted on, so they are left alone."""
     return torch.where((word >= 0)[..., None], projection(states), states)
-
-
-def _on_disk(folder: Path, blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The blocks end to end, flat and in float32, mapped from a file that has no name.
-
-    The system frees such a file with its last mapping, even after a kill, so none is ever replaced or left behind.
-    """
-    with tempfile.TemporaryFile(dir=folder) as file:
-        for block in blocks:
-            file.write(np.ascontiguousarray(block, np.float32).data)
-        file.flush()
-        return np.memmap(file, np.float32, mode="r")
 
 
 class LayerWalk:
@@ -62,7 +50,7 @@ class LayerWalk:
     def advance(self, layer: int, erase: Projection | None = None) -> None:
         """Move up to `layer`, first applying `erase` at the current one."""
         blocks = (found[layer].float().cpu().numpy() for _, found in self._passes([layer], erase))
-        self._states, self._layer = _on_disk(self._folder, blocks), layer
+        self._states, self._layer = on_disk(self._folder, blocks), layer
 
     def _load(self, number: int) -> torch.Tensor:
         flat = torch.tensor(self._states[self._starts[number] : self._starts[number + 1]])
@@ -76,7 +64,7 @@ class LayerWalk:
     def pieces(self) -> np.ndarray:
         """One row a word piece, at the current layer."""
         blocks = (self._counted(number, self._load(number)) for number in range(len(self._batches)))
-        return _on_disk(self._folder, blocks).reshape(len(self.words), -1)
+        return on_disk(self._folder, blocks).reshape(len(self.words), -1)
 
     def pieces_after(self, erase: Projection, layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
         """What `layers` would hold if `erase` were applied at the current one. The walk itself stays untouched."""
@@ -84,5 +72,5 @@ class LayerWalk:
             np.stack([self._counted(number, found[layer]) for layer in layers], axis=1)
             for number, found in self._passes(layers, erase)
         )
-        above = _on_disk(self._folder, blocks).reshape(len(self.words), len(layers), -1)
+        above = on_disk(self._folder, blocks).reshape(len(self.words), len(layers), -1)
         return ((layer, above[:, position]) for position, layer in enumerate(layers))

@@ -26,7 +26,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Reading:
-    """How one probe did."""
+    """How one probe did. For a numeric task, `dev_loss` is the mean squared error and `dev_accuracy` NaN."""
 
     test: Predictions
     dev_accuracy: float
@@ -35,6 +35,8 @@ class Reading:
 
     @classmethod
     def of(cls, test: Predictions, dev: Predictions, task: Task, converged: bool) -> Self:
+        if dev.numbers is not None:
+            return cls(test, np.nan, float(np.square(dev.numbers - task.dev.codes).mean()), converged)
         assert dev.losses is not None
         return cls(test, float(dev.hits(task.dev).mean()), float(np.nanmean(dev.losses)), converged)
 
@@ -49,18 +51,65 @@ class Trained:
     at_edge: bool = False
 
 
-class Probe(ClassifierMixin, VectorEstimator):
-    """A classifier of vectors. A kind needs `fit` and `predict_proba`, with its state in attributes that end in `_`.
+class Probe(VectorEstimator):
+    """A reader of vectors, with its state in attributes that end in `_`.
 
     Attributes:
         kind: Its name in a study and in a saved file.
         title: What a sentence calls it.
+        reads_numbers: Whether it is for numeric tasks, and not for classes.
         origin_: For a probe that a study fitted, the vectors that it reads. Otherwise None.
     """
 
     kind: ClassVar[str]
     title: ClassVar[str]
+    reads_numbers: ClassVar[bool] = False
     origin_: Origin | None = None
+
+    @classmethod
+    def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
+        """Fit it for a study."""
+        raise NotImplementedError
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted probe, its classes and its `origin_` to a safetensors file, which `unprobe.load` opens."""
+        check_is_fitted(self)
+        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        origin, classes = state.pop("origin_", None), state.pop("classes_", np.empty(0))
+        arrays = {name: state.pop(name) for name, value in list(state.items()) if _is_numeric_array(value)}
+        # JSON would turn a dict's keys, which may be classes, into strings.
+        settings = {
+            name: [*value.items()] if isinstance(value, dict) else value for name, value in self.get_params().items()
+        }
+        metadata = {"classes": classes, "classes_dtype": classes.dtype.str, "settings": settings}
+        metadata |= {"state": state, "origin": origin and asdict(origin)}
+        texts = {name: json.dumps(value, default=lambda array: array.tolist()) for name, value in metadata.items()}
+        Saved(self.kind, arrays, texts).write(path)
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> Self:
+        """The probe in an opened file. Users call `unprobe.load`."""
+        classes, dtype, settings, state, origin = (
+            json.loads(saved.metadata[name]) for name in ("classes", "classes_dtype", "settings", "state", "origin")
+        )
+        probe = cls(**{name: dict(value) if isinstance(value, list) else value for name, value in settings.items()})
+        lists = {name: np.array(value, dtype=object) for name, value in state.items() if isinstance(value, list)}
+        probe.__dict__.update(state | lists | dict(saved.arrays))
+        if classes:
+            probe.classes_ = np.array(classes, dtype=dtype)
+        if origin:
+            probe.origin_ = Origin(**origin)
+        return probe
+
+    def _vectors(self, X: Any, reset: bool, least_rows: int = 1) -> Any:
+        if reset:
+            # Fitted again, it no longer reads what the study's did.
+            self.__dict__.pop("origin_", None)
+        return super()._vectors(X, reset, least_rows)
+
+
+class Classifier(ClassifierMixin, Probe):
+    """A probe for classes. A kind needs only `fit` and `predict_proba`."""
 
     @classmethod
     def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
@@ -76,36 +125,6 @@ class Probe(ClassifierMixin, VectorEstimator):
         losses = np.where(known, -logs[np.arange(len(y)), y * known], np.nan)
         scores = logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else None
         return Predictions(classes=logs.argmax(axis=1), losses=losses, scores=scores)
-
-    def save(self, path: str | Path) -> None:
-        """Write the fitted probe, its classes and its `origin_` to a safetensors file, which `unprobe.load` opens."""
-        check_is_fitted(self)
-        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        origin, classes = state.pop("origin_", None), state.pop("classes_")
-        arrays = {name: state.pop(name) for name, value in list(state.items()) if _is_numeric_array(value)}
-        metadata = {"classes": classes, "classes_dtype": classes.dtype.str, "settings": self.get_params()}
-        metadata |= {"state": state, "origin": origin and asdict(origin)}
-        texts = {name: json.dumps(value, default=lambda array: array.tolist()) for name, value in metadata.items()}
-        Saved(self.kind, arrays, texts).write(path)
-
-    @classmethod
-    def from_saved(cls, saved: Saved) -> Self:
-        """The probe in an opened file. Users call `unprobe.load`."""
-        classes, dtype, settings, state, origin = (
-            json.loads(saved.metadata[name]) for name in ("classes", "classes_dtype", "settings", "state", "origin")
-        )
-        probe = cls(**settings)
-        lists = {name: np.array(value, dtype=object) for name, value in state.items() if isinstance(value, list)}
-        probe.__dict__.update(state | lists | dict(saved.arrays), classes_=np.array(classes, dtype=dtype))
-        if origin:
-            probe.origin_ = Origin(**origin)
-        return probe
-
-    def _vectors(self, X: Any, reset: bool, least_rows: int = 1) -> Any:
-        if reset:
-            # Fitted again, it no longer reads what the study's did.
-            self.__dict__.pop("origin_", None)
-        return super()._vectors(X, reset, least_rows)
 
 
 def _is_numeric_array(value: Any) -> bool:

@@ -13,6 +13,8 @@ from unprobe.metrics.predictions import Predictions
 from unprobe.probes.adam import solve_adam
 from unprobe.probes.descent import Solution
 from unprobe.probes.features import Features
+from unprobe.probes.newton import finished, is_tiny
+from unprobe.probes.objective import Objective
 from unprobe.probes.softmax import solve
 from unprobe.probes.wide import is_wide
 
@@ -72,11 +74,19 @@ def fit_converged(
     start: torch.Tensor | None = None,
     tol: float = TOLERANCE,
     max_iter: int = MOST_ITERATIONS,
+    row_weights: np.ndarray | None = None,
 ) -> Fit:
     # scikit-learn fits two classes with one weight vector, whose penalty is twice that of a softmax's pair.
     penalty = (2 if y.max() == 1 else 1) / C
     labels = torch.as_tensor(y, dtype=torch.int64, device=features.device)
-    solution = solve(features, labels, penalty, tol, max_iter, start)
+    objective = Objective(features, labels, penalty)
+    if row_weights is not None:
+        # The solver's constants suit rows that count about once each.
+        relative = torch.from_numpy(row_weights / row_weights.mean()).to(features.dtype).to(features.device)
+        objective = Objective(features, labels, penalty / row_weights.mean(), relative)
+    solution = solve(objective, tol, max_iter, start)
+    if solution.converged and solution.iterations and is_tiny(objective, solution):
+        solution = finished(objective, solution)
     # Adding one vector to every class changes no probability, and the optimum has none of it.
     weights = solution.weights - solution.weights.mean(dim=0)
     return Fit(features.in_source_coordinates(weights[:, :-1]), weights[:, -1], features.mean, solution)

@@ -1,11 +1,13 @@
 """Checking and converting what users hand to a probe or an eraser."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from unprobe.errors import UnprobeError
@@ -63,6 +65,21 @@ def single_column(y: Any, rows: int, name: str = "y") -> np.ndarray:
     if table.shape[1] != 1:
         raise UnprobeError(f"{name} must hold one label a row, and has {table.shape[1]}.")
     return table[:, 0]
+
+
+def target_column(y: Any, rows: int, name: str = "y") -> np.ndarray:
+    """As `single_column`, with the warning that scikit-learn's estimators give."""
+    if np.ndim(y if hasattr(y, "shape") else np.asarray(y, dtype=object)) == 2:
+        warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 3)
+    return single_column(y, rows, name)
+
+
+def numbers_of(y: Any, rows: int, name: str = "y") -> np.ndarray:
+    column = target_column(y, rows, name)
+    try:
+        return single_column(column.astype(np.float64), rows, name)
+    except ValueError as error:
+        raise UnprobeError(f"{name} must hold numbers: {error}.") from error
 
 
 def encode_classes(labels: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarray]:

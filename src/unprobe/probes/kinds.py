@@ -3,8 +3,9 @@
 from unprobe.errors import UnprobeError
 from unprobe.probes.base import Probe
 from unprobe.probes.linear import LinearProbe
+from unprobe.probes.ridge import RidgeProbe
 
-PROBES: dict[str, type[Probe]] = {probe.kind: probe for probe in (LinearProbe,)}
+PROBES: dict[str, type[Probe]] = {probe.kind: probe for probe in (LinearProbe, RidgeProbe)}
 
 
 def probe_named(name: str) -> type[Probe]:

@@ -1,17 +1,18 @@
 """The linear probe, as a scikit-learn classifier."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import torch
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
+from sklearn.exceptions import ConvergenceWarning
 
 from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.metrics.predictions import Task
-from unprobe.probes.base import Probe, Reading, Trained, Tuning
+from unprobe.probes.base import Classifier, Reading, Trained, Tuning
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged, start_like
 from unprobe.probes.inputs import (
@@ -21,12 +22,15 @@ from unprobe.probes.inputs import (
     positions_in,
     require_classes,
     single_column,
+    target_column,
 )
 from unprobe.probes.layer import Layer, View
 from unprobe.probes.penalty import USUAL_C, choose_C
+from unprobe.probes.ridge import fit_ridge
+from unprobe.probes.weights import row_weights
 
 
-class LinearProbe(Probe):
+class LinearProbe(Classifier):
     """Softmax regression with an L2 penalty. It streams over a memmap that is too large for memory.
 
     Args:
@@ -35,6 +39,7 @@ class LinearProbe(Probe):
         tol: Stop when the latest iterations together improve the objective by less than this share of it.
         max_iter: The most L-BFGS iterations.
         seed: For Adam's start, and the dev rows that it sets aside when given none.
+        class_weight: A dict of weights by class, or "balanced" for the same total in each, as in scikit-learn.
 
     Attributes:
         classes_, coef_, intercept_: As in `LogisticRegression`.
@@ -49,6 +54,7 @@ class LinearProbe(Probe):
     """
 
     kind, title = "linear", "linear probe"
+    class_weight: Mapping[Any, float] | str | None = None  # for pickles that are older than the setting
 
     def __init__(
         self,
@@ -58,24 +64,33 @@ class LinearProbe(Probe):
         tol: float = TOLERANCE,
         max_iter: int = MOST_ITERATIONS,
         seed: int = 0,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
         self.C = C
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
         self.seed = seed
+        self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
-        """Fit to X of shape (rows, dimensions) and y of shape (rows,). Adam stops early on `dev=(X_dev, y_dev)`."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, dev: tuple[Any, Any] | None = None) -> Self:
+        """Fit to X of shape (rows, dimensions) and y of shape (rows,). Adam stops early on `dev=(X_dev, y_dev)`.
+
+        A row whose `sample_weight` is 2 counts as two such rows, and one with 0 as none.
+        """
         check_settings(self.solver, self.C)
         X = self._vectors(X, reset=True)
-        labels = single_column(y, len(X))
-        if getattr(y, "ndim", 1) == 2:
-            warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2)
-        self.classes_, codes = encode_classes(labels)
+        self.classes_, codes = encode_classes(labels := target_column(y, len(X)))
+        weights = None
+        if sample_weight is not None or self.class_weight is not None:
+            if self.solver != "lbfgs":
+                raise UnprobeError("The paper's Adam recipe takes no weights. Use the solver lbfgs.")
+            weights = row_weights(self.classes_, codes, sample_weight, self.class_weight)
+            if len(counted := np.flatnonzero(weights)) < len(weights):
+                X, weights, (self.classes_, codes) = X[counted], weights[counted], encode_classes(labels[counted])
         require_classes(self.classes_)
         if self.solver == "lbfgs":
-            fit = fit_converged(Features(X), codes, self.C, tol=self.tol, max_iter=self.max_iter)
+            fit = fit_converged(Features(X), codes, self.C, tol=self.tol, max_iter=self.max_iter, row_weights=weights)
         else:
             train, held_out = train_and_dev(self, X, codes, dev, self.classes_, self.seed)
             fit = fit_adam(train, held_out, len(self.classes_), self.seed)
@@ -141,6 +156,9 @@ class LinearProbe(Probe):
 
 def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: LinearProbe | None = None) -> Fit:
     """A study's linear probe, which reads the view's rows as they are stored. `like` only tells it where to start."""
+    if task.train.is_numeric:
+        assert C is not None
+        return fit_ridge(view.features, task.train.codes, [1 / C])[0]
     if solver == "adam":
         # The paper's probe has an output for every tag of any split.
         train, dev, outputs = view.labelled(task.train), view.labelled(task.dev), len(task.train.classes)

@@ -25,6 +25,8 @@ def examine(objective: Objective, weights: torch.Tensor) -> tuple[torch.Tensor, 
     assert ordinary.preconditioner is not None
     inverse, gradient = ordinary.preconditioner.exact(), ordinary.gradient.cpu().double()
     y = objective.y[features.massive_rows].cpu()
+    own_weights = objective.weights_of(features.massive_rows)
+    multiples = (torch.ones(len(y)) if own_weights is None else own_weights.cpu()).double()[:, None]
 
     def blocks() -> list[slice]:
         return list(spans(len(y), BATCH_ROWS))
@@ -37,13 +39,14 @@ def examine(objective: Objective, weights: torch.Tensor) -> tuple[torch.Tensor, 
     moves = torch.stack([inverse(direction.expand_as(gradient)) for direction in directions], dim=1)
     scores = torch.cat([rows(span) @ weights.cpu().double().T for span in blocks()])
     effects = torch.cat([torch.einsum("id,cjd->icj", rows(span), moves) for span in blocks()])
-    amounts = _minimise(scores, effects, y, torch.einsum("cd,cjd->cj", gradient, moves), moves @ directions.T)
+    slope = torch.einsum("cd,cjd->cj", gradient, moves)
+    amounts = _minimise(scores, effects, y, multiples, slope, moves @ directions.T)
 
     # By duality, any probabilities for the massive rows bound the gain, however well the step was found.
     before, after = scores.log_softmax(dim=1), (scores + (effects * amounts).sum(dim=2)).log_softmax(dim=1)
-    residuals = after.exp() - torch.nn.functional.one_hot(y, len(weights))
+    residuals = multiples * (after.exp() - torch.nn.functional.one_hot(y, len(weights)))
     gradient = gradient + sum(residuals[span].T @ rows(span) for span in blocks())
-    gain = (after.exp() * (after - before)).sum().item() + dot(gradient, inverse(gradient)) / 2
+    gain = (multiples * after.exp() * (after - before)).sum().item() + dot(gradient, inverse(gradient)) / 2
     return torch.einsum("cj,cjd->cd", amounts, moves).to(weights), gain
 
 
@@ -62,13 +65,19 @@ def _main_directions(rows: torch.Tensor, inverse: Preconditioner, count: int) ->
 
 
 def _minimise(
-    scores: torch.Tensor, effects: torch.Tensor, y: torch.Tensor, slope: torch.Tensor, curvature: torch.Tensor
+    scores: torch.Tensor,
+    effects: torch.Tensor,
+    y: torch.Tensor,
+    multiples: torch.Tensor,
+    slope: torch.Tensor,
+    curvature: torch.Tensor,
 ) -> torch.Tensor:
     """Newton's method for the amount of each direction in each class, shape (classes, directions).
 
     Args:
         scores: Those of the massive rows, shape (rows, classes).
         effects: What a unit of each amount adds to them, shape (rows, classes, directions).
+        multiples: How many rows each counts as, shape (rows, 1).
         slope, curvature: The ordinary rows' quadratic: a vector and a matrix over the directions, for each class.
     """
     one_hot = torch.nn.functional.one_hot(y, scores.shape[1])
@@ -76,7 +85,7 @@ def _minimise(
     def at(amounts: torch.Tensor, softness: float) -> tuple[float, torch.Tensor]:
         logs = ((scores + (effects * amounts).sum(dim=2)) / softness).log_softmax(dim=1)
         quadratic = amounts * (slope + torch.einsum("cjk,ck->cj", curvature, amounts) / 2)
-        return (quadratic.sum() - softness * logs.gather(1, y[:, None]).sum()).item(), logs
+        return (quadratic.sum() - softness * (multiples * logs.gather(1, y[:, None])).sum()).item(), logs
 
     amounts = torch.zeros_like(slope)
     for softness in (COOLING**3, COOLING**2, COOLING, 1):
@@ -86,9 +95,10 @@ def _minimise(
             chances = logs.clamp(min=-60).exp()
             weighted = chances[:, :, None] * effects
             gradient = slope + torch.einsum("cjk,ck->cj", curvature, amounts)
-            gradient += torch.einsum("ic,icj->cj", chances - one_hot, effects)
-            own = curvature + torch.einsum("icj,ick->cjk", weighted, effects) / softness
-            hessian = torch.block_diag(*own) - weighted.flatten(1).T @ weighted.flatten(1) / softness
+            gradient += torch.einsum("ic,icj->cj", multiples * (chances - one_hot), effects)
+            counted = multiples[:, :, None] * weighted
+            own = curvature + torch.einsum("icj,ick->cjk", counted, effects) / softness
+            hessian = torch.block_diag(*own) - counted.flatten(1).T @ weighted.flatten(1) / softness
             step = -torch.linalg.solve_ex(hessian, gradient.flatten()).result.view_as(gradient)
             promised, enough = -dot(gradient, step), 1e-7 if softness == 1 else softness / 10
             if not promised > enough:

@@ -6,6 +6,7 @@ Weights have shape (classes, width + 1), with the unpenalised intercept last.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -53,21 +54,40 @@ def residuals_of(
 
 
 class Objective:
-    """Summed cross-entropy + penalty / 2 x |slopes|^2."""
+    """Summed cross-entropy + penalty / 2 x |slopes|^2. `row_weights` are positive, with a mean of 1."""
 
-    def __init__(self, features: Features, y: torch.Tensor, penalty: float) -> None:
-        self.features, self.y, self.penalty = features, y, penalty
+    def __init__(
+        self, features: Features, y: torch.Tensor, penalty: float, row_weights: torch.Tensor | None = None
+    ) -> None:
+        self.features, self.y, self.penalty, self.row_weights = features, y, penalty, row_weights
+
+    def like(self, kind: type["Objective"], features: Features | None = None) -> "Objective":
+        """The same labels, weights and penalty."""
+        return kind(features or self.features, self.y, self.penalty, self.row_weights)
+
+    def weights_of(self, rows: Any) -> torch.Tensor | None:
+        return None if self.row_weights is None else self.row_weights[rows]
+
+    def epoch(self, generator: torch.Generator) -> torch.Tensor:
+        """As many rows as there are, in a random order. Each comes about as often as its weight says."""
+        order = torch.randperm(len(self.y), generator=generator)
+        if self.row_weights is None:
+            return order
+        totals = self.row_weights.cpu().double().cumsum(dim=0)
+        return torch.searchsorted(totals, (order.double() + 0.5) / len(order) * totals[-1])
 
     @cached_property
     def counts(self) -> torch.Tensor:
-        return torch.bincount(self.y).to(self.features.dtype)
+        weights = None if self.row_weights is None else self.row_weights.cpu().double()
+        return torch.bincount(self.y.cpu(), weights).to(self.features.dtype).to(self.features.device)
 
     def without_massive_rows(self) -> "Objective":
-        return _Ordinary(self.features, self.y, self.penalty)
+        return self.like(_Ordinary)
 
     def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
-        """Rows, their labels and, if they are a sample, how many rows each stands for."""
-        return ((self.features.stored(rows), self.y[rows], None) for rows in spans(len(self.y), BATCH_ROWS))
+        """Rows, their labels and, if they are weighted or a sample, how many rows each stands for."""
+        for rows in spans(len(self.y), BATCH_ROWS):
+            yield self.features.stored(rows), self.y[rows], self.weights_of(rows)
 
     def gradient(self, weights: torch.Tensor, slopes: torch.Tensor, intercepts: torch.Tensor) -> torch.Tensor:
         return torch.cat([self.features.reduce(slopes) + self.penalty * weights[:, :-1], intercepts[:, None]], dim=1)
@@ -106,8 +126,8 @@ class Objective:
         weights = counts.new_zeros(len(counts), self.features.width + 1)
         weights[:, -1] = counts.log()
         sums = torch.zeros_like(self.features.expand(weights[:, :-1]))
-        for block, y, _ in self.blocks():
-            sums += sums_by_class(block, y, len(sums))
+        for block, y, multiples in self.blocks():
+            sums += sums_by_class(block if multiples is None else block * multiples[:, None], y, len(sums))
         shares = counts / len(self.y)
         gradient = self.gradient(weights, shares[:, None] * sums.sum(0) - sums, torch.zeros_like(counts))
         return Point(weights, -(counts * shares.log()).sum().item(), gradient)
@@ -131,7 +151,7 @@ class _Ordinary(Objective):
         return errors.class_by_class(self.features.ordinary_spectrum, self.penalty)
 
     def blocks(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]]:
-        counted = self.features.mean.new_ones(len(self.y))
+        counted = self.features.mean.new_ones(len(self.y)) if self.row_weights is None else self.row_weights.clone()
         counted[self.features.massive_rows] = 0
         for (block, y, _), multiples in zip(super().blocks(), counted.split(BATCH_ROWS), strict=True):
             yield block, y, multiples
@@ -144,6 +164,8 @@ class Sample(Objective):
         super().__init__(whole.features, whole.y[rows], whole.penalty)
         self._rows = [whole.features.stored(part.numpy()) for part in rows.split(BATCH_ROWS)]
         self._multiples = multiples.to(anchor.weights)
+        if whole.row_weights is not None:
+            self._multiples *= whole.row_weights[rows]
         untilted = super().at(anchor.weights)
         self._anchor, self._offset = anchor.weights, anchor.value - untilted.value
         self._tilt = anchor.gradient - untilted.gradient

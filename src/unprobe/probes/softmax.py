@@ -11,7 +11,6 @@ import torch
 
 from unprobe.probes.curvature import Preconditioner
 from unprobe.probes.descent import Descent, Solution
-from unprobe.probes.features import Features
 from unprobe.probes.massive import examine
 from unprobe.probes.objective import BATCH_ROWS, Objective, Point, dot, residuals_of
 from unprobe.probes.spectrum import Spectrum
@@ -39,7 +38,7 @@ def _warm_up(objective: Objective, weights: torch.Tensor) -> torch.Tensor:
     velocity, curvature = torch.zeros_like(weights), objective.counts
     for step in range(steps):
         if step % per_epoch == 0:
-            batches = torch.randperm(count, generator=generator).split(BATCH_ROWS)
+            batches = objective.epoch(generator).split(BATCH_ROWS)
         rows = batches[step % per_epoch]
         block = features.stored(rows.numpy())
         _, residuals = residuals_of(block, objective.y[rows], features.expand(weights[:, :-1]), weights[:, -1:])
@@ -52,12 +51,10 @@ def _warm_up(objective: Objective, weights: torch.Tensor) -> torch.Tensor:
     return weights
 
 
-def solve(
-    features: Features, y: torch.Tensor, penalty: float, tol: float, max_iter: int, start: torch.Tensor | None = None
-) -> Solution:
-    """Minimise summed cross-entropy + penalty / 2 x |slopes|^2. Every class from 0 to y.max() must occur in y."""
-    objective = Objective(features, y, penalty)
-    if not is_wide(features, int(y.max()) + 1):
+def solve(objective: Objective, tol: float, max_iter: int, start: torch.Tensor | None = None) -> Solution:
+    """Minimise the objective. Every class from 0 to the last must occur among its rows."""
+    features = objective.features
+    if not is_wide(features, len(objective.counts)):
         return _with_covariance(objective, tol, max_iter, start)
     prior = objective.at_prior()
     if _has_nothing_to_learn(objective, prior, features.sketch, tol):
@@ -92,7 +89,7 @@ def _in_row_span(objective: Objective, tol: float, max_iter: int, start: torch.T
     """The optimum lies in the span of the rows, whose covariance is only rows x rows."""
     narrowed, axes = objective.features.in_row_span
     start = torch.cat([start[:, :-1] @ axes, start[:, -1:]], dim=1)
-    found = _with_covariance(Objective(narrowed, objective.y, objective.penalty), tol, max_iter, start)
+    found = _with_covariance(objective.like(Objective, narrowed), tol, max_iter, start)
     return replace(found, weights=torch.cat([found.weights[:, :-1] @ axes.T, found.weights[:, -1:]], dim=1))
 
 

@@ -40,6 +40,9 @@ class _FewClasses(Objective):
             logs = torch.nn.functional.pad(slopes @ block.T, (0, 0, 1, 0)).add_(intercepts).log_softmax(dim=0)
             losses[:, rows] = gold = logs.gather(0, y)
             residuals[:, rows] = logs.clamp_(min=-40).exp_().scatter_(0, y, torch.expm1(gold))
+            if (multiples := self.weights_of(rows)) is not None:
+                losses[:, rows] *= multiples
+                residuals[:, rows] *= multiples
             sums.addmm_(residuals[1:, rows], block)
         value = -losses.cpu().sum(dtype=torch.float64).item() + penalty / 2 * weights[:, :-1].square().sum().item()
         gradient = self.gradient(weights, torch.cat([-sums.sum(dim=0, keepdim=True), sums]), residuals.sum(dim=1))
@@ -55,7 +58,7 @@ def _most_left_to_gain(point: Point, penalty: float) -> float:
 
 def descend_to_proof(whole: Objective, prior: Point, tol: float, max_iter: int, start: torch.Tensor | None) -> Solution:
     """It has converged only if it is proven to be near the optimum."""
-    objective = _FewClasses(whole.features, whole.y, whole.penalty)
+    objective = whole.like(_FewClasses)
     descent = Descent(objective, prior, tol, max_iter)
     point = prior if start is None else min(prior, objective.at(start), key=lambda found: found.value)
     at_prior = Preconditioner(whole.features.sketch, whole.penalty, whole.counts[:, None])

@@ -70,3 +70,7 @@ class Account:
     sections: Sequence[Section]
     rule: str = ""
     method: str = ""
+
+    def __add__(self, other: "Account") -> "Account":
+        rule, method = f"{self.rule} {other.rule}".strip(), f"{self.method} {other.method}".strip()
+        return Account([*self.findings, *other.findings], [*self.sections, *other.sections], rule, method)

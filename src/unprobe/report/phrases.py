@@ -27,6 +27,10 @@ def interval(found: Interval | None, digits: int = 1, scale: float = 100, unit: 
     return f"{value}{unit} ({low} to {high})"
 
 
+def standing(lead: Interval) -> str:
+    return "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "not clearly ahead of"
+
+
 def joined(parts: Sequence[str], word: str = "and") -> str:
     """Such as "a, b and c"."""
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unprobe.analyses.base import changed_values
 from unprobe.analyses.catalogue import ANALYSES, asked_by
+from unprobe.selection.spec import Selection
 from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.record import Record, earlier_record
 
@@ -32,9 +33,11 @@ def replaced_results(prepared: Prepared, folder: Path) -> list[str]:
 
 
 def _other_inputs(prepared: Prepared, earlier: Record, folder: Path) -> Iterator[str]:
-    model = earlier.study(folder).model
+    model = (old := earlier.study(folder)).model
     if earlier.model_revision != prepared.subject.encoder.revision:
         yield f"the model {Path(model.name).name} (revision {earlier.model_revision.removeprefix('sha256:')[:8]})"
     if earlier.corpus_hash != prepared.subject.corpus.fingerprint:
         yield f"the corpus {earlier.corpus['name']} as it was read then"
     yield from changed_values(model, prepared.study.model, "dtype", "verbatim")
+    yield from changed_values(old, prepared.study, *Selection.model_fields)
+    yield from changed_values(old.corpus, prepared.study.corpus, "split_by")

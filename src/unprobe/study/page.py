@@ -7,6 +7,7 @@ from pathlib import PurePath
 from unprobe.analyses.base import FEWEST_SENTENCES, Outcome
 from unprobe.analyses.baselines import BaselineRow, account_of_labels
 from unprobe.analyses.catalogue import asked_by
+from unprobe.analyses.coverage import account_of_coverage
 from unprobe.analyses.rows import WarningRow
 from unprobe.corpus.wording import count
 from unprobe.models.unseen import MOSTLY_UNKNOWN
@@ -30,6 +31,7 @@ UNCHECKED = (
 def page_of(record: Record, study: Study, tables: Tables) -> Page:
     outcome = Outcome(study, tables, record.width, record.constant_layers)
     accounts = [*(analysis.account(outcome) for analysis in asked_by(study)), account_of_labels(tables)]
+    accounts.append(account_of_coverage(tables, study.where, study.ignore_labels))
     sections = [
         replace(section, tables=[table for table in section.tables if table.rows])
         for account in accounts
@@ -40,7 +42,6 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         "Erasers and probes are fitted on train, choices are made on dev, and test is only scored.",
         *(account.method for account in accounts),
         "Texts were given to the model verbatim." if study.model.verbatim else "",
-        "The intervals cover the choice of test sentences, not of training data.",
     ]
     return Page(
         title=f"{', '.join(tasks)} in {PurePath(study.model.name).name}",

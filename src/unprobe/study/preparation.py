@@ -8,11 +8,12 @@ from unprobe.analyses.base import Analysis, Subject
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.labels import checked_tasks
 from unprobe.analyses.references import References
-from unprobe.corpus import Corpus, as_written, with_some_dev
+from unprobe.corpus.corpus import Corpus, as_written, task_named, with_some_dev
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.errors import UnprobeError
 from unprobe.models.encoder import encoder_for, source_of
 from unprobe.models.spec import OF_CACHED_VECTORS, Machine, ModelSpec
+from unprobe.selection.rows import chosen_tasks, selected_in
 from unprobe.study.spec import Study
 
 
@@ -53,17 +54,21 @@ def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Pre
     if corpus is None:
         corpus = study.corpus.read()
     else:
-        study.corpus = CorpusSpec()
+        if study.corpus.split_by and task_named(corpus, study.corpus.split_by) != corpus.split_by:
+            raise UnprobeError("The corpus is already split. To split it by a column, give split_by to read_corpus.")
+        study.corpus = CorpusSpec(split_by=corpus.split_by)
     corpus = with_some_dev(as_written(corpus) if study.model.verbatim else corpus)
     if not (asked := asked_by(study)):
         raise UnprobeError("The study has probing = false and no other section, so there is nothing to do.")
+    added = [task for analysis in asked for task in analysis.added_tasks(study)]
+    if not (tasks := [*chosen_tasks(corpus, selected_in(corpus, study), study.tasks), *added]):
+        advice = "None of its columns looks like them. Name one with --tasks, or with --numeric if it holds numbers."
+        raise UnprobeError(f"The labels are missing from {corpus.name}. {advice if corpus.tasks else ''}".strip())
     for split in corpus.splits:
         if not corpus.sentences(split):
             raise UnprobeError(f"{corpus.name} is too small for a study: its {split} split is empty.")
-    added = [task for analysis in asked for task in analysis.added_tasks(study)]
-    study.tasks = checked_tasks(corpus, [*(study.tasks or corpus.default_tasks), *added])
-    if not study.tasks:
-        raise UnprobeError(f"{corpus.name} has no column that looks like labels. Name one with --tasks.")
+    study.numeric = study.numeric and list(dict.fromkeys(task_named(corpus, task) for task in study.numeric))
+    study.tasks = checked_tasks(corpus, tasks, study)
 
     notes = [] if reads_vectors(study) else _drop_unused_settings(study.model)
     encoder = encoder_for(study.model, machine)

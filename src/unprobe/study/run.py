@@ -18,6 +18,7 @@ from unprobe.errors import UnprobeError
 from unprobe.jobs.files import is_intact
 from unprobe.loading import load
 from unprobe.probes.base import Probe
+from unprobe.probes.ridge import RidgeProbe
 from unprobe.report.content import Finding
 from unprobe.report.drawing import drawn
 from unprobe.report.page import Page
@@ -131,7 +132,10 @@ class Run:
         """The probe that the study fitted on the original vectors. It takes vectors of shape (rows, width).
 
         Its `origin_` says which model, layer and pooling those must be. `layer` may be left out if there is only one.
+        The linear probe of a numeric task is a `RidgeProbe`.
         """
+        if kind == "linear" and canonical(task) in map(canonical, self._study.numeric or []):
+            kind = RidgeProbe.kind
         probe = load(self.folder / self._fitted("probe", {"kind": kind, "task": task, "layer": layer}).file)
         assert isinstance(probe, Probe)
         return probe

@@ -8,9 +8,9 @@ from typing import Any
 
 from unprobe.analyses.base import Workspace
 from unprobe.analyses.baselines import baselines, label_overlap
+from unprobe.analyses.coverage import coverage
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.sources import MODEL
-from unprobe.corpus import corpus_warnings
 from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
 from unprobe.execution import Progress
 from unprobe.jobs.job import Job
@@ -22,6 +22,7 @@ from unprobe.models.activations import unknown_share
 from unprobe.models.cache import require_disk
 from unprobe.models.encoder import release_model
 from unprobe.report.rows import Tables
+from unprobe.selection.checks import corpus_warnings
 from unprobe.storage import digest
 from unprobe.study import folder as run_folder
 from unprobe.study.earlier_work import replaced_results
@@ -31,9 +32,8 @@ from unprobe.study.spec import portable
 
 
 def workspace_for(prepared: Prepared, folder: Path) -> Workspace:
-    corpus = prepared.subject.corpus
-    labels_file = folder / JOBS_FOLDER / f"codes-{digest([corpus.fingerprint, prepared.tasks])}.npz"
-    return Workspace(folder, Labels.of(corpus, prepared.tasks), labels_file)
+    labels = Labels.of(prepared.subject.corpus, prepared.tasks, prepared.study)
+    return Workspace(folder, labels, folder / JOBS_FOLDER / f"codes-{digest([labels.key, prepared.tasks])}.npz")
 
 
 def plan(prepared: Prepared, workspace: Workspace) -> list[Job[Any]]:
@@ -86,7 +86,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
 
     rows = [row for analysis in prepared.analyses for row in analysis.tables(workspace, done)]
     rows += [*baselines(workspace.labels, by_word=corpus.level == "word"), *label_overlap(workspace.labels)]
-    write_tables(folder, Tables.of(rows))
+    write_tables(folder, Tables.of([*rows, *coverage(workspace.labels, corpus)]))
     record.status, record.failures = "incomplete" if done.failures else "finished", done.failures
     record.write(folder)
     run_folder.sweep(folder)
@@ -100,7 +100,7 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
         model_revision=encoder.revision,
         corpus=corpus.summary(),
         width=encoder.width,
-        notes=[*corpus.notes, *prepared.notes, *corpus_warnings(corpus, prepared.tasks)],
+        notes=[*corpus.notes, *prepared.notes, *corpus_warnings(corpus, prepared.tasks, prepared.study)],
     )
 
 

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from unprobe.analyses.interventions.spec import InterventionsSpec
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.spec import FORMAT_VERSION
-from unprobe.corpus import read_lines
+from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.storage import check_version
@@ -31,7 +31,7 @@ def parse_study(settings: Mapping[str, object], source: str = "The study") -> St
 def load_study(path: Path) -> Study:
     """Paths in a study file are relative to that file."""
     try:
-        study = parse_study(tomllib.loads("\n".join(line for _, line in read_lines(path))), path.name)
+        study = parse_study(tomllib.loads("\n".join(line for _, line in Source.from_path(path).lines())), path.name)
     except tomllib.TOMLDecodeError as error:
         raise UnprobeError(f"{path.name} is not valid TOML: {error}.") from error
     return seen_from(path.parent, study)

@@ -1,30 +1,40 @@
 """Fitting and auditing an eraser on vectors that users bring."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from unprobe.corpus import spelling_warnings
 from unprobe.corpus.names import canonical
 from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.audit import Audit, audit
-from unprobe.erasers.methods import METHODS, projecting_method
+from unprobe.erasers.methods import METHODS, Fitted, Method, projecting_method
+from unprobe.erasers.numeric_audit import NumericAudit, audit_numbers
 from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import is_constant
+from unprobe.selection.checks import class_warnings
+from unprobe.selection.rows import Selected
+from unprobe.selection.spec import Selection
 from unprobe.vectors.files import Vectors
+from unprobe.vectors.matching import column_named, labelled_rows
 
 AUDIT_FORMAT_VERSION = 1
-WORD_COLUMN = "word"
-MOST_NUMBERED_CLASSES = 10
-"""More whole numbers than this are more likely a quantity, such as an age, than the names of classes."""
+LEAST_R2 = 0.02
+"""Under this, a quantity was hardly read to begin with."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """What goes in audit.json. `other` is the second concept, and `held_out` the rows that were not fitted on."""
+    """What goes in audit.json.
+
+    Attributes:
+        other: The second concept.
+        concepts, quantities: The audit of each concept of classes, and of each numeric one.
+        held_out: The rows that were audited, and not fitted on.
+    """
 
     format_version: int
     eraser: str
@@ -36,46 +46,7 @@ class Record:
     warnings: list[str]
     concepts: dict[str, Audit]
     held_out: list[int]
-
-
-def _word_column(vectors: Vectors, labels: dict[str, list[str]]) -> str | None:
-    """The column called `word`, or else one that lists the vectors' own words, whatever it is called."""
-    words = set(vectors.words or ())
-    named = (name for name in labels if name.lower() == WORD_COLUMN)
-    listing = (name for name, values in labels.items() if len(words.intersection(values)) > len(values) / 2)
-    return next(named, None) or (next(listing, None) if len(labels) > 1 else None)
-
-
-def _labelled_rows(vectors: Vectors, labels: dict[str, list[str]]) -> tuple[np.ndarray, dict[str, list[str]]]:
-    """The vector of each row of the labels: by word if both have words, and otherwise by position."""
-    key = _word_column(vectors, labels)
-    concepts = {name: values for name, values in labels.items() if name != key}
-    if key is None or vectors.words is None:
-        if (count := len(next(iter(labels.values())))) != len(vectors.rows):
-            hint = (
-                f" To label some of the words, give the labels a column named {WORD_COLUMN}." if vectors.words else ""
-            )
-            raise UnprobeError(f"There are {len(vectors.rows):,} vectors and {count:,} rows of labels.{hint}")
-        return np.arange(count), concepts
-    places, in_vectors, in_labels = (
-        {w: at for at, w in enumerate(vectors.words)},
-        Counter(vectors.words),
-        Counter(labels[key]),
-    )
-    if absent := [word for word in labels[key] if word not in places]:
-        alike = next((word for word in places if word.casefold() == absent[0].casefold()), None)
-        hint = f" The vectors have {alike!r}, and case matters." if alike else ""
-        raise UnprobeError(f"Labelled words with no vector: {len(absent)}, such as {absent[0]!r}.{hint}")
-    if repeated := [word for word in labels[key] if in_vectors[word] > 1 or in_labels[word] > 1]:
-        raise UnprobeError(f"The word {repeated[0]!r} occurs twice, so labels cannot be matched to vectors by word.")
-    return np.array([places[word] for word in labels[key]]), concepts
-
-
-def _column(labels: dict[str, list[str]], name: str) -> np.ndarray:
-    matches = [name] if name in labels else [found for found in labels if canonical(found) == canonical(name)]
-    if len(matches) != 1:
-        raise UnprobeError(f"The labels have no column {name!r}. They have {', '.join(labels)}.")
-    return np.array(labels[matches[0]], dtype=object)
+    quantities: dict[str, NumericAudit] = field(default_factory=dict)
 
 
 def _held_out(classes: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -89,21 +60,48 @@ def _held_out(classes: np.ndarray, share: float, seed: int) -> np.ndarray:
     return chosen
 
 
-def _label_warnings(name: str, labels: dict[str, list[str]]) -> list[str]:
-    values = set(_column(labels, name))
-    said = spelling_warnings(name, values)
-    if len(values) > MOST_NUMBERED_CLASSES and pd.to_numeric(pd.Series(list(values)), errors="coerce").notna().all():
-        said.append(
-            f"{name}: its {len(values):,} different numbers are taken as that many classes. If it is a quantity, "
-            "group it into a few classes, or use LEACE(continuous=True) in Python."
-        )
-    return said
+def _as_one_concept(columns: list[np.ndarray]) -> np.ndarray:
+    """Beside a quantity, classes go in as a column of 0 and 1 each, which erases the same."""
+    if all(column.dtype == object for column in columns):
+        return np.stack(columns, axis=1)
+    return np.column_stack([pd.get_dummies(each).to_numpy(float) if each.dtype == object else each for each in columns])
+
+
+def _cautions(method: Method, fitted: Fitted, projection: Projection) -> Iterator[str]:
+    if projection.rank == 0:
+        yield "The eraser found nothing to remove, so the cleaned vectors are the same as the input."
+    if projection.rank > projection.dim / 2:
+        yield f"The erasure removes {projection.rank} of the {projection.dim} dimensions."
+    if fitted.rounds and not fitted.rounds.finished:
+        yield f"{method.title} stopped before it reached majority ({fitted.rounds.stop_reason})."
+
+
+def _chosen_labels(
+    labels: dict[str, list[str]], concepts: list[str], other: str | None, selection: Selection
+) -> tuple[np.ndarray, dict[str, np.ndarray], list[str]]:
+    """Which rows have every label; the concepts' columns on those rows, and then the other's; and warnings."""
+    selected = Selected(selection, partial(column_named, labels))
+    unerased = {canonical(name.partition("=")[0]) for name in [other or "", *(selection.where or [])]}
+    if not (concepts := concepts or [name for name in labels if canonical(name) not in unerased]):
+        raise UnprobeError("The labels have no column to erase. Name one with --concept.")
+    used = [*concepts, *filter(None, [other])]
+    if other and canonical(other) in map(canonical, concepts):
+        raise UnprobeError(f"{other} cannot be both erased and kept.")
+    if unused := [name for name in selection.numeric or [] if canonical(name) not in map(canonical, used)]:
+        raise UnprobeError(f"--numeric names {unused[0]!r}, and the columns in use are {', '.join(used)}.")
+    if not (kept := np.logical_and.reduce([selected.kept(name) for name in used])).any():
+        raise UnprobeError(f"No row has a label for all of {', '.join(used)}.")
+    columns = {name: (selected.numbers if selected.is_numeric(name) else selected.column)(name)[kept] for name in used}
+    said = [text for name, tags in columns.items() if tags.dtype == object for text in class_warnings(name, tags)]
+    left_out = f"{np.sum(~kept):,} of the {len(kept):,} rows were left out of the fit and the audit. All are cleaned."
+    return kept, columns, [*said, *selected.idle_labels(used), *[left_out] * (not kept.all())]
 
 
 def fit_and_audit(
     vectors: Vectors,
     labels: dict[str, list[str]],
     concepts: list[str],
+    selection: Selection,
     eraser: str,
     second: tuple[str, str] | None,
     test_share: float,
@@ -114,44 +112,48 @@ def fit_and_audit(
     if flag != (method.second.argument if method.second else None):
         need = f"needs --{method.second.argument}" if method.second else "takes neither --given nor --preserve"
         raise UnprobeError(f"The eraser {eraser} {need}.")
+    if selection.numeric and method.trains_probes:
+        raise UnprobeError(f"The eraser {eraser} is for classes. Use leace or mean with --numeric.")
     if not 0 < test_share < 1:
         raise UnprobeError(f"--test-share must lie between 0 and 1, not {test_share}.")
-    rows, labels = _labelled_rows(vectors, labels)
-    concepts = concepts or [name for name in labels if canonical(name) != canonical(other or "")]
-    if not concepts:
-        raise UnprobeError("The labels have no column to erase.")
-    y = np.stack([_column(labels, name) for name in concepts], axis=1)
-    test = _held_out(np.array(["\0".join(row) for row in y], dtype=object), test_share, seed)
-    X_train, X_test = vectors.rows[rows[~test]], vectors.rows[rows[test]]
-    fitted = method.fit(SharedRows(X_train), y[~test], _column(labels, other)[~test] if other else None, seed=seed)
+    rows, labels = labelled_rows(vectors, labels)
+    kept, columns, said = _chosen_labels(labels, concepts, other, selection)
+    rows, second_labels = rows[kept], columns.pop(other) if other else None
+    classes = {name: tags for name, tags in columns.items() if tags.dtype == object}
+    strata = ["\0".join(row) for row in zip([""] * len(rows), *classes.values(), strict=True)]
+    test = _held_out(np.array(strata, dtype=object), test_share, seed)
+    X_train, X_test, y = vectors.rows[rows[~test]], vectors.rows[rows[test]], _as_one_concept(list(columns.values()))
+    fitted = method.fit(
+        SharedRows(X_train), y[~test], None if second_labels is None else second_labels[~test], seed=seed
+    )
     projection = fitted.edit
     assert isinstance(projection, Projection)
-    said = [text for name in [*concepts, *filter(None, [other])] for text in _label_warnings(name, labels)]
     if is_constant(X_train):
         raise UnprobeError("Every vector is the same, so there is nothing to erase.")
     if leaves_nothing(projection, X_train):
-        classes = ", ".join(f"{name} has {len(set(y[:, at])):,} classes" for at, name in enumerate(concepts))
-        cause = f"The erasure would leave every vector the same: {classes}, in {projection.dim} dimensions."
+        counts = "".join(f"{name} has {len(set(tags)):,} classes, " for name, tags in classes.items())
+        cause = f"The erasure would leave every vector the same: {counts}in {projection.dim} dimensions."
         raise UnprobeError(" ".join([cause, *said]))
-    if projection.rank == 0:
-        said.append("The eraser found nothing to remove, so the cleaned vectors are the same as the input.")
-    if projection.rank > projection.dim / 2:
-        said.append(f"The erasure removes {projection.rank} of the {projection.dim} dimensions.")
-    if fitted.rounds and not fitted.rounds.finished:
-        said.append(f"{method.title} stopped before it reached majority ({fitted.rounds.stop_reason}).")
     audits = {
-        name: audit(projection, X_train, y[~test, at], X_test, y[test, at], seed=seed)
-        for at, name in enumerate(concepts)
+        name: audit(projection, X_train, tags[~test], X_test, tags[test], seed=seed) for name, tags in classes.items()
     }
+    quantities = {
+        name: audit_numbers(projection, (X_train, numbers[~test]), (X_test, numbers[test]), seed)
+        for name, numbers in columns.items()
+        if name not in classes
+    }
+    unread = [name for name, found in audits.items() if not found.was_readable]
+    unread += [name for name, found in quantities.items() if (found.original_r2 or 0) < LEAST_R2]
+    said += _cautions(method, fitted, projection)
     said += [
         f"{name}: a linear probe did not clearly read it before the erasure, so there may have been nothing to erase. "
         "Are the labels in the same order as the vectors?"
-        for name, found in audits.items()
-        if not found.was_readable
+        for name in unread
     ]
     stop_reason, held_out = fitted.rounds.stop_reason if fitted.rounds else None, np.sort(rows[test]).tolist()
+    sizes = len(X_train), len(X_test)
     return projection, Record(
-        AUDIT_FORMAT_VERSION, eraser, other, seed, stop_reason, len(X_train), len(X_test), said, audits, held_out
+        AUDIT_FORMAT_VERSION, eraser, other, seed, stop_reason, *sizes, said, audits, held_out, quantities
     )
 
 

@@ -1,20 +1,25 @@
 """Reading and writing vectors that users bring."""
 
+import re
+import statistics
 import warnings
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from unprobe.arrays import write_blocks
-from unprobe.corpus import read_lines
+from unprobe.corpus.source import Source, fault
 from unprobe.edits.projection import Projection
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.rows import require_finite, spans
 from unprobe.storage import atomic_path
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-?nan|-?inf")
 
 
 @dataclass(frozen=True)
@@ -76,31 +81,48 @@ def _numbers(fields: list[str]) -> np.ndarray | None:
         return None
 
 
+def _fields(line: str) -> list[str]:
+    """Only spaces and tabs divide: a no-break space is a word in some files."""
+    return [field for field in line.replace("\t", " ").split(" ") if field]
+
+
+def _counts_and_width(head: list[str]) -> tuple[int | None, int]:
+    """From word2vec's line of counts or, as a word may hold spaces, from the numbers that most lines end with."""
+    if len(first := _fields(head[0])) == 2 and all(field.isascii() and field.isdigit() for field in first):
+        return int(first[0]), int(first[1])
+    widths = [len(list(takewhile(_NUMBER.fullmatch, reversed(_fields(line)[1:])))) for line in head]
+    return None, statistics.mode(widths)
+
+
+def _word_in(line: str, fields: list[str], width: int) -> str | None:
+    """None where its last part may be a number of the vector, as in a ragged row."""
+    *others, last = parts = fields[:-width]
+    is_set_apart = _fields(line.partition("\t")[0]) == parts
+    are_all_whole = all(field.lstrip("-").isdigit() for field in fields[-width:])
+    if others and _NUMBER.fullmatch(last) and not is_set_apart and (are_all_whole or not last.isdigit()):
+        return None
+    return " ".join(parts)
+
+
 def _read_text(path: Path, encoding: str | None) -> Vectors:
-    words, rows = [], []
-    count = width = None
-    for number, line in read_lines(path, encoding):
-        # Only spaces and tabs divide: a no-break space is a word in some files.
-        fields = [field for field in line.replace("\t", " ").split(" ") if field]
-        if not fields:
-            continue
-        if width is None:
-            if len(fields) == 2 and all(field.isascii() and field.isdigit() for field in fields):
-                count, width = map(int, fields)
-                continue
-            width = len(fields) - 1
+    source = Source.from_path(path, encoding)
+    (count, width), words, rows = _counts_and_width(source.head), [], []
+    lines = ((number, line, fields) for number, line in source.lines() if (fields := _fields(line)))
+    for number, line, fields in islice(lines, count is not None, None):
         values = _numbers(fields[-width:]) if 0 < width < len(fields) else None
-        # GloVe has words with spaces, such as ". . .". One that ends in a number would hide a ragged row.
-        if values is None or (len(fields) > width + 1 and _numbers([fields[-width - 1]]) is not None):
-            raise UnprobeError(
-                f"{path.name}, line {number}: expected a word and {width or 'some'} numbers, between spaces."
-            )
-        words.append(" ".join(fields[:-width]))
+        if values is None or (word := _word_in(line, fields, width)) is None:
+            raise fault(path.name, number, f"expected a word and {width or 'some'} numbers, between spaces.")
+        words.append(word)
         rows.append(values)
     if not rows:
         raise UnprobeError(f"{path.name} has no vectors.")
     if count is not None and count != len(rows):
         raise UnprobeError(f"{path.name} has {len(rows)} vectors where its first line says {count}.")
+    if doubtful := [word for word in words if re.search(r" \d+$", word)]:
+        text = (
+            f"{path.name}: {len(doubtful):,} words are taken to end in a space and a number, such as {doubtful[0]!r}."
+        )
+        warnings.warn(text, UnprobeWarning, stacklevel=2)
     vectors = Vectors(np.stack(rows), words, count is not None)
     if not vectors.has_header and _numbers(words) is not None:
         _check_numbers_are_names(path, words, vectors.rows)
@@ -136,4 +158,6 @@ def write_cleaned(vectors: Vectors, projection: Projection, path: Path) -> None:
         if vectors.has_header:
             file.write(f"{len(rows)} {rows.shape[1]}\n")
         for word, row in zip(vectors.words, (row for block in blocks for row in block.tolist()), strict=True):
-            file.write(word + "".join(f" {value:.9g}" for value in row) + "\n")
+            # After a space, the end of a word such as "Web 2.0" would pass for a number of its vector.
+            ends_in_number = " " in word and _NUMBER.fullmatch(word.rpartition(" ")[2])
+            file.write(word + ("\t" if ends_in_number else " ") + " ".join(f"{value:.9g}" for value in row) + "\n")

@@ -52,8 +52,10 @@ class Interventions(Analysis[InterventionsSpec]):
         self._amnesic = amnesic = spec.amnesic
         if corpus.level != "word":
             raise UnprobeError(f"Amnesic probing needs a tag for each word, and {corpus.name} labels whole texts.")
-        amnesic.concepts = checked_tasks(corpus, amnesic.concepts)
-        self.tasks = checked_tasks(corpus, [*(amnesic.tasks or spec.tasks or []), *amnesic.concepts])
+        amnesic.concepts = checked_tasks(corpus, amnesic.concepts, spec)
+        self.tasks = checked_tasks(corpus, [*(amnesic.tasks or spec.class_tasks), *amnesic.concepts], spec)
+        if numeric := [task for task in spec.numeric or [] if task in self.tasks]:
+            raise UnprobeError(f"Amnesic probing needs classes, and {numeric[0]} is numeric.")
         amnesic.tasks = None if self.tasks == spec.tasks else self.tasks
         for name in amnesic.erasers:
             projecting_method(name, "Amnesic probing")
@@ -93,7 +95,7 @@ class Interventions(Analysis[InterventionsSpec]):
             source.revision,
             source.dtype,
             self._reader.verbatim,
-            corpus_hash,
+            workspace.labels.key,
             self._reader,
             sentences=workspace.labels_file.with_name(f"words-{corpus_hash[:24]}.json"),
             labels=workspace.labels_file,
@@ -111,25 +113,27 @@ class Interventions(Analysis[InterventionsSpec]):
         )
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        plan = self._plan(workspace)
+        plan, labels = self._plan(workspace), workspace.labels
+        groups = labels.units[labels.rows("test")] if self.subject.corpus.split_by else None
         for erasure in self._erasures:
             yield from _fitting_rows(plan, done, erasure)
             if recovery := done.get(plan.recovery(erasure)):
-                yield from recovery_rows(erasure, recovery, workspace.labels)
+                yield from recovery_rows(erasure, recovery, labels, groups)
             for mode in self._modes:
                 jobs = plan.sweeps(erasure, mode)
                 # A sweep that lost a part would pass for one over all its sentences.
                 if all(job in done and done[job].scored for job in jobs):
-                    sweeps, classes = [done[job] for job in jobs], workspace.labels.classes[erasure.erased]
-                    tables = SweepTables(self.subject.model, erasure, TASK_PREFIX + mode, sweeps, classes)
-                    yield from tables.rows(self._obstacles(workspace, plan.fits(done, Treatment(erasure))))
+                    sweeps = [done[job] for job in jobs]
+                    tables = SweepTables(self.subject.model, erasure, TASK_PREFIX + mode, sweeps, labels, groups)
+                    fits = plan.fits(done, Treatment(erasure))
+                    yield from tables.rows(self._obstacles(workspace, fits, tables.units))
 
-    def _obstacles(self, workspace: Workspace, fits: Fits) -> dict[int, str]:
+    def _obstacles(self, workspace: Workspace, fits: Fits, units: int) -> dict[int, str]:
         """Why there is no verdict, for the layers that have none."""
         places = fits.by_place()
         if workspace.unknown_share >= MOSTLY_UNKNOWN:
             return dict.fromkeys(places, "unknown words")
-        if self._sentences < FEWEST_SENTENCES:
+        if units < FEWEST_SENTENCES:
             return dict.fromkeys(places, "too few sentences")
         return {place: "collapsed" for place, erasers in places.items() if any(each.collapsed for each in erasers)}
 

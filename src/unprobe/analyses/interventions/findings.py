@@ -14,6 +14,7 @@ _MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
 _WITHHELD = {
     None: "this run is of a version that had no placebos, so repeat it",
     "too few placebos": "too few placebos could be erased",
+    "too few sentences": "too few sentences or groups were scored",
     "collapsed": "the erasure leaves no direction",
     "unknown words": "the model cannot read this corpus",
 }

@@ -1,6 +1,7 @@
 """The job that fits erasers inside the model."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -94,15 +95,17 @@ class FitInModel:
             for walk in walks.values():
                 walk.advance(layer, projection if self.scrubs else None)
             pieces = {split: resident(walk.pieces(), bench.model.device) for split, walk in walks.items()}
-            train, X_dev = SharedRows(pieces["train"]), pieces.get("dev")
+            labelled = lru_cache(maxsize=1)(partial(_labelled, labels, pieces, words, SharedRows(pieces["train"])))
             for treatment, tags, result in zip(self.treatments, codes, results, strict=True):
-                erasure, y = treatment.erasure, tags[words["train"]]
-                second = labels.column(erasure.given)[words["train"]] if erasure.given else None
+                erasure = treatment.erasure
+                train, X_dev, own_words = labelled(erasure.erased)
+                y = tags[own_words["train"]]
+                second = labels.column(erasure.given)[own_words["train"]] if erasure.given else None
                 try:
                     if y.min() == y.max():
                         raise NoSolution("A placebo needs two kinds of word in train, and there is one.")
                     fitted = erasure.method.fit(
-                        train, y, second, None if X_dev is None else (X_dev, tags[words["dev"]])
+                        train, y, second, None if X_dev is None else (X_dev, tags[own_words["dev"]])
                     )
                 except NoSolution as refusal:
                     result.cautions.append(Caution(layer, "refused", str(refusal)))
@@ -115,6 +118,17 @@ class FitInModel:
                 result.erasers.append(kept)
                 result.cautions.extend(_cautions(erasure, fitted, kept))
         return results
+
+
+def _labelled(
+    labels: Labels, pieces: dict[str, Matrix], words: dict[str, np.ndarray], whole: SharedRows, concept: str
+) -> tuple[SharedRows, Matrix | None, dict[str, np.ndarray]]:
+    """The pieces of train and of dev whose words have a label for the concept, and those words."""
+    if (has_label := labels.kept(concept)).all():
+        return whole, pieces.get("dev"), words
+    rows = {split: np.flatnonzero(has_label[own]) for split, own in words.items()}
+    own = {split: pieces[split][rows[split]] for split in rows}
+    return SharedRows(own["train"]), own.get("dev"), {split: words[split][rows[split]] for split in rows}
 
 
 def _kept(

@@ -1,6 +1,7 @@
 """The jobs that use erasers inside the model: scoring it under them, and probing for what comes back above them."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -78,8 +79,8 @@ class ScoreVariants:
             interventions |= self._variants(folder, place, erasers)
         passages = bench.passages("test", self.sample, slice(self.start, self.stop))
         scorer: Scorer = LanguageScorer(bench.model, passages, bench.tags(self.concept, "test"), self.mode)
-        commonest = np.bincount(np.concatenate([each.ids[each.counted] for each in bench.passages("train")])).argmax()
-        majority_hits = sum(int((each.ids[each.counted] == commonest).sum()) for each in passages)
+        commonest = np.bincount(bench.labelled_pieces(self.concept, "train", bench.passages("train"))).argmax()
+        majority_hits = int((bench.labelled_pieces(self.concept, "test", passages) == commonest).sum())
         return Sweep(list(interventions), scorer.score(list(interventions.values())), majority_hits)
 
     def _variants(self, folder: Path, place: int, erasers: list[LayerEraser]) -> dict[Variant, Intervention]:
@@ -145,11 +146,13 @@ class ProbeRecovery:
             return Recovery([], {}, np.empty(0, int), np.empty(0, int))
         bench, probes = Workbench(self.inputs, self.layers), []
         train, test = bench.walk("train", self.sample), bench.walk("test", self.sample)
-        tags = {task: bench.tags(task, "train")[train.words] for task in self.tasks}
+        kept = {task: bench.has_label(task, "train")[train.words] for task in self.tasks}
+        tags = {task: bench.tags(task, "train")[train.words][rows] for task, rows in kept.items() if rows.any()}
 
         def probe(erased_at: int | None, probed_at: int, X: np.ndarray, X_test: np.ndarray) -> None:
-            features = Features(X, device=bench.model.device)
-            for task in self.tasks:
+            shared = cache(lambda: Features(X, device=bench.model.device))
+            for task in tags:
+                features = shared() if kept[task].all() else Features(X[kept[task]], device=bench.model.device)
                 # The sample may lack some of train's classes.
                 classes, y = np.unique(tags[task], return_inverse=True)
                 fit = fit_converged(features, y, readable_C(features))

@@ -14,8 +14,8 @@ def placebo_codes(labels: Labels, task: str, seed: int, draw: int) -> np.ndarray
     What an eraser destroys depends much on whether a tag falls on a few frequent words or on many rare ones. Trading
     within bands keeps that, so a concept that is itself a random tag for each word is just one more of its placebos.
     """
-    generator, train = np.random.default_rng([seed, draw]), labels.rows("train")
-    types, codes = labels.word_types[train], labels.column(task)[train]
+    generator, own = np.random.default_rng([seed, draw]), labels.subset(task)
+    types, codes = own.word_types[own.rows("train")], own.column(task)[own.rows("train")]
     counts = np.bincount(types, minlength=labels.word_types.max() + 1)
 
     shuffled = generator.permutation(len(types))

@@ -49,18 +49,26 @@ class Intervention:
     def edit(self, layer: int, word: torch.Tensor, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
         states = erase_pieces(states, word, self.projections[layer])
         if layer in self.restored:
-            states = states + self.restored[layer].to(states)[tags[word]] * (word >= 0)[..., None]
+            # A word with no label has one code more, and gets nothing back.
+            components = torch.nn.functional.pad(self.restored[layer].to(states), (0, 0, 0, 1))
+            states = states + components[tags[word]] * (word >= 0)[..., None]
         return states
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """The same rows, scored untouched and under each intervention. `units` and `tags` have shape (rows,)."""
+    """The same rows, scored untouched and under each intervention. The arrays have shape (rows,).
+
+    Attributes:
+        units, tags: Each row's sentence, and its word's tag.
+        words: The place of its word in the split.
+    """
 
     units: Array
     tags: Array
     untouched: Predictions
     edited: list[Predictions]
+    words: Array | None = None
 
 
 class Scorer(Protocol):
@@ -96,7 +104,7 @@ class LanguageScorer:
             Predictions(credit=hits, losses=losses, divergences=kl, changes=changes)
             for hits, losses, kl, changes in scores
         )
-        return Scored(units, self.tags[words], untouched, edited)
+        return Scored(units, self.tags[words], untouched, edited, words)
 
     def _batch_tokens(self) -> int:
         model, tokens_per_row = self.model, MASK_STRIDE if self.mode.hides else 1

@@ -19,13 +19,20 @@ from unprobe.metrics.predictions import Predictions, Target
 from unprobe.report.rows import Row
 
 
-def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Labels) -> Iterator[Row]:
+def _numbered(units: np.ndarray) -> np.ndarray:
+    return np.unique(units, return_inverse=True)[1]
+
+
+def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Labels, groups: np.ndarray | None) -> Iterator[Row]:
+    """`groups` has that of each test word, where those are resampled and not sentences."""
+    units = recovery.sentences if groups is None else groups[recovery.words]
     for probe in recovery.probes:
-        words = labels.task(probe.task).test
-        pieces = Target(slice(None), words.codes[recovery.words], words.classes, recovery.sentences)
-        majority = float(np.mean(pieces.codes == recovery.commonest[probe.task]))
-        found = accuracy(pieces, probe.predictions).interval
-        yield RecoveryRow(erasure, probe.erased_at, probe.probed_at, probe.task, probe.converged, majority, found)
+        classes, codes = labels.classes[probe.task], labels.column(probe.task)[labels.rows("test")][recovery.words]
+        if (kept := codes < len(classes)).any():
+            pieces = Target(slice(None), codes[kept], tuple(classes), _numbered(units[kept]))
+            majority = float(np.mean(pieces.codes == recovery.commonest[probe.task]))
+            found = accuracy(pieces, _joined([probe.predictions], kept)).interval
+            yield RecoveryRow(erasure, probe.erased_at, probe.probed_at, probe.task, probe.converged, majority, found)
     if not all(probe.converged for probe in recovery.probes):
         subject = f"in the model: recovery after {erasure.title}"
         yield WarningRow(None, "not converged", subject, f"A probe {NOT_CONVERGED}")
@@ -45,29 +52,45 @@ class _Scores:
         return cls(*(Estimate.mean_of([found for run in runs if (found := metric(target, run))]) for metric in metrics))
 
 
-def _joined(parts: Sequence[Predictions]) -> Predictions:
+def _joined(parts: Sequence[Predictions], kept: np.ndarray) -> Predictions:
     names = [part.name for part in fields(Predictions) if getattr(parts[0], part.name) is not None]
-    return Predictions(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+    return Predictions(**{name: np.concatenate([getattr(part, name) for part in parts])[kept] for name in names})
 
 
 class SweepTables:
-    """One erasure in one mode, from the jobs that each scored some of its sentences."""
+    """One erasure in one mode, from the jobs that each scored some of its sentences. Only labelled words count."""
 
-    def __init__(self, model: str, erasure: Erasure, task: str, sweeps: Sequence[Sweep], classes: list[str]) -> None:
+    def __init__(
+        self,
+        model: str,
+        erasure: Erasure,
+        task: str,
+        sweeps: Sequence[Sweep],
+        labels: Labels,
+        groups: np.ndarray | None,
+    ) -> None:
         self._model, self._erasure, self._task = model, erasure, task
-        parts = [sweep.scored for sweep in sweeps if sweep.scored]
-        first_units = np.cumsum([0, *(part.units.max() + 1 for part in parts)])
-        units = np.concatenate([part.units + first for part, first in zip(parts, first_units, strict=False)])
-        self._target = Target(slice(None), np.concatenate([part.tags for part in parts]), tuple(classes), units)
-        self._majority = sum(sweep.majority_hits for sweep in sweeps) / len(units)
-        self._untouched = _joined([part.untouched for part in parts])
+        parts, classes = [sweep.scored for sweep in sweeps if sweep.scored], tuple(labels.classes[erasure.erased])
+        firsts = np.cumsum([0, *(part.units.max() + 1 for part in parts)])
+        sentences = np.concatenate([part.units + first for part, first in zip(parts, firsts, strict=False)])
+        units = sentences if groups is None else np.concatenate([groups[part.words] for part in parts])
+        tags = np.concatenate([part.tags for part in parts])
+        kept = tags < len(classes)
+        self._target = Target(slice(None), tags[kept], classes, _numbered(units[kept]))
+        self.units, self._sentences = len(np.unique(units[kept])), len(np.unique(sentences[kept]))
+        self._majority_hits = sum(sweep.majority_hits for sweep in sweeps)
+        self._untouched = _joined([part.untouched for part in parts], kept)
         self._edited = {
-            variant: _joined([part.edited[position] for part in parts])
+            variant: _joined([part.edited[position] for part in parts], kept)
             for position, variant in enumerate(sweeps[0].variants)
         }
 
     def rows(self, obstacles: Mapping[int, str]) -> Iterator[Row]:
         """`obstacles` says, for the layers that can have no verdict, why not."""
+        if not self.units:
+            text = f"No sentence that was scored has a label for {self._erasure.erased}. Raise --max-sentences."
+            yield WarningRow(None, "nothing scored", f"in the model: {self._erasure.title}", text)
+            return
         for variant, predictions in self._edited.items():
             if variant.control is None:
                 yield self._result(Variant(variant.layer, "none", seed=0, rank=0), self._untouched)
@@ -81,7 +104,7 @@ class SweepTables:
         return ResultRow(
             Cell(self._model, variant.layer, condition, self._task, probe=None, seed=variant.seed),
             directions_removed=variant.rank,
-            majority=self._majority,
+            majority=self._majority_hits / len(target.codes),
             metrics=measured(target, predictions),
             change=(accuracy(target, predictions) - accuracy(target, self._untouched)).interval,
             rows=len(target.codes),
@@ -109,7 +132,7 @@ class SweepTables:
             self._task,
             self._erasure.title,
             directions_removed=variant.rank,
-            sentences=int(self._target.units.max()) + 1,
+            sentences=self._sentences,
             original_accuracy=untouched.accuracy.value,
             original_loss=untouched.loss.value,
             accuracy=erased.accuracy.value,

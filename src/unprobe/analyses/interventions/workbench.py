@@ -44,6 +44,14 @@ class Workbench:
     def tags(self, task: str, split: str) -> np.ndarray:
         return self.labels.column(task)[self.labels.rows(split)]
 
+    def has_label(self, task: str, split: str) -> np.ndarray:
+        return self.labels.kept(task)[self.labels.rows(split)]
+
+    def labelled_pieces(self, task: str, split: str, passages: list[Passage]) -> np.ndarray:
+        """The ids of the pieces whose words have a label."""
+        has_label = self.has_label(task, split)
+        return np.concatenate([each.ids[each.counted & has_label[each.word]] for each in passages])
+
     def passages(self, split: str, most: int = 0, part: slice = slice(None)) -> list[Passage]:
         """All of a split, or a seeded sample of `most` sentences."""
         sentences = self._sentences[split]

@@ -6,17 +6,16 @@ from matplotlib.figure import Figure
 from unprobe.analyses.base import Outcome
 from unprobe.analyses.conditions import UNTOUCHED
 from unprobe.analyses.probing.findings import findings, lead_in_words, readability
+from unprobe.analyses.probing.numbers import account_of_numbers
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
 from unprobe.analyses.probing.verdicts import RULE
 from unprobe.analyses.rows import ResultRow
-from unprobe.analyses.sources import MODEL, REFERENCES, SOURCES
+from unprobe.analyses.sources import MODEL, REFERENCES, SOURCE_STYLES, SOURCES
 from unprobe.report.content import Account, Chart, Section, Table
-from unprobe.report.drawing import CONTROL, ORIGINAL, REFERENCE_STYLES, Style, by_layer, panels, shared_legend
+from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, shared_legend
 from unprobe.report.phrases import interval, number
 from unprobe.report.rows import Tables
-
-SOURCE_STYLES: dict[str, Style] = {MODEL: ORIGINAL, **dict(zip(REFERENCES, REFERENCE_STYLES, strict=True))}
 
 
 def focus_of(tables: Tables) -> int | None:
@@ -31,7 +30,9 @@ def account(outcome: Outcome[ProbingSpec]) -> Account:
         Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
     ]
     rule = RULE if tables.rows(ReadabilityRow) else ""
-    return Account(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec))
+    return Account(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec)) + account_of_numbers(
+        tables
+    )
 
 
 def draw_references(axes: Axes, tables: Tables, task: str) -> None:
@@ -107,6 +108,8 @@ def _selectivity(tables: Tables) -> Table:
 def _method(spec: ProbingSpec) -> str:
     opening = ", and a beginning-of-text token" if spec.model.bos else ""
     vectors = f"Probing uses {spec.model.pooling} pooling{opening}."
+    if spec.numeric and not spec.class_tasks:
+        return vectors
     if RECIPES[spec.recipe].is_the_papers:
         return f"{vectors} Probes follow the paper's Adam recipe, and INLP has no guard."
     among = (

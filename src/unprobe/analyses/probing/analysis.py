@@ -7,13 +7,16 @@ from typing import Any
 from unprobe.analyses.base import Analysis, Outcome, Subject, Workspace, changed_values, dropped_values
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.account import account
+from unprobe.analyses.probing.numbers import regression_rows
 from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION, LayerPlan
-from unprobe.analyses.probing.spec import ProbingSpec
+from unprobe.analyses.probing.spec import RIDGE, ProbingSpec
 from unprobe.analyses.probing.tables import control_rows, original_rows, readability_rows, reference_rows
 from unprobe.analyses.sources import MODEL, REFERENCES
+from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
 from unprobe.models.encoder import checked_layers
 from unprobe.models.spec import OF_CACHED_VECTORS
+from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 
@@ -29,7 +32,12 @@ class Probing(Analysis[ProbingSpec]):
         self.tasks = spec.tasks or []
         self.reference_seed = spec.seeds[0] if spec.references else None
         # A control task gives each word a tag, which whole texts have no use for.
-        self._controlled = self.tasks if subject.corpus.level == "word" else []
+        self._controlled = spec.class_tasks if subject.corpus.level == "word" else []
+        for_numbers = [kind for kind in spec.probes if PROBES[kind].reads_numbers]
+        if for_numbers and not spec.numeric:
+            raise UnprobeError(f"The {for_numbers[0]} probe reads numbers. Name such a task with --numeric.")
+        self._of_classes = list(product((kind for kind in spec.probes if kind not in for_numbers), spec.class_tasks))
+        self._probed = [*self._of_classes, *product(dict.fromkeys([RIDGE, *for_numbers]), spec.numeric or [])]
 
     @staticmethod
     def is_asked(spec: ProbingSpec) -> bool:
@@ -43,22 +51,24 @@ class Probing(Analysis[ProbingSpec]):
 
     def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
         for plan in self._plans(workspace):
-            yield from (plan.original(task, kind) for kind, task in product(self.spec.probes, self.tasks))
+            yield from (plan.original(task, kind) for kind, task in self._probed)
             yield from map(plan.control_task, self._controlled)
         for plans in self._references(workspace):
-            yield from dict.fromkeys(plan.original(task) for plan, task in product(plans, self.tasks))
+            yield from dict.fromkeys(plan.original(task) for plan, task in product(plans, plans[0].tasks))
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
         plans = self._plans(workspace)
         for plan in plans:
-            for kind, task in product(self.spec.probes, self.tasks):
+            for kind, task in self._probed:
                 yield from original_rows(plan, done, task, kind)
             for task in self._controlled:
                 yield from control_rows(plan, done, task)
-        for kind, task in product(self.spec.probes, self.tasks):
+        for kind, task in self._of_classes:
             yield from readability_rows(plans, done, task, kind)
-        for task, reference in product(self.tasks, self._references(workspace)):
+        for task, reference in product(self.spec.class_tasks, self._references(workspace)):
             yield from reference_rows(plans, reference, done, task)
+        for task in self.spec.numeric or []:
+            yield from regression_rows([plans, *self._references(workspace)], done, task)
 
     def disk_needed(self, labels: Labels) -> int:
         weights = 8 * self.subject.encoder.width * sum(len(labels.classes[task]) for task in self.tasks)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from unprobe.analyses.base import Outcome
 from unprobe.analyses.baselines import BaselineRow
 from unprobe.analyses.conditions import UNTOUCHED
+from unprobe.analyses.coverage import scored_on
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.spec import LINEAR, ProbingSpec
 from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, READS, UNCLEAR
@@ -14,7 +15,7 @@ from unprobe.analyses.sources import INDEPENDENT, REFERENCES
 from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Finding
-from unprobe.report.phrases import interval, joined, layer_list, percent
+from unprobe.report.phrases import interval, joined, layer_list, percent, standing
 from unprobe.report.rows import Tables
 
 _CLAIMS = {
@@ -23,6 +24,7 @@ _CLAIMS = {
     INVERTED: "The {probe} for {task} is inverted: it is well below chance on test, which reverses what it learnt",
     "constant": "There is no verdict on reading {task}: every vector at layer {layer} is the same",
     "not converged": "There is no verdict on reading {task}: its probe did not converge",
+    "too few sentences": "There is no verdict on reading {task}: its test rows come from too few sentences or groups",
 }
 _NOT_BY_ACCURACY = {
     AUC: ", by its AUC though not by its accuracy",
@@ -37,6 +39,8 @@ def readability(outcome: Outcome[ProbingSpec]) -> list[ReadabilityRow]:
 def _from_accuracy_alone(outcome: Outcome[ProbingSpec]) -> Iterator[ReadabilityRow]:
     """For a run that is older than the table."""
     for row in (row for row in outcome.tables.rows(ResultRow, UNTOUCHED) if row.cell.probe):
+        if row.majority is None:
+            continue
         cell, verdict = row.cell, READS if row.accuracy.low > row.majority else UNCLEAR
         if cell.layer in outcome.constant_layers or not row.converged:
             verdict = "constant" if row.converged else "not converged"
@@ -67,17 +71,17 @@ def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) ->
     sources = defaultdict(list)
     for row in (row for row in references if row.source != INDEPENDENT and row.converged and row.best_lead):
         assert row.best_lead is not None
-        lead = row.best_lead
-        standing = "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "not clearly ahead of"
-        sources[standing].append(REFERENCES[row.source].title)
+        sources[standing(row.best_lead)].append(REFERENCES[row.source].title)
     # "Ahead of" comes first, so that it is not read as a part of "not clearly ahead of".
-    comparisons = [f"{standing} {joined(sources[standing])}" for standing in sorted(sources)]
+    comparisons = [f"{place} {joined(sources[place])}" for place in sorted(sources)]
     return f"{claim} The model is {', but '.join(comparisons)}." if comparisons else claim
 
 
 def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
     chosen = f", the best of {layers} on dev," if layers > 1 else ""
-    text = f"Accuracy at layer {best.layer}{chosen} is {interval(best.accuracy, unit='%')}; "
+    text = (
+        f"Accuracy at layer {best.layer}{chosen} is {interval(best.accuracy, unit='%')}{scored_on(tables, best.task)}; "
+    )
     text += f"the majority class gives {percent(best.majority)}"
     if best.chance is not None and (best.verdict == INVERTED or best.chance > best.majority):
         text += f", and chance {percent(best.chance)}"

@@ -7,14 +7,17 @@ import numpy as np
 
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.spec import Recipe
+from unprobe.arrays import on_disk
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
+from unprobe.linalg.rows import spans
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Reading, Tuning
 from unprobe.probes.kinds import PROBES
 from unprobe.probes.layer import Layer
 from unprobe.probes.linear import LinearProbe, fit_on_view, reading_of
+from unprobe.probes.ridge import RidgeProbe
 from unprobe.saved import Origin
 
 
@@ -29,13 +32,23 @@ class LayerInputs:
     labels: Path = field(compare=False)
     device: str | None = field(compare=False)
 
-    def open(self) -> tuple[Layer, Labels]:
-        """Jobs that follow each other on one layer share it, and with it its covariance and its place on a device."""
-        return kept((Layer, self.checksum, self.vectors, self.labels, self.device), self._opened)
+    def open(self, *tasks: str) -> tuple[Layer, Labels]:
+        """The rows that have a label for all these tasks.
 
-    def _opened(self) -> tuple[Layer, Labels]:
-        labels = Labels.load(self.labels)
-        return Layer(np.load(self.vectors, mmap_mode="r"), labels.rows("train"), pick_device(self.device)), labels
+        Jobs that follow each other on one layer share them, and so their covariance and their place on a device.
+        """
+        labels, layers = kept((Layer, self.checksum, self.vectors, self.labels, self.device), self._nothing_open)
+        rows, own = labels.kept(*tasks), labels.subset(*tasks)
+        if (key := np.packbits(rows).tobytes()) not in layers:
+            vectors = np.load(self.vectors, mmap_mode="r")
+            if own is not labels:
+                blocks = (vectors[span][rows[span]] for span in spans(len(rows)))
+                vectors = on_disk(self.labels.parent, blocks).reshape(-1, vectors.shape[1])
+            layers[key] = Layer(vectors, own.rows("train"), pick_device(self.device))
+        return layers[key], own
+
+    def _nothing_open(self) -> tuple[Labels, dict[bytes, Layer]]:
+        return Labels.load(self.labels), {}
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,7 @@ class ProbeOriginal:
     grid: tuple[float, ...] | None
 
     def run(self, folder: Path) -> Original:
-        layer, labels = self.inputs.open()
+        layer, labels = self.inputs.open(self.origin.task)
         trained = PROBES[self.kind].train(
             layer, labels.task(self.origin.task), Tuning(self.inputs.recipe.solver, self.grid)
         )
@@ -73,8 +86,9 @@ class ProbeReference:
     grid: tuple[float, ...] | None
 
     def run(self, folder: Path) -> Original:
-        layer, labels = self.inputs.open()
-        trained = LinearProbe.train(layer, labels.task(self.task), Tuning(self.inputs.recipe.solver, self.grid))
+        layer, labels = self.inputs.open(self.task)
+        kind = LinearProbe if labels.classes[self.task] else RidgeProbe
+        trained = kind.train(layer, labels.task(self.task), Tuning(self.inputs.recipe.solver, self.grid))
         return Original(trained.reading, trained.C, trained.at_edge)
 
 
@@ -86,13 +100,14 @@ class ProbeControlTask:
     C: float | None
 
     def run(self, folder: Path) -> Reading:
-        layer, labels = self.inputs.open()
+        layer, labels = self.inputs.open(self.task)
         task = control_task(labels, self.task, self.seed)
         return reading_of(fit_on_view(layer.original, task, self.inputs.recipe.solver, self.C), layer.original, task)
 
 
 def control_task(labels: Labels, task: str, seed: int) -> Task:
     """Each word type gets one tag, drawn at the task's training frequencies (Hewitt and Liang, 2019)."""
+    labels = labels.subset(task)
     types = labels.word_types
     drawn = np.random.default_rng(seed).choice(labels.task(task).train.codes, size=types.max() + 1)[types]
     trained = np.unique(drawn[labels.rows("train")])

@@ -5,12 +5,12 @@ from functools import cached_property
 from unprobe.analyses.base import FEWEST_SENTENCES, Subject, Workspace
 from unprobe.analyses.conditions import Condition
 from unprobe.analyses.probing.jobs import LayerInputs, Original, ProbeControlTask, ProbeOriginal, ProbeReference
-from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
+from unprobe.analyses.probing.spec import LINEAR, RECIPES, RIDGE, ProbingSpec
 from unprobe.analyses.rows import Cell, ResultRow, origin_of
-from unprobe.analyses.sources import MODEL, SOURCES
+from unprobe.analyses.sources import INDEPENDENT, MODEL, SOURCES
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
-from unprobe.metrics.means import accuracy
+from unprobe.metrics.r2 import score
 from unprobe.models.activations import layer_checksum, layer_file
 from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.probes.base import Reading
@@ -26,7 +26,9 @@ class LayerPlan:
         self, spec: ProbingSpec, subject: Subject, workspace: Workspace, layer: int, source: str = MODEL
     ) -> None:
         self.spec, self.subject, self.workspace, self.layer, self.source = spec, subject, workspace, layer, source
-        self.tasks = {name: workspace.labels.task(name) for name in spec.tasks or []}
+        # Only classes are planted in the independent codes.
+        names = spec.class_tasks if source == INDEPENDENT else spec.tasks or []
+        self.tasks = {name: workspace.labels.task(name) for name in names}
         self._has_layers = SOURCES[source].has_layers
 
     @cached_property
@@ -34,7 +36,7 @@ class LayerPlan:
         activations, layer = self.workspace.activations[self.source], self.layer if self._has_layers else 0
         return LayerInputs(
             layer_checksum(activations, layer),
-            self.subject.corpus.fingerprint,
+            self.workspace.labels.key,
             RECIPES[self.spec.recipe],
             layer_file(activations, layer),
             self.workspace.labels_file,
@@ -45,12 +47,11 @@ class LayerPlan:
     def is_constant(self) -> bool:
         return self._has_layers and self.layer in self.workspace.constant_layers
 
-    @property
-    def obstacle(self) -> str | None:
-        """Why nothing about these vectors can earn a verdict, if so."""
+    def obstacle(self, *tasks: str) -> str | None:
+        """Why nothing about these tasks in these vectors can earn a verdict, if so."""
         if self.workspace.unknown_share >= MOSTLY_UNKNOWN:
             return "unknown words"
-        if self.workspace.labels.sentences[-1] + 1 < FEWEST_SENTENCES:
+        if any(self.tasks[task].test.units.max() + 1 < FEWEST_SENTENCES for task in tasks):
             return "too few sentences"
         return "constant" if self.is_constant else None
 
@@ -59,7 +60,11 @@ class LayerPlan:
         places = [SOURCES[self.source].title] * (self.source != MODEL) + [f"layer {self.layer}"] * self._has_layers
         return f"{', '.join(places)}: {what}"
 
+    def _kind(self, task: str, kind: str) -> str:
+        return RIDGE if kind == LINEAR and self.tasks[task].train.is_numeric else kind
+
     def original(self, task: str, kind: str = LINEAR) -> Job[Original]:
+        kind = self._kind(task, kind)
         grid = tuple(self.spec.C) if self.spec.C else None
         name = self.named(f"probe {task}" + (f", {kind}" if kind != LINEAR else ""))
         if self.source != MODEL:
@@ -89,14 +94,14 @@ class LayerPlan:
     ) -> ResultRow:
         test, original = self.tasks[task].test, done[self.original(task, kind)]
         return ResultRow(
-            Cell(self.subject.model, self.layer, condition, task, kind, seed),
+            Cell(self.subject.model, self.layer, condition, task, self._kind(task, kind), seed),
             directions_removed=rank,
-            majority=self.tasks[task].majority().hits(test).mean(),
+            majority=None if test.is_numeric else self.tasks[task].majority().hits(test).mean(),
             metrics=measured(test, reading.test),
-            change=(accuracy(test, reading.test) - accuracy(test, original.reading.test)).interval,
+            change=(score(test, reading.test) - score(test, original.reading.test)).interval,
             rows=len(test.codes),
             nominal_directions=nominal,
             C=original.C,
-            dev_accuracy=reading.dev_accuracy,
+            dev_accuracy=None if test.is_numeric else reading.dev_accuracy,
             converged=reading.converged,
         )

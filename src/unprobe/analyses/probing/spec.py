@@ -25,6 +25,8 @@ RECIPES = {
 }
 LINEAR = "linear"
 """The kind of probe that every study has, and that every verdict is about."""
+RIDGE = "ridge"
+"""It takes that place for a numeric task."""
 
 
 def _known_kinds(names: list[str]) -> list[str]:

@@ -66,7 +66,7 @@ def readability_rows(plans: Sequence[LayerPlan], done: Done, name: str, kind: st
             plan.layer,
             name,
             kind,
-            verdict=plan.obstacle or (judgement.verdict if reading.converged else "not converged"),
+            verdict=plan.obstacle(name) or (judgement.verdict if reading.converged else "not converged"),
             measure=judgement.measure,
             is_best=plan.layer == best,
             accuracy=accuracy(task.test, reading.test).interval,

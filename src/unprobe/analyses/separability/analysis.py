@@ -11,6 +11,7 @@ from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability import costs
 from unprobe.analyses.separability.comparison import separability_rows
 from unprobe.analyses.separability.findings import findings
+from unprobe.analyses.separability.numbers import account_of_numbers
 from unprobe.analyses.separability.plan import ErasurePlan
 from unprobe.analyses.separability.sections import sections
 from unprobe.analyses.separability.shown import Shown
@@ -20,6 +21,7 @@ from unprobe.analyses.separability.trial import Trial
 from unprobe.analyses.separability.verdicts import RULE
 from unprobe.analyses.sources import REFERENCES
 from unprobe.erasers.methods import METHODS, first_exact
+from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
@@ -35,12 +37,19 @@ class Separability(Analysis[SeparabilitySpec]):
         self.tasks, self.layers = spec.tasks or [], spec.layers or []
         if spec.erasers is None:
             usual = RECIPES[spec.recipe].erasers
+            usual = tuple(name for name in usual if spec.class_tasks or not METHODS[name].trains_probes)
             spec.erasers = [name for name in usual if len(self.tasks) > 1 or not METHODS[name].second]
-        self._reported = list(erasures(spec.erasers, self.tasks, self.tasks))
+        self._reported = [
+            erasure
+            for erasure in erasures(spec.erasers, self.tasks, self.tasks)
+            if erasure.erased in spec.class_tasks or not erasure.method.trains_probes
+        ]
+        if idle := set(spec.erasers) - {erasure.eraser for erasure in self._reported}:
+            raise UnprobeError(f"The eraser {min(idle)} is for classes, and every task is numeric.")
         # The verdicts rest on conditional erasure, so a study that erases at all has it, named or not.
-        is_judged = spec.erasers and len(self.tasks) > 1 and not RECIPES[spec.recipe].is_the_papers
+        is_judged = spec.erasers and len(spec.class_tasks) > 1 and not RECIPES[spec.recipe].is_the_papers
         judging = [name for name in (JUDGING_ERASER, first_exact(spec.erasers)) if name and is_judged]
-        self._judging = list(erasures(judging, self.tasks, self.tasks))
+        self._judging = list(erasures(judging, spec.class_tasks, spec.class_tasks))
 
     @staticmethod
     def is_asked(spec: SeparabilitySpec) -> bool:
@@ -77,10 +86,11 @@ class Separability(Analysis[SeparabilitySpec]):
 
     @staticmethod
     def account(outcome: Outcome[SeparabilitySpec]) -> Account:
+        numbers = account_of_numbers(outcome.tables, first_exact(outcome.spec.erasers or []))
         if (shown := Shown.of(outcome)) is None:
-            return Account([], [])
+            return numbers
         rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
-        return Account([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule)
+        return Account([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule) + numbers
 
     @staticmethod
     def carried_on(old: SeparabilitySpec, new: SeparabilitySpec) -> Mapping[str, object]:

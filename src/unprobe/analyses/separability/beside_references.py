@@ -5,11 +5,10 @@ from itertools import combinations
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unprobe.analyses.probing.account import SOURCE_STYLES
 from unprobe.analyses.separability.findings import cosine
 from unprobe.analyses.separability.rows import SeparabilityRow
 from unprobe.analyses.separability.shown import Shown
-from unprobe.analyses.sources import MODEL, SOURCES
+from unprobe.analyses.sources import MODEL, SOURCE_STYLES, SOURCES
 from unprobe.erasers.methods import METHODS
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Section, Table

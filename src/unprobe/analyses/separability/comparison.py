@@ -25,7 +25,7 @@ def separability_rows(
     model: ErasurePlan, references: Sequence[ErasurePlan], done: Done, erasures: Sequence[Erasure]
 ) -> Iterator[SeparabilityRow]:
     """`erasures` has the conditional ones, which give the verdicts, and the exact ones, which give the costs."""
-    for erased, task in permutations(model.tasks, 2):
+    for erased, task in permutations(model.spec.class_tasks, 2):
         own = [erasure for erasure in erasures if erasure.erased == erased]
         conditional = next((each for each in own if each.method.spares_second and each.given == task), None)
         exact = next((each for each in own if each.method.exact), None)

@@ -57,7 +57,7 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
                     random = {row.layer: row.random for row in shown.verdicts(erasure, task=task)}
                     by_layer(axes, random, f"Random, rank of {title}", CONTROL)
             draw_references(axes, shown.tables, task)
-            if original:
+            if original and original[0].majority is not None:
                 axes.axhline(100 * original[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
             axes.set(title=f"Probing {task} after erasing {erased}", ylabel="Test accuracy (%)", ylim=(0, 102))
         return shared_legend(figure)

@@ -1,18 +1,22 @@
 """The jobs that erase a concept from one layer's vectors, and probe what is left."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from unprobe.analyses.conditions import Erasure
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.jobs import LayerInputs
+from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.audit import Audit, attack
+from unprobe.erasers.concepts import with_gaps_marked
 from unprobe.erasers.methods import Fitted, Rounds
+from unprobe.erasers.numeric_audit import NumericAudit, audit_numbers
 from unprobe.erasers.random import random_removal
 from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
@@ -22,7 +26,7 @@ from unprobe.linalg.whitening import whitened
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Reading
 from unprobe.probes.fitting import Fit
-from unprobe.probes.layer import Layer, View
+from unprobe.probes.layer import Keep, Layer, View
 from unprobe.probes.linear import LinearProbe, fit_on_view, reading_of
 from unprobe.probes.penalty import USUAL_C
 from unprobe.saved import opened
@@ -44,13 +48,20 @@ class Erased:
     rounds: Rounds | None = None
     audit: Audit | None = None
     edit: FittedFile | None = None
+    numeric_audit: NumericAudit | None = None
 
 
 def _probe_all(
-    view: View, labels: Labels, solver: str, C: Penalties, like: Mapping[str, LinearProbe]
+    inputs: LayerInputs, view_of: Callable[[Layer, Labels], View], C: Penalties, like: Mapping[str, LinearProbe]
 ) -> tuple[dict[str, Fit], dict[str, Reading]]:
-    fits = {name: fit_on_view(view, labels.task(name), solver, C[name], like.get(name)) for name in C}
-    return fits, {name: reading_of(fit, view, labels.task(name)) for name, fit in fits.items()}
+    """Each task on its own rows. Neighbours that have the same rows share a view."""
+    fits, readings, views = {}, {}, dict[Layer, View]()
+    for name in C:
+        layer, labels = inputs.open(name)
+        views = views if layer in views else {layer: view_of(layer, labels)}
+        fits[name] = fit_on_view(views[layer], labels.task(name), inputs.recipe.solver, C[name], like.get(name))
+        readings[name] = reading_of(fits[name], views[layer], labels.task(name))
+    return fits, readings
 
 
 def _saved_probes(folder: Path, files: dict[str, FittedFile]) -> dict[str, LinearProbe]:
@@ -77,10 +88,9 @@ class ProbeRandom:
     def run(self, folder: Path) -> Erased:
         if self.rank is None:
             return Erased()
-        layer, labels = self.inputs.open()
-        view = layer.view(random_removal(torch.zeros(layer.width), self.rank, self.seed))
+        edit = random_removal(torch.zeros(self.inputs.open(next(iter(self.C)))[0].width), self.rank, self.seed)
         like = _saved_probes(folder, self.originals)
-        return Erased(self.rank, _probe_all(view, labels, self.inputs.recipe.solver, self.C, like)[1])
+        return Erased(self.rank, _probe_all(self.inputs, lambda layer, _: layer.view(edit), self.C, like)[1])
 
 
 @dataclass(frozen=True)
@@ -100,8 +110,7 @@ class EraseAndProbe:
     originals: dict[str, FittedFile]
 
     def run(self, folder: Path) -> Erased:
-        layer, labels = self.inputs.open()
-        concept, solver = self._task(labels, self.erasure.erased), self.inputs.recipe.solver
+        layer, labels = self.inputs.open(self.erasure.erased)
         try:
             fitted = self._fit(layer, labels)
         except NoSolution as refusal:
@@ -110,33 +119,48 @@ class EraseAndProbe:
         if self.shuffled and edit.rank == 0:
             # The original probes stand for this one's.
             return Erased(rank=0)
-        probed = {task: self.C[task] for task in self.tasks}
-        fits, rest = _probe_all(layer.view(edit, "rest", concept), labels, solver, probed, like={})
+        fits, rest = self._probe(edit, "rest", like={})
         collapsed = isinstance(edit, Projection) and leaves_nothing(edit, layer.rows.X)
+        found = Erased(edit.rank, rest, cautions=fitted.cautions, collapsed=collapsed, rounds=fitted.rounds)
         if self.shuffled or not self.is_reported:
-            return Erased(edit.rank, rest, cautions=fitted.cautions, collapsed=collapsed, rounds=fitted.rounds)
+            return found
         # What an eraser of probes' directions removes holds nearly all that the original probes read.
         like = _saved_probes(folder, self.originals) if self.erasure.method.trains_probes else {}
-        removed, audit = _probe_all(layer.view(edit, "removed", concept), labels, solver, probed, like)[1], None
+        found = replace(found, removed=self._probe(edit, "removed", like)[1])
         if isinstance(edit, Projection):
+            concept = labels.task(self.erasure.erased)
             train, test = layer.original.labelled(concept.train), layer.original.labelled(concept.test)
-            C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)
-            audit = attack(edit, fits[self.erasure.erased], train, test, classes, C, self.seed)
-            # It was fitted on the classes' codes, and is handed over with their names.
-            edit.labels = tuple(classes[: concept.train.codes.max() + 1])
-        file = keep_fitted(folder, self.erasure.eraser, edit.save)
-        return Erased(edit.rank, rest, removed, None, fitted.cautions, collapsed, fitted.rounds, audit, file)
+            if concept.train.is_numeric:
+                found = replace(found, numeric_audit=audit_numbers(edit, train, test, self.seed))
+            else:
+                C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)
+                found = replace(
+                    found, audit=attack(edit, fits[self.erasure.erased], train, test, classes, C, self.seed)
+                )
+                # It was fitted on the classes' codes, and is handed over with their names.
+                edit.labels = tuple(classes[: concept.train.codes.max() + 1])
+        return replace(found, edit=keep_fitted(folder, self.erasure.eraser, edit.save))
 
-    def _task(self, labels: Labels, name: str) -> Task:
-        return labels.task(name).shuffled(self.seed) if self.shuffled else labels.task(name)
+    def _probe(
+        self, edit: Edit, keep: Keep, like: Mapping[str, LinearProbe]
+    ) -> tuple[dict[str, Fit], dict[str, Reading]]:
+        def view_of(layer: Layer, labels: Labels) -> View:
+            return layer.view(edit, keep, self._on_rows(labels, self.erasure.erased))
+
+        return _probe_all(self.inputs, view_of, {task: self.C[task] for task in self.tasks}, like)
+
+    def _on_rows(self, labels: Labels, name: str) -> Task:
+        """On all the rows of `labels`, whether or not they have such a label."""
+        task = labels.task_of(labels.column(name), tuple(labels.classes[name]))
+        return task.shuffled(self.seed) if self.shuffled else task
 
     def _fit(self, layer: Layer, labels: Labels) -> Fitted:
         erasure, recipe = self.erasure, self.inputs.recipe
-        concept = self._task(labels, erasure.erased)
+        concept = self._on_rows(labels, erasure.erased)
         return erasure.method.fit(
             layer.rows,
             concept.train.codes,
-            second=self._task(labels, erasure.given).train.codes if erasure.given else None,
+            second=with_gaps_marked(self._on_rows(labels, erasure.given).train.codes) if erasure.given else None,
             dev=layer.original.labelled(concept.dev),
             C=self.C[erasure.erased],
             solver=recipe.solver,
@@ -163,22 +187,20 @@ class MeasureAngles:
     seed: int
 
     def run(self, folder: Path) -> list[Angles]:
-        layer, labels = self.inputs.open()
-        designs = {}
-        for name in self.tasks:
-            train = labels.task(name).train
-            for version, target in (("true", train), ("shuffled", train.shuffled(self.seed))):
-                designs[f"{version} {name}"] = Design(
-                    torch.from_numpy(target.codes)[:, None], int(train.codes.max()) + 1
-                )
-        moments = layer.rows.moments.with_concepts(layer.rows, designs, None)
-        colouring = moments.colouring()
-        bases = {name: whitened(colouring, moments.directions(name)) for name in designs}
+        return [angles for pair in combinations(self.tasks, 2) if (angles := self._between(*pair))]
 
-        def between(first: str, second: str) -> list[float]:
-            return principal_angles(bases[first], bases[second]).tolist()
-
-        return [
-            Angles(one, other, between(f"true {one}", f"true {other}"), between(f"true {one}", f"shuffled {other}"))
-            for one, other in combinations(self.tasks, 2)
-        ]
+    def _between(self, first: str, second: str) -> Angles | None:
+        """On the rows that have both labels, if both vary there."""
+        both = self.inputs.open(first)[1].subset(second)
+        one, other = both.task(first).train, both.task(second).train
+        if min(len(np.unique(target.codes)) for target in (one, other)) < 2:
+            return None
+        targets = {"first": one, "second": other, "shuffled": other.shuffled(self.seed)}
+        designs = {
+            name: Design(torch.from_numpy(target.codes)[:, None], int(target.codes.max()) + 1)
+            for name, target in targets.items()
+        }
+        rows = self.inputs.open(first, second)[0].rows
+        moments = rows.moments.with_concepts(rows, designs, None)
+        bases = [whitened(moments.colouring(), moments.directions(name)) for name in designs]
+        return Angles(first, second, *(principal_angles(bases[0], basis).tolist() for basis in bases[1:]))

@@ -101,12 +101,15 @@ class MeasureOverlaps:
     seed: int
 
     def run(self, folder: Path) -> Overlaps:
-        layer, labels = self.inputs.open()
+        layer, labels = self.inputs.open(self.tasks[0])
         rank = layer.rows.moments.span().shape[1]
         # Too few rows to fill the space do not show that the vectors are confined to a part of it.
         dimensions = rank if 2 * rank <= layer.rows.moments.count else layer.width
         pairs = []
         for first, second in combinations(self.tasks, 2) if rank else ():
+            if self.inputs.open(first)[1].subset(second).sizes[0] < FEWEST_EXAMPLES:
+                continue
+            layer, labels = self.inputs.open(first, second)
             codes = _Codes(layer.rows, labels.task(first).train, labels.task(second).train, self.seed)
             if min(codes.ranks) > 0:
                 ranks = min(codes.ranks[0], dimensions), min(codes.ranks[1], dimensions)

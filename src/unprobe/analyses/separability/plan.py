@@ -17,7 +17,7 @@ class ErasurePlan(LayerPlan):
     spec: SeparabilitySpec
 
     def jobs(self, erasures: list[Erasure]) -> Iterator[Job[Any]]:
-        if len(self.tasks) > 1:
+        if len(self.spec.class_tasks) > 1:
             yield from [self.angles(), self.overlaps()] if self.source == MODEL else [self.overlaps()]
         for erasure in erasures:
             yield self.erased(erasure)
@@ -35,11 +35,13 @@ class ErasurePlan(LayerPlan):
 
     def angles(self) -> Job[list[Angles]]:
         seed = self.spec.seeds[0]
-        return Job(self.named("principal angles"), lambda _: MeasureAngles(self.inputs, list(self.tasks), seed))
+        return Job(self.named("principal angles"), lambda _: MeasureAngles(self.inputs, self.spec.class_tasks, seed))
 
     def overlaps(self) -> Job[Overlaps]:
         seed = self.spec.seeds[0]
-        return Job(self.named("overlap of the codes"), lambda _: MeasureOverlaps(self.inputs, list(self.tasks), seed))
+        return Job(
+            self.named("overlap of the codes"), lambda _: MeasureOverlaps(self.inputs, self.spec.class_tasks, seed)
+        )
 
     def overlap(self, done: Done, *pair: str) -> Overlap | None:
         found = done.get(self.overlaps())
@@ -67,11 +69,14 @@ class ErasurePlan(LayerPlan):
     def _probed(self, erasure: Erasure, is_control: bool) -> list[str]:
         if self.is_reported(erasure):
             return list(self.tasks)
-        others = [erasure.given] if erasure.given else [task for task in self.tasks if task != erasure.erased]
+        others = (
+            [erasure.given] if erasure.given else [task for task in self.spec.class_tasks if task != erasure.erased]
+        )
         return others if is_control else [erasure.erased, *others]
 
     def _originals(self, done: Done, tasks: list[str]) -> dict[str, FittedFile]:
-        return {task: file for task in tasks if (file := done[self.original(task)].probe)}
+        of_classes = (task for task in tasks if task in self.spec.class_tasks)
+        return {task: file for task in of_classes if (file := done[self.original(task)].probe)}
 
     def _penalties(self, done: Done, tasks: list[str]) -> Penalties:
         return {task: done[self.original(task)].C for task in tasks}

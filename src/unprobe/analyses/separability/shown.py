@@ -33,7 +33,8 @@ class Shown:
 
     @property
     def tasks(self) -> list[str]:
-        return self.spec.tasks or []
+        """Those of classes. The numeric ones have a section of their own."""
+        return self.spec.class_tasks
 
     @property
     def erasers(self) -> list[str]:
@@ -50,7 +51,7 @@ class Shown:
 
     @property
     def erasures(self) -> list[Erasure]:
-        return list(erasures(self.erasers, self.tasks, self.tasks))
+        return list(erasures(self.erasers, self.tasks, self.spec.tasks or []))
 
     def results(self, condition: Condition, **columns: Scalar) -> list[ResultRow]:
         return self.tables.rows(ResultRow, condition, probe=LINEAR, **columns)

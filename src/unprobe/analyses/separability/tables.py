@@ -8,6 +8,7 @@ import numpy as np
 from unprobe.analyses.conditions import Condition
 from unprobe.analyses.rows import NOT_CONVERGED, FittedRow, WarningRow
 from unprobe.analyses.separability.jobs import Erased
+from unprobe.analyses.separability.numbers import NumericAuditRow, NumericCostRow
 from unprobe.analyses.separability.plan import ErasurePlan
 from unprobe.analyses.separability.rows import AngleRow, AuditRow, LeakageRow, RoundRow, TagRow, VerdictRow
 from unprobe.analyses.separability.trial import Trial
@@ -73,6 +74,8 @@ class ErasureTables:
                     yield self._warning("not converged", f"A probe inside {erasure.method.title} {NOT_CONVERGED}")
         if real.audit:
             yield from self._audit(real.audit)
+        if real.numeric_audit:
+            yield NumericAuditRow(self._layer, erasure, real.numeric_audit)
         obstacle = self._trial.obstacle(real)
         if obstacle == "collapsed":
             gone = f"{real.rank} of {self._plan.subject.encoder.width} directions are gone"
@@ -82,9 +85,10 @@ class ErasureTables:
             cause = f" {erasure.method.title} stopped before using up the space." if is_guarded else ""
             yield self._warning("incomplete erasure", f"A linear probe still reads {erasure.erased}.{cause}")
         for task in (task for task in self._plan.tasks if task != erasure.erased):
+            are_classes = {task, erasure.erased} <= set(self._plan.spec.class_tasks)
             if evidence := self._trial.evidence(task):
-                yield self._verdict(real, task, evidence)
-            yield from self._tags(real, task)
+                yield (self._verdict if are_classes else self._numeric_cost)(real, task, evidence)
+            yield from self._tags(real, task) if are_classes else ()
 
     def _audit(self, audit: Audit) -> Iterator[Row]:
         test = self._plan.tasks[self._erasure.erased].test.codes
@@ -119,6 +123,23 @@ class ErasureTables:
             shuffled=evidence.shuffled.value if evidence.shuffled else None,
             verdict=verdict,
             share_lost=interval_of(share_lost),
+        )
+
+    def _numeric_cost(self, real: Erased, task: str, evidence: Evidence) -> NumericCostRow:
+        verdict, share_lost = self._trial.judged(task, evidence)
+        return NumericCostRow(
+            self._layer,
+            self._erasure,
+            self._erasure.title,
+            task,
+            measure="accuracy" if task in self._plan.spec.class_tasks else "r2",
+            directions_removed=real.rank,
+            original=self._trial.accuracy(task, self._trial.before(task)).value,
+            after=evidence.after.interval,
+            random=evidence.random.value,
+            shuffled=evidence.shuffled.value if evidence.shuffled else None,
+            share_lost=interval_of(share_lost),
+            withheld=None if share_lost else verdict,
         )
 
     def _tags(self, real: Erased, task: str) -> Iterator[TagRow]:

@@ -8,7 +8,7 @@ from unprobe.analyses.separability.plan import ErasurePlan
 from unprobe.analyses.separability.verdicts import Evidence, leaks, verdict_on
 from unprobe.jobs.job import Done
 from unprobe.metrics.estimate import Estimate
-from unprobe.metrics.means import accuracy
+from unprobe.metrics.r2 import score
 from unprobe.probes.base import Reading
 
 
@@ -28,16 +28,17 @@ class Trial:
         return self.done[self.plan.original(task)].reading
 
     def accuracy(self, task: str, reading: Reading) -> Estimate:
-        return accuracy(self.plan.tasks[task].test, reading.test)
+        """Or R², for a numeric task."""
+        return score(self.plan.tasks[task].test, reading.test)
 
     def _majority(self, task: str) -> Estimate:
-        return accuracy(self.plan.tasks[task].test, self.plan.tasks[task].majority())
+        return score(self.plan.tasks[task].test, self.plan.tasks[task].majority())
 
     def obstacle(self, real: Erased) -> str | None:
         """Why this erasure can say nothing of any other task, if so."""
-        if self.plan.obstacle or real.collapsed:
-            return self.plan.obstacle or "collapsed"
         erased = self.erasure.erased
+        if self.plan.obstacle(erased) or real.collapsed:
+            return self.plan.obstacle(erased) or "collapsed"
         stopped_early = real.rounds is not None and not real.rounds.finished
         is_still_read = leaks(self.accuracy(erased, real.rest[erased]), self._majority(erased))
         return "not erased" if stopped_early or (is_still_read and not self.erasure.method.spares_second) else None
@@ -63,7 +64,7 @@ class Trial:
     def judged(self, task: str, evidence: Evidence) -> tuple[str, Estimate | None]:
         """The verdict, and the share lost that it rests on."""
         assert self.real is not None
-        obstacle = self.obstacle(self.real)
+        obstacle = self.plan.obstacle(task) or self.obstacle(self.real)
         if obstacle in (None, "not erased") and not self._has_converged(self.real, task):
             obstacle = "not converged"
         return (obstacle, None) if obstacle else (verdict_on(evidence), evidence.share_lost)

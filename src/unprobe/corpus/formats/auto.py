@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
-from unprobe.corpus.source import Source, fault, plain_suffix
+from unprobe.corpus.source import Source, fault
 from unprobe.corpus.wording import clip, count, name_some
 
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
@@ -25,7 +25,7 @@ class _Leaf(NamedTuple):
 
 
 def recognise(source: Source, options: Options) -> bool:
-    return plain_suffix(source.name) == ".auto" or any(re.match(r"\s*\(<[TL] ", line) for line in source.head[:5])
+    return source.suffix == ".auto" or any(re.match(r"\s*\(<[TL] ", line) for line in source.head[:5])
 
 
 def read(source: Source, options: Options) -> Part:
@@ -59,10 +59,8 @@ def read(source: Source, options: Options) -> Part:
     if failed:
         part.notes.append(f"{source.name}: left out {count(len(failed), 'failed parse')} ({name_some(failed)}).")
     if alternatives:
-        part.notes.append(
-            f"{source.name} is n-best output: kept the first tree of each repeated ID, "
-            f"and left out {count(alternatives, 'other')}."
-        )
+        others = count(alternatives, "other")
+        part.notes.append(f"{source.name} is n-best output: kept the first tree of each ID, and left out {others}.")
     return part
 
 

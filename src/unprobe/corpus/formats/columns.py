@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from unprobe.corpus import names
-from unprobe.corpus.delimited import QUOTED_NOTE, Row, read_rows, split_line, table_of_rows, tabs_are_quoted
+from unprobe.corpus.delimited import QUOTED_NOTE, Row, filled, read_rows, split_line, table_of_rows, tabs_are_quoted
+from unprobe.corpus.formats.conll_u import NO_WORD, is_numbered
 from unprobe.corpus.headers import check_first_row_is_data, is_header
 from unprobe.corpus.layouts import interpret
 from unprobe.corpus.options import Options
@@ -20,61 +21,51 @@ _METADATA = re.compile(r"# ?\w[\w.]*( \w+)? ?= ?\S|# ?(newdoc|newpar|begin docum
 _CHUNK = re.compile(r"O|[BIESLU]-\S+")
 
 
-def recognise(source: Source, options: Options) -> bool:
-    """The last resort. `read` refuses what does not look like tagged words."""
-    return True
-
-
 def read(source: Source, options: Options) -> Part:
     delimiter = "\t" if sum("\t" in line.strip() for line in source.head) >= len(source.head) / 3 else " "
     sample = [split_line(line, delimiter) for line in source.head if not line.startswith(("#", _DOCUMENT_START))]
     width = Counter(map(len, sample)).most_common(1)[0][0] if sample else 1
-    title = next(
-        (above for above, cells in enumerate(sample[:5]) if len(cells) == width and is_header(cells, options)), -1
-    )
-    has_header = title >= 0
+    top = enumerate(sample[:5])
+    title = next((above for above, cells in top if len(cells) == width and is_header(cells, options)), -1)
+    has_header, numbered = title >= 0, is_numbered(sample)
     if any(len(cells) == width for cells in sample[: max(title, 0)]):
-        raise UnprobeError(
-            f"{source.name}: the rows above the header ({name_some(sample[title], 12)}) could be a title or data. "
-            "Delete them, or begin them with #."
-        )
+        cause = f"the rows above the header ({name_some(sample[title], 12)}) could be a title or data"
+        raise UnprobeError(f"{source.name}: {cause}. Delete them, or begin them with #.")
     quoting = delimiter == "\t" and not options.format and tabs_are_quoted(source)
-    comments: list[int] = []
+    skipped: dict[str, list[int]] = {"title or comment": [], "a range or an empty node": []}
     documents = 0
 
     def rows() -> Iterator[Row]:
         nonlocal documents
         at_top = between_sentences = True
-        for number, cells in read_rows(source, delimiter, quoting):
-            if cells and cells[0].partition(" ")[0] == _DOCUMENT_START:
-                documents, cells = documents + 1, []
-            elif cells and between_sentences and _is_comment(cells, delimiter, at_top and len(cells) != width):
-                comments.append(number)
-                cells = []
-            elif cells and has_header and (at_top or cells == sample[title]):
-                at_top = cells != sample[title] and at_top
-                if at_top:
-                    comments.append(number)
-                cells = []
-            at_top, between_sentences = at_top and not cells, not cells
-            yield number, cells
+        for number, row in read_rows(source, delimiter, quoting):
+            if numbered and row and NO_WORD.fullmatch(row[0]):
+                skipped["a range or an empty node"].append(number)
+                continue
+            if (cells := filled(row)) and cells[0].partition(" ")[0] == _DOCUMENT_START:
+                documents, row = documents + 1, []
+            elif cells and has_header and cells == sample[title]:
+                at_top, row = False, []
+            elif cells and between_sentences:
+                is_no_word = numbered or (at_top and len(cells) != width and delimiter == " ")
+                if (has_header and at_top) or _is_comment(cells, delimiter, is_no_word):
+                    skipped["title or comment"].append(number)
+                    row = []
+            at_top, between_sentences = at_top and not row, not row
+            yield number, row
 
     guessed = not (options.columns or has_header)
     header = options.columns or (sample[title] if has_header else _guess_names(sample, width))
     origin = "--columns names" if options.columns else "the header has" if has_header else "most lines have"
-    table = table_of_rows(source, rows(), header, origin, delimiter)
+    table = table_of_rows(source, rows(), header, origin, options)
     if not has_header:
         check_first_row_is_data(table, options)
     if guessed and table.lines:
         if not (options.format or options.word_column or options.text_column):
             _check_first_column_holds_words(table)
-        table.notes.append(
-            f"With no header, the columns were named {name_some(header, 20)}. --columns names them otherwise."
-        )
-    if comments:
-        table.notes.append(
-            f"{source.name}: skipped {count(len(comments), 'line')} of title or comment (line {name_some(comments)})."
-        )
+        table.notes.append(f"With no header, the columns were named {name_some(header, 20)}. --columns renames them.")
+    for kind, lines in (each for each in skipped.items() if each[1]):
+        table.notes.append(f"{source.name}: skipped {count(len(lines), 'line')} of {kind} (line {name_some(lines)}).")
     if quoting:
         table.notes.append(f"{source.name} {QUOTED_NOTE} --format columns keeps the quotes.")
     part = interpret(table, options)
@@ -82,13 +73,11 @@ def read(source: Source, options: Options) -> Part:
     return part
 
 
-def _is_comment(cells: list[str], delimiter: str, misfit_at_top: bool) -> bool:
+def _is_comment(cells: list[str], delimiter: str, is_no_word: bool) -> bool:
     """`#` and `#rivers` are words too, so a comment must show that it is not a row."""
-    if not cells[0].startswith("#"):
-        return False
-    if delimiter == "\t":
-        return " " in cells[0] and (len(cells) == 1 or cells[0].startswith("# "))
-    return misfit_at_top or bool(_METADATA.match(" ".join(cells)))
+    is_prose = " " in cells[0] and (len(cells) == 1 or cells[0].startswith("# "))
+    is_marked = is_prose if delimiter == "\t" else bool(_METADATA.match(" ".join(cells)))
+    return cells[0].startswith("#") and (is_no_word or is_marked)
 
 
 def _guess_names(sample: list[list[str]], width: int) -> list[str]:

@@ -2,9 +2,10 @@
 
 import re
 
-from unprobe.corpus.delimited import split_tabs
+from unprobe.corpus.delimited import filled
+from unprobe.corpus.limits import check_length
 from unprobe.corpus.options import Options
-from unprobe.corpus.part import Part, check_length
+from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, fault
 from unprobe.corpus.wording import count, name_some
 
@@ -13,7 +14,7 @@ _STATUS = re.compile(r"(\w+):(?:gold|silver|bronze)")
 
 
 def recognise(source: Source, options: Options) -> bool:
-    rows = [split_tabs(line) for line in source.head if not _is_comment(line)]
+    rows = [filled(line.split("\t")) for line in source.head if not _is_comment(line)]
     fitting = sum(len(cells) in _LAYERS and cells[-1].startswith("[") and cells[-1].endswith("]") for cells in rows)
     marked = any(re.match(r"# (layer:statuses|newdoc id = p\d\d/d\d{4})", line) for line in source.head)
     return marked or (fitting > len(rows) / 2 and rows[0][-1].endswith("]"))
@@ -28,7 +29,7 @@ def read(source: Source, options: Options) -> Part:
     def finish() -> None:
         if rows:
             columns = dict(zip(layers, zip(*rows, strict=True), strict=True))
-            part.add(where, [cells[0] for cells in rows], {task: columns[task] for task in part.tasks})
+            part.add_in_document(where, [cells[0] for cells in rows], {task: columns[task] for task in part.tasks})
             rows.clear()
 
     for number, text in source.lines():
@@ -42,14 +43,10 @@ def read(source: Source, options: Options) -> Part:
             if len(statuses) > 1 and all(statuses):
                 named = tuple("ccg" if match[1] == "cat" else match[1] for match in statuses if match)
                 if layers and named != layers:
-                    raise fault(
-                        source.name,
-                        number,
-                        f"the layers change from ({name_some(layers, 9)}) to ({name_some(named, 9)}).",
-                    )
+                    raise fault(source.name, number, f"the layers change here, to ({name_some(named, 9)}).")
                 layers = named
         else:
-            cells = split_tabs(text)
+            cells = filled(text.split("\t"))
             if not (layers := layers or _LAYERS.get(len(cells), ())):
                 raise fault(source.name, number, f"{count(len(cells), 'column')} where PMB layers have 6 or 7.")
             if len(cells) != len(layers):
@@ -67,4 +64,4 @@ def read(source: Source, options: Options) -> Part:
 
 def _is_comment(text: str) -> bool:
     """A word that begins with # is followed by a tab before any space. In a comment the space comes first."""
-    return text.startswith("#") and (" " in (cells := split_tabs(text))[0] or len(cells) == 1)
+    return text.startswith("#") and (" " in (cells := filled(text.split("\t")))[0] or len(cells) == 1)

@@ -9,7 +9,8 @@ from unprobe.corpus.source import Source, fault
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
-_FILE = re.compile(r"(?P<folder>.*/)?(?P<language>[a-z]{2,3})\.(?P<layer>parse\.tags|tok\.off|raw|drs\.xml)(\.gz)?")
+_LAYER = r"(?P<layer>parse\.tags|tok\.off|raw|drs\.xml)(\.(gz|bz2|xz|zst))?"
+_FILE = re.compile(rf"(?P<folder>.*/)?(?P<language>[a-z]{{2,3}})\.{_LAYER}")
 _ATOM = r"'(?:[^'\\]|\\.|'')*+'"
 _LEAF = re.compile(rf"t\((?P<ccg>\S+?), ?(?P<word>{_ATOM}), ?\[(?P<fields>.*)\]\)+[,.]")
 _FIELD = re.compile(rf"(\w++):({_ATOM}|-?\d++)")
@@ -40,9 +41,7 @@ def read_release(folder: Folder, options: Options) -> Part:
     if not languages:
         raise UnprobeError(f"{folder.name} holds no files named like en.parse.tags.")
     if (language := options.language or (languages[0] if len(languages) == 1 else None)) not in languages:
-        raise UnprobeError(
-            f"{folder.name} has documents in {name_some(languages, 20)}. Choose one of them with --language."
-        )
+        raise UnprobeError(f"{folder.name} has documents in {name_some(languages, 20)}. Choose one with --language.")
     qualities = {path: _quality(folder, path) for found, path in documents if found == language}
     quality = options.quality or ("gold" if any(qualities.values()) else None)
     chosen = {path: documents[str(language), path] for path, found in qualities.items() if found == quality}
@@ -54,10 +53,8 @@ def read_release(folder: Folder, options: Options) -> Part:
     folder.check_size(files[layer] for files in chosen.values() for layer in {"parse.tags", "tok.off"} & files.keys())
     part = _empty_part(folder.name)
     if others := len(documents) - len(chosen):
-        part.notes.append(
-            f"Only {language} {quality or 'text'} was read, leaving out {count(others, 'document')}. "
-            "--language and --quality choose."
-        )
+        left_out = f"leaving out {count(others, 'document')}. --language and --quality choose."
+        part.notes.append(f"Only {language} {quality or 'text'} was read, {left_out}")
     if unparsed := [path for path, files in chosen.items() if "parse.tags" not in files]:
         part.notes.append(f"Left out {count(len(unparsed), 'document')} with no parse.tags ({name_some(unparsed)}).")
     partial = []
@@ -67,10 +64,8 @@ def read_release(folder: Folder, options: Options) -> Part:
             if not words or ("tok.off" in files and words != sum(bool(t.strip()) for _, t in files["tok.off"].lines())):
                 partial.append(path)
     if partial:
-        part.notes.append(
-            f"In {count(len(partial), 'document')} the derivations do not cover the text word for word. "
-            f"Only the words in derivations were read ({name_some(partial)})."
-        )
+        where = f"{count(len(partial), 'document')} ({name_some(partial)})"
+        part.notes.append(f"The derivations do not cover the text in {where}. Only the words in them were read.")
     in_documents = {path for _, path in documents}
     part.notes += folder.note_strays(f for f in folder.files if "".join(f.name.rpartition("/")[:2]) not in in_documents)
     return part
@@ -101,9 +96,8 @@ def _add_document(part: Part, source: Source) -> int:
             if fields.get("from") != "-1":  # an empty element, such as ø, is nowhere in the text
                 leaves.append(fields | {"word": _unquote(leaf["word"]), "ccg": leaf["ccg"]})
             if text.endswith("."):
-                tags = {
-                    task: [f[key] for f in leaves] for key, task in _TASKS.items() if all(f.get(key) for f in leaves)
-                }
+                whole = [key for key in _TASKS if all(leaf.get(key) for leaf in leaves)]
+                tags = {_TASKS[key]: [leaf[key] for leaf in leaves] for key in whole}
                 tags |= {key: [f[key] for f in leaves] for key in ("sem", "ccg")}
                 part.add(f"{source.name}, line {start}", [f["word"] for f in leaves], tags)
                 part.tasks = tuple(dict.fromkeys([*part.tasks, *tags]))

@@ -2,15 +2,16 @@
 
 import re
 
-from unprobe.corpus.delimited import split_tabs
+from unprobe.corpus.delimited import filled
 from unprobe.corpus.folders import Folder
+from unprobe.corpus.limits import check_length
 from unprobe.corpus.options import Options
-from unprobe.corpus.part import Part, check_length
-from unprobe.corpus.source import Source, fault
+from unprobe.corpus.part import Part
+from unprobe.corpus.source import Source, fault, unpacked_name
 from unprobe.corpus.wording import count
 from unprobe.errors import UnprobeError
 
-_DOCUMENT = re.compile(r"(?:.*/)?p\d\d_d\d{4}\.\w+\.([gs])(?:\.gz)?", re.IGNORECASE)
+_DOCUMENT = re.compile(r"(?:.*/)?p\d\d_d\d{4}\.\w+\.([gs])(?:\.(?:gz|bz2|xz|zst))?", re.IGNORECASE)
 _QUALITIES = {"g": "gold", "s": "silver"}
 
 
@@ -33,7 +34,7 @@ def read_release(folder: Folder, options: Options) -> Part:
     if not chosen:
         advice = f" Pass --quality {found[0][0]}." if found else ""
         raise UnprobeError(f"{folder.name} holds no {quality} documents named like p00_d0004.ttb.{quality[0]}.{advice}")
-    if len({file.name.rpartition("/")[2].removesuffix(".gz") for file in chosen}) < len(chosen):
+    if len({unpacked_name(file.name.rpartition("/")[2]) for file in chosen}) < len(chosen):
         raise UnprobeError(f"{folder.name} holds the same documents more than once. Give the path of one release.")
     folder.check_size(chosen)
     part = _read_documents(folder.name, chosen)
@@ -51,7 +52,7 @@ def _read_documents(name: str, documents: list[Source]) -> Part:
         words, tags = [], []
         for number, text in source.lines():
             if text.strip():
-                if len(cells := split_tabs(text)) != 2 or not cells[0]:
+                if len(cells := filled(text.split("\t"))) != 2 or not cells[0]:
                     raise fault(source.name, number, "not a tag and a word with a tab between them.")
                 tags.append(cells[0])
                 words.append(cells[1])

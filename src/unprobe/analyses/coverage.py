@@ -1,0 +1,64 @@
+"""How many rows each task has, where those are not all or are resampled in groups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from unprobe.analyses.labels import Labels
+from unprobe.corpus import Corpus
+from unprobe.corpus.wording import count
+from unprobe.report.content import Account, Finding
+from unprobe.report.rows import Row, Tables
+
+
+@dataclass(frozen=True)
+class CoverageRow(Row):
+    """The rows that have a label, and of how many. `test_units` is how many of `resampled_by` they come from."""
+
+    table = "coverage"
+    task: str
+    counted: str
+    train: int
+    dev: int
+    test: int
+    all_train: int
+    all_test: int
+    resampled_by: str
+    test_units: int
+
+    @property
+    def is_partial(self) -> bool:
+        return (self.train, self.test) != (self.all_train, self.all_test)
+
+
+def coverage(labels: Labels, corpus: Corpus) -> Iterator[CoverageRow]:
+    counted, (all_train, _, all_test) = "word" if corpus.level == "word" else "text", labels.sizes.tolist()
+    for task in labels.classes:
+        if (own := labels.subset(task)) is not labels or corpus.split_by:
+            units = int(own.units[own.rows("test")].max()) + 1
+            train, dev, test = own.sizes.tolist()
+            yield CoverageRow(
+                task, counted, train, dev, test, all_train, all_test, corpus.split_by or "sentence", units
+            )
+
+
+def scored_on(tables: Tables, task: str) -> str:
+    """Such as " on 2,100 of the 25,094 test words", or nothing if that is all of them."""
+    partial = [row for row in tables.rows(CoverageRow, task=task) if row.is_partial]
+    return "".join(f" on {row.test:,} of the {count(row.all_test, f'test {row.counted}')}" for row in partial)
+
+
+def account_of_coverage(tables: Tables, where: list[str] | None, ignored: list[str] | None) -> Account:
+    rows = tables.rows(CoverageRow)
+    conditions = [*(where or []), *(f"a label other than {label!r}" for label in ignored or [])]
+    findings = [
+        Finding(
+            f"Every figure for {row.task} is of the {row.counted}s with {' and '.join(conditions)}.",
+            f"Those are {row.train:,} of {row.all_train:,} in train, and {row.test:,} of {row.all_test:,} in test."
+            + " The model saw whole sentences." * (row.counted == "word"),
+        )
+        for row in rows
+        if row.is_partial
+    ]
+    by = rows[0].resampled_by if rows else "sentence"
+    units = "sentences" if by == "sentence" else f"groups, by {by}"
+    return Account(findings, [], method=f"The intervals cover the choice of test {units}, not of training data.")

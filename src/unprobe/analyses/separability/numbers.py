@@ -1,0 +1,99 @@
+"""Erasures that involve a numeric task. They get figures beside their controls, and no verdict on separability."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from unprobe.analyses.probing.numbers import as_r2
+from unprobe.analyses.separability.rows import ErasureRow
+from unprobe.corpus.wording import count
+from unprobe.erasers.numeric_audit import NumericAudit
+from unprobe.metrics.estimate import Interval
+from unprobe.report.content import Account, Finding, Section, Table
+from unprobe.report.phrases import interval, number
+from unprobe.report.rows import Column, Tables
+
+
+@dataclass(frozen=True)
+class NumericCostRow(ErasureRow):
+    """The figures are in `measure`: "r2" or "accuracy". `withheld` says why no share is given, if so."""
+
+    table = "numeric_costs"
+    title: Annotated[str, Column("erasure")]
+    task: str
+    measure: str
+    directions_removed: int | None
+    original: float
+    after: Interval
+    random: float
+    shuffled: float | None
+    share_lost: Interval | None
+    withheld: str | None
+
+
+@dataclass(frozen=True)
+class NumericAuditRow(ErasureRow):
+    table = "numeric_audits"
+    audit: NumericAudit
+
+
+def _plain(value: float | None) -> str:
+    return number(value, digits=3, scale=1)
+
+
+def account_of_numbers(tables: Tables, exact: str | None) -> Account:
+    """Its findings are of the `exact` eraser at the deepest layer."""
+    costs, audits = tables.rows(NumericCostRow), tables.rows(NumericAuditRow)
+    focus = max((row.layer for row in (*costs, *audits)), default=None)
+    findings = [_left(row) for row in tables.rows(NumericAuditRow, layer=focus, eraser=exact)]
+    findings += [_cost(row) for row in tables.rows(NumericCostRow, layer=focus, eraser=exact)]
+    cost_table = Table.of(
+        "numeric_costs",
+        "What an erasure costs another task, where either is numeric. INLP erases only classes.",
+        costs,
+        {
+            "Erasure": lambda row: row.title,
+            "Probed": lambda row: f"{row.task}, {'R²' if row.measure == 'r2' else row.measure}",
+            "Layer": lambda row: row.layer,
+            "Original": lambda row: _plain(row.original),
+            "Random": lambda row: _plain(row.random),
+            "Shuffled": lambda row: _plain(row.shuffled),
+            "Erased": lambda row: as_r2(row.after),
+            "Share lost %": lambda row: row.withheld or interval(row.share_lost),
+        },
+    )
+    audit_table = Table.of(
+        "numeric_audits",
+        "What is left of an erased quantity on test, as R². Conditional LEACE is meant to leave some.",
+        audits,
+        {
+            "Erasure": lambda row: row.erasure.title,
+            "Layer": lambda row: row.layer,
+            "Variance changed %": lambda row: number(row.audit.variance_changed),
+            "Refitted on held-out, before": lambda row: _plain(row.audit.original_refit_r2),
+            "After": lambda row: _plain(row.audit.refit_r2),
+            "Nearest neighbours": lambda row: _plain(row.audit.nonlinear_r2),
+        },
+    )
+    return Account(findings, [Section("Erasure and numeric tasks", tables=[cost_table, audit_table])])
+
+
+def _left(row: NumericAuditRow) -> Finding:
+    audit = row.audit
+    evidence = f"At layer {row.layer} it removes {count(audit.rank, 'direction')}. "
+    if audit.refit_r2 is not None:
+        before, after = _plain(audit.original_refit_r2), _plain(audit.refit_r2)
+        evidence += f"A ridge probe refitted on held-out rows goes from an R² of {before} to {after}. "
+    evidence += f"Nearest neighbours get an R² of {_plain(audit.nonlinear_r2)} after it."
+    return Finding(f"{row.erasure.title} is linear only, and is no guarantee against other readers.", evidence)
+
+
+def _cost(row: NumericCostRow) -> Finding:
+    measure = "an R²" if row.measure == "r2" else "an accuracy"
+    evidence = (
+        f"At layer {row.layer} it leaves {row.task} {measure} of {as_r2(row.after)}, against {_plain(row.random)} "
+    )
+    evidence += f"after as many random directions and {_plain(row.shuffled)} when it is fitted on shuffled labels."
+    if row.share_lost is None:
+        return Finding(f"There is no figure for what {row.title} costs {row.task} ({row.withheld}).", evidence)
+    claim = f"{row.title} costs {row.task} {interval(row.share_lost, digits=0, unit='%')} of its lead."
+    return Finding(claim, f"{evidence} Correlated labels alone can cause such a cost.")

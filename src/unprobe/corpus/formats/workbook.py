@@ -1,0 +1,59 @@
+"""Workbooks of Excel and LibreOffice. A sheet is read as the CSV file that it would be saved as."""
+
+import csv
+import io
+import zipfile
+from functools import partial
+from itertools import chain
+
+from unprobe.corpus import names
+from unprobe.corpus.formats.csv_tsv import read_delimited
+from unprobe.corpus.limits import check_unpacked
+from unprobe.corpus.options import Options
+from unprobe.corpus.part import Part, joined
+from unprobe.corpus.source import Source
+from unprobe.corpus.wording import name_some
+from unprobe.errors import UnprobeError
+
+_BYTES_A_CELL = 32
+
+
+def recognise(source: Source, options: Options) -> bool:
+    return options.format == "workbook" or source.suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read(source: Source, options: Options) -> Part:
+    found = sheets(source)
+    splits = {title: split for title in found if (split := names.SPLIT_OF_FILE.get(title.strip().lower()))}
+    parts = {title: read_delimited(found[title], options, ",", True) for title in splits or list(found)[:1]}
+    part = joined([(splits[title], parts[title]) for title in splits]) if len(parts) > 1 else parts[min(parts)]
+    if unread := name_some(title for title in found if title not in parts):
+        part.notes.append(f"{source.name}: read the sheet {name_some(parts)}, and not {unread}.")
+    return part
+
+
+def sheets(source: Source) -> dict[str, Source]:
+    """Those that hold anything, by their titles."""
+    from python_calamine import CalamineWorkbook
+
+    found = {}
+    with source.unpacked() as stream:
+        if zipfile.is_zipfile(content := io.BytesIO(stream.read())):
+            check_unpacked(source.name, (member.file_size for member in zipfile.ZipFile(content).infolist()))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
+        for title in book.sheet_names:
+            if (sheet := book.get_sheet_by_name(title)).height:
+                # One shared text can stand in every cell, and one stray cell makes a sheet vast.
+                sizes = (len(str(cell)) for row in sheet.iter_rows() for cell in row)
+                check_unpacked(source.name, chain([_BYTES_A_CELL * sheet.height * sheet.width], sizes))
+                rows = ([_as_typed(cell) for cell in row] for row in sheet.iter_rows())
+                csv.writer(text := io.StringIO()).writerows(rows)
+                found[title] = Source(f"{source.name}, sheet {title}", partial(io.BytesIO, text.getvalue().encode()))
+    if not found:
+        raise UnprobeError(f"{source.name} is empty.")
+    return found
+
+
+def _as_typed(cell: object) -> object:
+    """A workbook has no whole numbers."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

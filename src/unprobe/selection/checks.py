@@ -1,0 +1,63 @@
+"""What in a corpus's labels would make a probe's score misleading."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from unprobe.corpus import Corpus
+from unprobe.corpus.names import is_number
+from unprobe.corpus.wording import count, name_some
+from unprobe.selection.rows import by_split, selected_in
+from unprobe.selection.spec import Selection
+
+NO_LABEL = ("_", "O", "-100")
+"""What CoNLL-U, BIO tags and transformers write for a word that has none."""
+MOST_NUMBERED_CLASSES = 10
+"""More numbers than this may well be a quantity, such as an age, and not the names of classes."""
+
+
+def class_warnings(task: str, tags: Collection[str]) -> Iterator[str]:
+    """Of a task's labels, one a row."""
+    counts, spellings = Counter(tags), defaultdict(list)
+    for tag in sorted(counts):
+        spellings[unicodedata.normalize("NFKC", tag).casefold().removesuffix(".0").removesuffix(".")].append(tag)
+    if alike := [" / ".join(group) for group in spellings.values() if len(group) > 1]:
+        yield f"{task}: tags that differ only in spelling count as different classes ({name_some(alike)})."
+    for tag in (tag for tag in NO_LABEL if counts[tag] > len(tags) / 2):
+        yield (
+            f"{task}: {tag} is {counts[tag] / len(tags):.0%} of its labels, so scores mostly show whether a row has "
+            f"any {task}. --ignore-label {tag} leaves those rows out."
+        )
+    if len(counts) > MOST_NUMBERED_CLASSES and all(map(is_number, counts)):
+        yield (
+            f"{task}: its {len(counts):,} different numbers are taken as that many classes. "
+            f"If it is a quantity, pass --numeric {task}."
+        )
+
+
+def corpus_warnings(corpus: Corpus, tasks: Sequence[str], selection: Selection | None = None) -> list[str]:
+    """Plain sentences on tags that are unseen, rare or no labels, and on test sentences that train also holds."""
+    selected, unit = selected_in(corpus, selection or Selection()), "word" if corpus.level == "word" else "text"
+    found = selected.idle_labels(tasks)
+    for task in (task for task in tasks if not selected.is_numeric(task)):
+        tags, kept = selected.column(task), selected.kept(task)
+        train, _, test = (own[rows] for own, rows in zip(by_split(corpus, tags), by_split(corpus, kept), strict=True))
+        found += [*_rare_tags(task, train, test, unit), *class_warnings(task, tags[kept])]
+    if gaps := [task for task in corpus.tasks if task not in tasks and not all(selected.column(task))]:
+        found.append(f"Columns that have gaps, and are not used: {name_some(gaps, 20)}.")
+    seen = set(corpus.sentences("train"))
+    if repeated := [" ".join(words) for words in corpus.sentences("test") if words in seen]:
+        verb = "occurs" if len(repeated) == 1 else "occur"
+        examples = name_some(map(repr, dict.fromkeys(repeated)), 3)
+        found.append(f"{count(len(repeated), 'test sentence')} also {verb} in train ({examples}).")
+    return found
+
+
+def _rare_tags(task: str, train_tags: Iterable[str], test_tags: Iterable[str], unit: str) -> Iterator[str]:
+    train, test = Counter(train_tags), Counter(test_tags)
+    if unseen := [tag for tag, _ in test.most_common() if tag not in train]:
+        wrong = count(sum(test[tag] for tag in unseen), f"test {unit}")
+        absent = f"{count(len(unseen), 'test tag')} absent from train ({name_some(unseen)})"
+        yield f"{task}: {absent}; {wrong} scored as wrong."
+    if single := sorted(tag for tag, examples in train.items() if examples == 1):
+        yield f"{task}: {count(len(single), 'tag')} with only 1 training example ({name_some(single)})."

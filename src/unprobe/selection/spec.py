@@ -1,0 +1,16 @@
+"""The settings that choose rows, and make a task continuous."""
+
+from typing import Annotated
+
+from unprobe.options import Flag, Names, Settings
+
+
+class Selection(Settings):
+    where: Annotated[
+        Names | None, Flag("Only these rows, as in upos=NOUN,VERB. May be repeated.", repeats=True, splits=False)
+    ] = None
+    ignore_labels: Annotated[
+        Names | None,
+        Flag("Leave out a task's rows with this label. May be repeated.", "--ignore-label", repeats=True, splits=False),
+    ] = None
+    numeric: Annotated[Names | None, Flag("A column of numbers, not of classes. May be repeated.", repeats=True)] = None
