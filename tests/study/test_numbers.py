@@ -30,7 +30,7 @@ def study(tiny):
 
 
 def test_figures_agree_with_scikit_learn_and_noise_is_not_read(study, tiny, tmp_path):
-    study |= {"tasks": ["position"], "numeric": ["Position", "noise"], "references": True}
+    study |= {"numeric": ["Position", "noise"], "references": True}
     results, run = run_study(study, tmp_path, corpus=CORPUS), open_run(tmp_path)
     vectors = Encoder(tiny("bert")).encode(CORPUS, [2])
     X, X_test = (np.asarray(vectors[2, split], float) for split in ("train", "test"))

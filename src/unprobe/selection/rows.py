@@ -101,12 +101,8 @@ def by_split(corpus: Corpus, values: np.ndarray) -> list[np.ndarray]:
 
 
 def chosen_tasks(corpus: Corpus, selected: Selected, named: Sequence[str] | None) -> list[str]:
-    """As the corpus spells them: those named, or else the usual ones that still vary, and then the numeric ones."""
-
-    def varies(task: str) -> bool:
-        return len(set(selected.column(task)[selected.has_label(task)])) > 1
-
-    usual = [task for task in corpus.default_tasks if varies(task)] or corpus.default_tasks
-    return list(
-        dict.fromkeys(task_named(corpus, task) for task in [*(named or usual), *(selected.selection.numeric or [])])
-    )
+    """As the corpus spells them: those named and the numeric ones, or else the usual ones that still vary."""
+    if asked := [*(named or []), *(selected.selection.numeric or [])]:
+        return list(dict.fromkeys(task_named(corpus, task) for task in asked))
+    varied = [task for task in corpus.default_tasks if len(set(selected.column(task)[selected.has_label(task)])) > 1]
+    return varied or list(corpus.default_tasks)
