@@ -25,3 +25,33 @@ def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
     write_sealed(next(folder.rglob("layer-1.npy")), X.shape, np.float32, [alter(X, slice(4400, None))])
     study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], "references": False, **settings}
     return run_study(study, folder / "run", corpus=corpus, cache=folder / "cache")
+
+
+def numbered_texts(labels, first=0, **columns):
+    """Records of distinct texts, with these labels."""
+    others = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    rows = zip(labels, others or [{}] * len(labels), strict=True)
+    return [{"text": f"a dog {first + at}", "label": label, **other} for at, (label, other) in enumerate(rows)]
+
+
+def in_thirds(records):
+    """A corpus whose rows are in the order of the records: half train, a sixth dev and a third test."""
+    half, rest = len(records) // 2, 2 * len(records) // 3
+    return read_corpus({"train": records[:half], "dev": records[half:rest], "test": records[rest:]})
+
+
+def plant(model, corpus, layers):
+    """Put vectors, by their layer, where the cache would keep the model's."""
+    encoder = Encoder(model)
+    writer = encoder._writer(encoder._inputs(corpus), edited=False)
+    writer.entry.describe(writer.manifest([], 0.0))
+    for layer, X in layers.items():
+        write_sealed(writer.entry.layer_path(layer), X.shape, np.float32, [X])
+
+
+def with_signal(signal, strength, seed):
+    """Standard normal noise of a tiny model's width, with the signal added along its first columns."""
+    signal = np.asarray(signal, float).reshape(len(signal), -1)
+    X = np.random.default_rng(seed).normal(size=(len(signal), 48))
+    X[:, : signal.shape[1]] += strength * signal
+    return X

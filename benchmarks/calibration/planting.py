@@ -17,8 +17,8 @@ def planted_run(corpus, tasks, draws, folder, **settings):
     draws, cache = iter(draws), folder / "cache"
     first = next(draws)
     encoder = Encoder(_stand_in(folder / "model", first.shape[1]), cache=cache)
-    entry = encoder._entry(corpus, edited=False)
-    entry.describe(encoder._manifest(corpus, [], 0.0))
+    entry = (writer := encoder._writer(encoder._inputs(corpus), edited=False)).entry
+    entry.describe(writer.manifest([], 0.0))
     layers = []
     for layer, X in enumerate((X for part in ([first], draws) for X in part), 1):
         write_sealed(entry.layer_path(layer), X.shape, np.float32, [X])

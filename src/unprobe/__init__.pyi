@@ -13,6 +13,8 @@ from .loading import load as load
 from .models.encoder import Encoder as Encoder
 from .models.intervention import intervene as intervene
 from .probes.linear import LinearProbe as LinearProbe
+from .probes.mass_mean import MassMeanProbe as MassMeanProbe
+from .probes.mlp import MLPProbe as MLPProbe
 from .probes.ridge import RidgeProbe as RidgeProbe
 from .study.publish import run_study as run_study
 from .study.run import open_run as open_run

@@ -31,3 +31,8 @@ def run_calls(
     finally:
         for future in futures:
             future.cancel()
+
+
+def in_stage(progress: Progress, name: str) -> Progress:
+    """Adds a name, if there is one, to that of each stage, so that it gets its own bar."""
+    return lambda stage, done, total: progress(f"{stage}, {name}" if name else stage, done, total)

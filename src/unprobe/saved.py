@@ -27,6 +27,7 @@ class Origin:
         pooling, bos, verbatim, dtype: As in `Encoder`. Amnesic probing pools nothing: its pooling is "pieces".
         level: "word" or "sentence", as in `Corpus`.
         task: The column of labels that it reads or erases.
+        chat: Whether the texts went through the model's chat template.
     """
 
     model: str
@@ -38,6 +39,7 @@ class Origin:
     dtype: str
     level: str
     task: str
+    chat: bool = False
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def test_study_examples_are_valid(page):
     [
         line
         for blocks in examples("sh").values()
-        for line in "".join(blocks).splitlines()
+        for line in "".join(blocks).replace("\\\n", "").splitlines()
         if line.startswith("unprobe ")
     ],
 )

@@ -47,6 +47,7 @@ class Workspace:
 
     Attributes:
         activations: By their source: the model, and those of its references that could be made.
+        other_sets: Those of the analyses' other corpora, by name and source, which is the model or the untrained one.
     """
 
     folder: Path
@@ -55,11 +56,22 @@ class Workspace:
     activations: Mapping[str, Activations] = field(default_factory=dict)
     unknown_share: float = 0.0
     constant_layers: Sequence[int] = ()
+    other_sets: Mapping[tuple[str, str], Activations] = field(default_factory=dict)
 
     @property
     def references(self) -> list[str]:
         """For a study that wants them. A dry run expects all."""
         return [name for name in REFERENCES if name in self.activations or not self.activations]
+
+
+@dataclass(frozen=True)
+class Side(Generic[Spec]):
+    """One model of several, with its jobs done."""
+
+    spec: Spec
+    subject: Subject
+    workspace: Workspace
+    done: Done
 
 
 @dataclass(frozen=True)
@@ -79,12 +91,14 @@ class Analysis(ABC, Generic[Spec]):
         reads_vectors: Whether it reads the cache's vectors, at `layers`, or runs the model itself.
         tasks: The columns of labels that it uses.
         reference_seed: That of the references, if it wants their vectors too.
+        other_corpora: Further corpora, by name, whose vectors it wants.
     """
 
     reads_vectors: ClassVar[bool] = True
     layers: Sequence[int] = ()
     tasks: list[str]
     reference_seed: int | None = None
+    other_corpora: Mapping[str, Corpus] = {}
 
     def __init__(self, spec: Spec, subject: Subject) -> None:
         self.spec, self.subject = spec, subject
@@ -122,8 +136,18 @@ class Analysis(ABC, Generic[Spec]):
         """Its findings and its sections of the report."""
 
     @staticmethod
+    def compared(sides: Sequence[Side[Spec]]) -> Iterable[Row]:
+        """The rows that set several models beside each other."""
+        return ()
+
+    @staticmethod
+    def account_of_models(tables: Tables) -> Account:
+        """What it has to say of the rows that `compared` gave."""
+        return Account([], [])
+
+    @classmethod
     @abstractmethod
-    def carried_on(old: Spec, new: Spec) -> Mapping[str, object]:
+    def carried_on(cls, old: Spec, new: Spec) -> Mapping[str, object]:
         """The settings that keep an earlier study's results beside those of a new one in the same folder."""
 
     @staticmethod

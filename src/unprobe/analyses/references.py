@@ -1,7 +1,7 @@
 """The vectors of the references, which are kept in the cache beside the model's."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
@@ -14,7 +14,7 @@ from unprobe.analyses.labels import Labels
 from unprobe.analyses.sources import INDEPENDENT, UNTRAINED, WORDS
 from unprobe.corpus import Corpus
 from unprobe.errors import UnprobeError
-from unprobe.execution import Progress
+from unprobe.execution import Progress, in_stage
 from unprobe.linalg.rows import spans
 from unprobe.models.activations import Activations
 from unprobe.models.cache import activations_root
@@ -31,22 +31,23 @@ class References:
     def __init__(self, subject: Subject, tasks: Sequence[str], layers: Sequence[int], seed: int) -> None:
         self._subject, self._tasks, self._layers, self._seed = subject, tasks, layers, seed
 
-    def cache_needed(self, labels: Labels) -> int:
-        untrained = untrained_twin(self._subject.encoder, self._seed).disk_needed(self._subject.corpus, self._layers)
+    def cache_needed(self, labels: Labels, others: Mapping[str, Corpus]) -> int:
+        twin = untrained_twin(self._subject.encoder, self._seed)
+        untrained = sum(twin.disk_needed(corpus, self._layers) for corpus in (self._subject.corpus, *others.values()))
         return untrained + 2 * int(labels.sizes.sum()) * self._subject.encoder.width * np.float32().itemsize
 
     def encode(
-        self, labels: Labels, executor: Executor | None, progress: Progress
-    ) -> tuple[dict[str, Activations], list[str]]:
-        """The vectors by their source, and a note if the untrained model gives none."""
-        encoder, corpus, seed, found, notes = self._subject.encoder, self._subject.corpus, self._seed, {}, []
+        self, labels: Labels, others: Mapping[str, Corpus], executor: Executor | None, progress: Progress
+    ) -> tuple[dict[str, Activations], dict[str, Activations], list[str]]:
+        """The corpus's vectors by source, the untrained model's of the `others`, and a note if it gives none."""
+        encoder, corpus, seed = self._subject.encoder, self._subject.corpus, self._seed
+        found, elsewhere, notes = {}, {}, []
+        encode = partial(untrained_twin(encoder, seed).encode, layers=self._layers, executor=executor)
         try:
-            found[UNTRAINED] = untrained_twin(encoder, seed).encode(
-                corpus,
-                self._layers,
-                executor=executor,
-                progress=lambda stage, done, total: progress(f"{stage}, untrained", done, total),
-            )
+            own = encode(corpus, progress=in_stage(progress, "untrained"))
+            for name, other in others.items():
+                elsewhere[name] = encode(other, progress=in_stage(progress, f"{name}, untrained"))
+            found[UNTRAINED] = own
         except UnprobeError as refusal:
             notes.append(f"The findings are not compared with an untrained model, which failed: {refusal}")
         words = word_vectors(corpus, labels, encoder.width, seed)
@@ -56,7 +57,7 @@ class References:
         cached = partial(cache_generated, activations_root(self._subject.machine.cache), corpus, encoder.width)
         found[WORDS] = cached("random word vectors", [seed], words)
         found[INDEPENDENT] = cached("independent codes", settings, codes)
-        return found, notes
+        return found, elsewhere, notes
 
 
 def word_vectors(corpus: Corpus, labels: Labels, width: int, seed: int) -> Iterator[np.ndarray]:

@@ -79,6 +79,7 @@ class FittedRow(Row):
     """A saved probe or eraser. `name` is its kind or method, `task` what it reads or erases, and `file` its path.
 
     `fitted_on` is "vectors" for those of the cache, and "pieces" for word pieces inside the model.
+    `is_best` says whether a probe's layer is the one that dev chose.
     """
 
     table = "fitted"
@@ -89,7 +90,9 @@ class FittedRow(Row):
     layer: int
     fitted_on: str
     file: str
+    is_best: bool | None = None
 
 
-def origin_of(model: ModelSpec, revision: str, level: str, layer: int, task: str) -> Origin:
-    return Origin(model.name, revision, layer, model.pooling, model.bos, model.verbatim, model.dtype, level, task)
+def origin_of(model: ModelSpec, revision: str, level: str, layer: int, task: str, of_chats: bool = False) -> Origin:
+    settings = (model.pooling, model.bos, model.verbatim, model.dtype)
+    return Origin(model.name, revision, layer, *settings, level, task, chat=model.chat or of_chats)

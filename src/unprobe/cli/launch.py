@@ -8,14 +8,16 @@ import typer
 from unprobe.cli.display import progress_bars, show_table, size_in_words
 from unprobe.jobs.cluster import open_executor
 from unprobe.models.spec import Machine
+from unprobe.report.phrases import about
 from unprobe.study.claims import claimed, claimed_default, default_folder
 from unprobe.study.earlier_work import replaced_results, with_earlier_work
 from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.publish import write_report
 from unprobe.study.record import read_record
 from unprobe.study.run import page_for
-from unprobe.study.runner import cache_needed, execute, folder_needed, plan, workspace_for
+from unprobe.study.runner import execute, folder_needed, plan, workspace_for
 from unprobe.study.spec import Study
+from unprobe.study.vectors import cache_needed
 
 JOBS_FAILED = 1
 
@@ -33,7 +35,7 @@ def start(
 ) -> None:
     """With `adds`, what the folder holds is carried on. `name` is that of the default folder, if not the corpus's."""
     prepared = prepare(study, machine)
-    name = name or prepared.subject.corpus.name
+    name = name or prepared.subject.corpus.name + "-probe" * (not study.erasing)
     for note in prepared.subject.corpus.notes:
         typer.echo(f"Note: {note}", err=True)
 
@@ -62,11 +64,12 @@ def redraw(folder: Path) -> None:
 
 def _show_plan(prepared: Prepared, out: Path) -> None:
     workspace = workspace_for(prepared, out)
-    for job in (jobs := plan(prepared, workspace)):
-        typer.echo(job.name)
+    jobs = [about(label, job.name) for label, model in prepared.by_model.items() for job in plan(model, workspace)]
+    typer.echo("\n".join(jobs))
     if replaced := replaced_results(prepared, out):
         typer.echo(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
-    in_cache, in_folder = (size_in_words(needed(prepared, workspace)) for needed in (cache_needed, folder_needed))
+    in_cache = size_in_words(sum(cache_needed(model, workspace) for model in prepared.by_model.values()))
+    in_folder = size_in_words(folder_needed(prepared, workspace))
     typer.echo(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
 
 

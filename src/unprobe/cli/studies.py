@@ -1,7 +1,8 @@
 """The verbs that run a study or redraw its report."""
 
+from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from pydantic import Field
@@ -9,7 +10,8 @@ from pydantic import Field
 from unprobe.analyses.interventions.spec import AmnesicSpec
 from unprobe.cli.corpora import ReadingFlags
 from unprobe.cli.options import Chosen, Group
-from unprobe.models.spec import Machine, ModelSpec
+from unprobe.errors import UnprobeError
+from unprobe.models.spec import Machine, ModelSpec, name_and_revision
 from unprobe.options import Flag, Settings
 from unprobe.study.spec import Study, load_study, parse_study
 
@@ -30,6 +32,20 @@ MachineFlags = Annotated[Chosen, Group(Machine, "Machine")]
 LaunchFlags = Annotated[Chosen, Group(Launch, "Running")]
 
 
+def probe(
+    source: SourceArgument = None,
+    *,
+    study: Annotated[Chosen, Group(Study, "Study", only=set(Study.model_fields) - {"erasers"})],
+    model: ModelFlags,
+    launch: LaunchFlags,
+    machine: MachineFlags,
+    reading: ReadingFlags,
+) -> None:
+    """Probe each task at each layer, beside baselines and references, and write a report. Nothing is erased."""
+    only_probing = {"probing": True, "erasing": False, "erasers": None, "amnesic": None}
+    _start(_laid_over(_study_of(source), study | only_probing, model, reading), source, launch, machine)
+
+
 def run(
     source: SourceArgument = None,
     *,
@@ -40,7 +56,8 @@ def run(
     reading: ReadingFlags,
 ) -> None:
     """Probe each task, erase each in turn with controls, and write a report."""
-    _start(_laid_over(_study_of(source), study, model, reading), source, launch, machine)
+    erasing = {"erasing": True} if "erasers" in study else {}
+    _start(_laid_over(_study_of(source), study | erasing, model, reading), source, launch, machine)
 
 
 def paper(
@@ -100,10 +117,26 @@ def _study_of(source: Path | None, probing: bool = True) -> Study:
 
 def _laid_over(base: Study, study: Chosen, model: Chosen, reading: Chosen) -> Study:
     settings = base.model_dump(exclude_none=True)
-    # A revision belongs to the model that the file named.
-    settings["model"] |= ({"revision": None} if "name" in model else {}) | model
+    settings["model"] |= model
+    names, revisions = (cast(list[str], model.get(key, [])) for key in ("name", "revision"))
+    if names or revisions:
+        (name, revision), *others = _models(base, names, revisions)
+        settings["model"] |= {"name": name, "revision": revision}
+        settings["compare_with"] = [f"{name}@{revision}" if revision else name for name, revision in others] or None
     settings["corpus"] |= reading
     return parse_study(settings | study, "The options")
+
+
+def _models(base: Study, names: list[str], revisions: list[str]) -> list[tuple[str, str | None]]:
+    """Each one's name and revision. A study file's revisions belong to the models that it named, and go with them."""
+    models = list(map(name_and_revision, names or [base.model.name, *(base.compare_with or [])]))
+    if not revisions:
+        return models
+    if names and any(revision for _, revision in models):
+        raise UnprobeError("Give either --revision or NAME@REVISION, and not both.")
+    if len(models) not in (1, len(revisions)):
+        raise UnprobeError("It is not clear which model each --revision is of. Write --model NAME@REVISION.")
+    return [(name, revision) for (name, _), revision in zip(cycle(models), revisions)]
 
 
 def _start(study: Study, source: Path | None, launch: Chosen, machine: Chosen, name: str | None = None) -> None:

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from unprobe.corpus import limits, names
 from unprobe.corpus.part import Part, Sentence
 from unprobe.corpus.splits import SPLITS, complete_splits, groups_of
-from unprobe.corpus.table import gap_fault
+from unprobe.corpus.table import Table, gap_fault
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
@@ -84,7 +84,7 @@ class Corpus:
 
     def column(self, name: str, split: str) -> NDArray[np.object_]:
         """As `labels`, for any column: it may hold ids or numbers, and has "" where it has no value."""
-        if (name := task_named(self, name)) not in (*self.tasks, *self._description.extras):
+        if (name := task_named(self, name)) not in columns_of(self):
             known = f"Its tasks are {name_some(self.tasks, 60)}." if self.tasks else "It has no labels."
             if self._description.extras:
                 known += f" Its other columns are {name_some(self._description.extras, 30)}."
@@ -187,13 +187,23 @@ def with_some_dev(corpus: Corpus) -> Corpus:
 
 def task_named(corpus: Corpus, name: str) -> str:
     """The column as the corpus spells it, given any spelling that a header could have. An unknown one is unchanged."""
-    columns = (*corpus.tasks, *corpus._description.extras)
+    columns = columns_of(corpus)
     alike = (column for column in columns if names.canonical(column) == names.canonical(name))
     return name if name in columns else next(alike, name)
 
 
 def is_chat(corpus: Corpus) -> bool:
     return corpus._description.is_chat
+
+
+def table_of(corpus: Corpus) -> Table | None:
+    """The one table that an uncut corpus of texts was read from, if there was one."""
+    return corpus._description.table
+
+
+def columns_of(corpus: Corpus) -> tuple[str, ...]:
+    """The names that `column` takes."""
+    return (*corpus.tasks, *corpus._description.extras)
 
 
 def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None) -> Corpus:
@@ -206,4 +216,4 @@ def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None)
         groups = groups_of(whole, whole.split_by)
     positions, notes = complete_splits(whole.splits, groups, whole.split_by or "sentence", seed)
     splits = {split: [whole.sentences[at] for at in own] for split, own in zip(SPLITS, positions, strict=True)}
-    return Corpus(name, replace(whole, sentences=[], splits=[], notes=[*whole.notes, *notes]), splits)
+    return Corpus(name, replace(whole, sentences=[], splits=[], table=None, notes=[*whole.notes, *notes]), splits)

@@ -156,6 +156,8 @@ def table_of_rows(source: Source, rows: Iterable[Row], header: Sequence[str], or
     kept = {position: name for position, name in enumerate(header) if name not in ("", names.SKIP)}
     check_distinct(source.name, list(kept.values()))
     table, unbroken = Table(source.name, {name: [] for name in kept.values()}, []), 0
+    table.unnamed = {position: [] for position, name in enumerate(header) if not name}
+    filling = {position: table.columns[name] for position, name in kept.items()} | table.unnamed
     for number, cells in rows:
         if not cells:
             table.breaks.setdefault(len(table.lines), number)
@@ -166,8 +168,8 @@ def table_of_rows(source: Source, rows: Iterable[Row], header: Sequence[str], or
             cause = f"{count(len(filled(cells)), 'column')} where {origin} {len(header)} ({name_some(header, 12)})."
             raise fault(source.name, number, cause)
         table.lines.append(number)
-        for position, name in kept.items():
-            table.columns[name].append(cells[position])
+        for position, column in filling.items():
+            column.append(cells[position])
         if (unbroken := unbroken + 1) == limits.SENTENCE_WORDS + 1:
             _refuse_if_unmarked(table, options)
     table.breaks.pop(len(table.lines), None)

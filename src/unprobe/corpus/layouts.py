@@ -22,13 +22,14 @@ def interpret(table: Table, options: Options) -> Part:
     if not table.lines:
         raise UnprobeError(f"{table.name} holds no sentences.")
     check_distinct(table.name, columns := list(map(names.canonical, table.columns)))
+    as_read = table
     table = replace(table, columns=dict(zip(columns, table.columns.values(), strict=True)), notes=list(table.notes))
     word = None if options.text_column else table.choose(options.word_column, names.WORD, "--word-column")
     column = word or table.choose(options.text_column, names.TEXT, "--text-column") or free_text_column(table)
     splits, starts = take_splits(table, column, options), list(range(len(table.lines)))
     unpack_lists(table, column, spaced=bool(word))
     if isinstance(first := table.columns[column][0], list) and first and isinstance(first[0], dict):
-        table.columns[column] = [_chat(table, row, column) for row in starts]
+        table.columns[column] = [chat_in(table, row, column) for row in starts]
         part = replace(_text_rows(table, column), is_chat=True)
     elif isinstance(first, list) and not options.text_column:
         if options.sentence_column:
@@ -41,6 +42,7 @@ def interpret(table: Table, options: Options) -> Part:
         part = _text_rows(table, column)
     part.splits = [splits[row] for row in starts] if splits else []
     part.notes += table.notes
+    part.table = as_read if part.level == "sentence" else None
     return part
 
 
@@ -60,7 +62,9 @@ def _sentence_rows(table: Table, word: str) -> Part:
     return part
 
 
-def _chat(table: Table, row: int, column: str) -> str:
+def chat_in(table: Table, row: int, column: str) -> str:
+    """A cell's list of messages, in JSON."""
+
     def is_message(turn: Any) -> bool:
         return isinstance(turn, dict) and all(isinstance(turn.get(key), str) for key in ("role", "content"))
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from unprobe.corpus.limits import check_length
+from unprobe.corpus.table import Table
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
@@ -32,6 +33,7 @@ class Part:
     preferred_tasks: tuple[str, ...] = ()
     unset: str | None = None  # the tag that means "no value", in formats whose tasks vary from word to word
     task_hint: str = ""  # added to the error for an unknown task
+    table: Table | None = None  # as it was read, where each of its rows is one text
 
     def add(
         self, where: str, words: Sequence[str], tags: Mapping[str, Sequence[str]], untrimmed: str | None = None
@@ -57,6 +59,7 @@ def joined(parts: Sequence[tuple[str | None, Part]]) -> Part:
     first = parts[0][1]
     tasks = tuple(dict.fromkeys(task for _, part in parts for task in part.tasks))
     whole = replace(first, tasks=tasks, sentences=[], splits=[], notes=[], documents=0)
+    whole.table = first.table if len(parts) == 1 else None
     for claimed, part in parts:
         _check_alike(first, part)
         if claimed and len(parts) > 1 and (others := sorted(set(part.splits) - {claimed})):

@@ -64,11 +64,7 @@ def read_corpus(
     options.check()
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    if format is not None and format not in (known := FILE_FORMATS | RELEASE_FORMATS):
-        raise UnprobeError(f"Unknown format {format!r}. The formats are {name_some(known, 20)}.")
-    name, whole = (
-        _read_path(path, options) if isinstance(path, str | os.PathLike) else ("data", _objects(path, options))
-    )
+    name, whole = read_path(path, options) if isinstance(path, str | os.PathLike) else ("data", _objects(path, options))
     corpus = assemble(name, whole, seed, split_by)
     return as_written(corpus) if verbatim else corpus
 
@@ -92,7 +88,10 @@ def _objects(data: Any, options: Options) -> Part:
     return joined(parts)
 
 
-def _read_path(path: str | os.PathLike[str], options: Options) -> tuple[str, Part]:
+def read_path(path: str | os.PathLike[str], options: Options) -> tuple[str, Part]:
+    """The corpus's name, and its sentences."""
+    if options.format is not None and options.format not in (known := FILE_FORMATS | RELEASE_FORMATS):
+        raise UnprobeError(f"Unknown format {options.format!r}. The formats are {name_some(known, 20)}.")
     if not os.fspath(path):
         raise UnprobeError("The path of the corpus is empty.")
     location = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)

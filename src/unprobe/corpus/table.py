@@ -18,6 +18,10 @@ class Trimmed(str):
     written: str
 
 
+class Number(str):
+    """A number of a JSON file, as it was written."""
+
+
 class Gap(str):
     """An empty label. It is an error only if it is used, so it remembers what to say then."""
 
@@ -32,6 +36,7 @@ class Table:
     breaks: dict[int, int] = field(default_factory=dict)  # row -> the first of the blank lines just above it
     notes: list[str] = field(default_factory=list)
     unit: str = "line"
+    unnamed: dict[int, list[str]] = field(default_factory=dict)  # columns with a blank header, by their position
 
     def where(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.lines[row]}"

@@ -16,8 +16,7 @@ from unprobe.linalg.rows import Matrix
 from unprobe.linalg.subspaces import column_space, complement
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, check_settings, fit_adam, fit_converged
-from unprobe.probes.inputs import encode_classes, require_classes, single_column
-from unprobe.probes.linear import train_and_dev
+from unprobe.probes.inputs import encode_classes, require_classes, single_column, train_and_dev
 from unprobe.probes.penalty import choose_C
 from unprobe.probes.ranking import ranks_clearly
 from unprobe.probes.survey import Survey

@@ -8,6 +8,7 @@ from unprobe.metrics.macro_f1 import macro_f1
 from unprobe.metrics.means import accuracy, cross_entropy, divergence, state_change
 from unprobe.metrics.predictions import Predictions, Target
 from unprobe.metrics.r2 import r2
+from unprobe.metrics.rank_correlation import rank_correlation
 
 Metric = Callable[[Target, Predictions], Estimate | None]
 """It gives None for predictions that it does not apply to."""
@@ -20,7 +21,7 @@ METRICS: dict[str, Metric] = {
     "kl": divergence,
     "state_change": state_change,
 }
-NUMERIC_METRICS: dict[str, Metric] = {"r2": r2}
+NUMERIC_METRICS: dict[str, Metric] = {"r2": r2, "rank_correlation": rank_correlation}
 
 
 def measured(target: Target, predictions: Predictions) -> dict[str, Interval]:

@@ -40,6 +40,11 @@ class Task:
     dev: Target
     test: Target
 
+    @property
+    def trained_classes(self) -> tuple[str, ...]:
+        """Those that a probe can give."""
+        return self.train.classes[: int(self.train.codes.max()) + 1]
+
     def shuffled(self, seed: int) -> "Task":
         return Task(*(target.shuffled(seed) for target in (self.train, self.dev, self.test)))
 

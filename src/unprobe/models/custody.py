@@ -47,7 +47,7 @@ class Custody:
 
     def is_edited(self) -> bool:
         """Whether weights, modules, hooks or settings differ from those that were loaded."""
-        return self._as_lent is not None and self._as_lent != self._state(self._model)
+        return self._as_lent is not None and (not self._as_lent or self._as_lent != self._state(self._model))
 
     def sites(self, edited: bool = False) -> Sites:
         """`edited` is what `is_edited` has just said, which is too slow to ask twice."""

@@ -1,43 +1,42 @@
-"""From a corpus to one cached vector a word."""
+"""From a corpus to one cached vector a word, and from new texts to theirs."""
 
 import copy
 import shutil
-import uuid
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unprobe.corpus.corpus import Corpus, as_written, is_chat, trimming_notes
+from unprobe.corpus.corpus import Corpus, as_written, trimming_notes
+from unprobe.corpus.whole import of_texts
 from unprobe.edits.projection import Projection
-from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
+from unprobe.errors import NoteWarning, UnprobeError
 from unprobe.execution import Progress, no_progress
 from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.models.activations import Activations, split_sizes
-from unprobe.models.cache import Entry, Manifest, activations_root, open_whole, require_disk, write_sealed
-from unprobe.models.chats import templated
-from unprobe.models.checks import safe_batching, sees_ahead
+from unprobe.models.cache import activations_root
+from unprobe.models.checks import safe_batching
 from unprobe.models.custody import Custody
-from unprobe.models.filling import Filling
-from unprobe.models.own_embedding import OwnEmbedding, has_own_embedding
-from unprobe.models.pieces import Splitter
+from unprobe.models.entries import Writer, entry_for, passing_entry
+from unprobe.models.filling import Block, Filling
+from unprobe.models.inputs import Inputs
+from unprobe.models.loaded import LoadedSource
+from unprobe.models.own_embedding import OwnEmbedding
 from unprobe.models.sites import check_layer
 from unprobe.models.source import ModelSource
 from unprobe.models.spec import Machine, ModelSpec
-from unprobe.models.stacks import text_config, unsupported
-from unprobe.models.windows import Cut, cut_windows
-from unprobe.storage import digest, remove_leftovers
+from unprobe.models.stacks import text_config, trial_run, unsupported
+from unprobe.storage import remove_leftovers
 
-ALGORITHM_VERSION = 1
 ABANDONED_SECONDS = 3600
 """Other runs may be writing to the cache, but none leaves a scratch file alone for this long."""
 
@@ -46,7 +45,9 @@ class Encoder:
     """Word vectors from any Hugging Face encoder, decoder or T5 encoder.
 
     Args:
-        model: A name on the hub, or a local folder.
+        model: A name on the hub, a local folder, or a transformers model that is already loaded. That is used
+            where it is and as it is, with dropout off, and its vectors are kept out of the shared cache.
+        tokenizer: That of a loaded model.
         revision: A branch, tag or commit on the hub. The attribute holds the exact revision in use.
         pooling: How pieces become a word, or tokens a text: "mean", "first" or "last". "model" gives a
             sentence-transformers model's own embedding of each text, as its last layer.
@@ -57,6 +58,7 @@ class Encoder:
         cache: The cache folder. By default `$UNPROBE_CACHE`, or `~/.cache/unprobe`.
         bos: Open each text with the beginning-of-text token where the tokenizer adds none, as GPT-2's does not.
         verbatim: Give the model texts as written: untrimmed, and with the names of control tokens as those tokens.
+        chat: Put each plain text in the model's chat template, as a user's turn. Chats always go through it.
         trust_remote_code: Allow the model's own Python code to run.
         untrained, seed: Use the same architecture and tokenizer with random weights, drawn with that seed.
 
@@ -69,8 +71,9 @@ class Encoder:
 
     def __init__(
         self,
-        model: str | Path,
+        model: str | Path | Any,
         *,
+        tokenizer: Any = None,
         revision: str | None = None,
         pooling: str = "mean",
         dtype: str = "float32",
@@ -80,12 +83,15 @@ class Encoder:
         cache: str | Path | None = None,
         bos: bool = False,
         verbatim: bool = False,
+        chat: bool = False,
         trust_remote_code: bool = False,
         untrained: bool = False,
         seed: int = 0,
     ) -> None:
-        settings = {"name": str(model), "revision": revision, "pooling": pooling, "dtype": dtype, "storage": storage}
-        self._spec = ModelSpec.parse(settings | {"bos": bool(bos), "verbatim": bool(verbatim)}, "Encoder")
+        is_named = isinstance(model, str | PathLike)
+        settings = {"name": str(model) if is_named else "", "revision": revision, "pooling": pooling, "dtype": dtype}
+        switches = {"bos": bool(bos), "verbatim": bool(verbatim), "chat": bool(chat)}
+        self._spec = ModelSpec.parse(settings | switches | {"storage": storage}, "Encoder")
         pick_device(device)
         Machine.parse({"device_map": device_map}, "Encoder")
         if pooling == "model" and device_map:
@@ -96,8 +102,18 @@ class Encoder:
             raise UnprobeError(f"seed must be a whole number from 0, not {seed!r}.")
         if seed and not untrained:
             raise UnprobeError("seed draws the weights of an untrained model, so it needs untrained=True.")
-        source = replace(ModelSource.of(str(model), revision, dtype, trust_remote_code), device_map=device_map)
-        self._source: ModelSource = replace(source, random_seed=int(seed)) if untrained else source
+        self._source: ModelSource
+        if is_named:
+            if tokenizer is not None:
+                raise UnprobeError("tokenizer is for a model that is already loaded. A named model uses its own.")
+            source = replace(ModelSource.of(str(model), revision, dtype, trust_remote_code), device_map=device_map)
+            self._source = replace(source, random_seed=int(seed)) if untrained else source
+        else:
+            self._source = LoadedSource.holding(model, tokenizer, trust_remote_code)
+            of_loading = {"revision": revision, "device": device, "device_map": device_map, "untrained": untrained}
+            of_loading |= {"dtype": dtype not in ("float32", self._source.dtype), "pooling='model'": pooling == "model"}
+            if named := [name for name, is_set in of_loading.items() if is_set]:
+                raise UnprobeError(f"A model that is already loaded is used as it is, so {named[0]} does not apply.")
         self._device: str | None = device
         self._root: Path = activations_root(cache)
         self.revision: str = self._source.revision
@@ -114,6 +130,8 @@ class Encoder:
         device = pick_device(self._device)
         self._own = OwnEmbedding(self._source, device) if self._spec.pooling == "model" else None
         self._custody = Custody(self._own.model if self._own else partial(self._source.model, device))
+        if isinstance(self._source, LoadedSource):
+            self._custody.replace(self._source.loaded)
 
     @property
     def model(self) -> Any:
@@ -137,11 +155,8 @@ class Encoder:
 
     def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None) -> int:
         """The most bytes that `encode` would add to the cache while it runs."""
-        corpus = as_written(corpus) if self._spec.verbatim else corpus
-        entry = self._entry(corpus, self._custody.is_edited())
-        wanted = self._checked(corpus, layers)
-        missing = [layer for layer in wanted if open_whole(entry.layer_path(layer), self._shape(corpus)) is None]
-        return self._bytes(corpus, missing)
+        wanted, writer = self._checked(layers), self._writer(self._inputs(corpus), self._custody.is_edited())
+        return writer.bytes_for(writer.absent(wanted))
 
     @full_precision()
     def encode(
@@ -157,22 +172,23 @@ class Encoder:
         The result's `[layer, split]` has shape (words, width), in the order of `corpus.labels`. `executor` spreads the
         work over workers that share the cache, and `progress` is called with a stage, the work done and the total.
         """
-        corpus = as_written(corpus) if self._spec.verbatim else corpus
-        wanted, edited = self._checked(corpus, layers), self._custody.is_edited()
-        entry = self._entry(corpus, edited)
+        wanted, inputs, edited = self._checked(layers), self._inputs(corpus), self._custody.is_edited()
+        entry = (writer := self._writer(inputs, edited)).entry
         manifest = entry.manifest()
-        checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, self._shape(corpus)))}
+        checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, writer.shape))}
         missing = [layer for layer in wanted if layer not in checksums]
         if missing or manifest is None or "unknown_share" not in manifest:
             # Workers load the model from its files, and would know nothing of what was done to ours.
             workers = None if edited or self._custody.interventions() else executor
-            fill = self._fill_with_own_embedding if self._own else self._fill_with_states
-            manifest, found_checksums = fill(entry, corpus, missing, edited, workers, progress)
+            with self._without_dropout():
+                manifest, found_checksums = (
+                    writer.write_own_embedding(self._own, self.depth, progress)
+                    if self._own
+                    else writer.write_states(missing, workers, self._device, progress)
+                )
             checksums |= found_checksums
             remove_leftovers(entry.folder, ABANDONED_SECONDS)
-        notes = (*manifest["notes"], *trimming_notes(corpus))
-        for note in notes:
-            warnings.warn(note, NoteWarning, stacklevel=3)
+        notes = _noted(manifest["notes"], inputs.corpus)
         activations = Activations(
             entry, split_sizes(corpus), self.width, tuple(wanted), notes, checksums, manifest["unknown_share"]
         )
@@ -180,135 +196,74 @@ class Encoder:
             weakref.finalize(activations, shutil.rmtree, entry.folder, ignore_errors=True)
         return activations
 
-    def _checked(self, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:
+    @full_precision()
+    def embed(
+        self, texts: Iterable[str | Sequence[Mapping[str, str]]], layers: Iterable[int] | None = None
+    ) -> dict[int, np.ndarray]:
+        """The vectors that `encode` would give these texts, in memory and with no cache.
+
+        Args:
+            texts: Strings, or lists of chat messages, each with a "role" and a "content".
+            layers: All by default.
+
+        Returns:
+            For each layer, an array of shape (texts, width), in the order of `texts`.
+
+        Example:
+            >>> X = encoder.embed(["Paris is in France.", "Paris is in Peru."], layers=[6])[6]
+        """
+        wanted, corpus = self._checked(layers), of_texts(texts, as_turns=self._spec.chat)
+        vectors = np.empty((len(wanted), len(corpus.sentences("test")), self.width), self._spec.storage)
+        for block in streamed(self, corpus, wanted) if vectors.size else ():
+            vectors[:, block.positions] = block.vectors
+        return dict(zip(wanted, vectors, strict=True))
+
+    def _checked(self, layers: Iterable[int] | None) -> list[int]:
+        if isinstance(layers, Integral):
+            raise UnprobeError(f"layers must be a list, such as [{layers}].")
         every_layer = [self.depth] if self._own else range(self.depth + 1)
         chosen = list(every_layer if layers is None else layers)
         for layer in chosen:
             check_layer(layer, self.depth)
             if layer not in every_layer:
                 raise UnprobeError(f"The pooling 'model' gives only the last layer, {self.depth}, and not {layer}.")
-        if self._own and corpus.level != "sentence":
-            raise UnprobeError(f"The pooling 'model' embeds whole texts, and {corpus.name} has a label for each word.")
-        if is_chat(corpus) and (self._own or self._spec.bos):
-            raise UnprobeError(
-                "A chat template writes its own control tokens: bos and the pooling 'model' do not apply."
-            )
         return sorted(set(map(int, chosen)))
 
-    def _entry(self, corpus: Corpus, edited: bool) -> Entry:
-        if edited:
-            # What a hook does cannot be put in a key, so this entry is never looked for again.
-            return Entry(self._root / digest(uuid.uuid4().hex))
-        words = [corpus.model_words(split) for split in corpus.splits]
-        settings = [
-            self._source.dtype,
-            self._spec.pooling,
-            self._spec.storage,
-            self._spec.bos,
-            self._custody.interventions(),
-        ]
-        # Later settings join the key only when they are used, so that earlier entries are still found.
-        words = [self._chats(corpus)[0]] if is_chat(corpus) else words
-        settings += ["chat", split_sizes(corpus)] * is_chat(corpus)
-        settings += ["verbatim"] * self._spec.verbatim + (self._own.revision if self._own else [])
-        if self._source.random_seed is not None:
-            # Another version may draw other weights from the same seed.
-            settings += ["untrained", self._source.random_seed, version("torch"), version("transformers")]
-        return Entry(self._root / digest([ALGORITHM_VERSION, self.revision, settings, corpus.level, words]))
+    def _inputs(self, corpus: Corpus) -> Inputs:
+        return Inputs(as_written(corpus) if self._spec.verbatim else corpus, self._spec, self._source)
 
-    def _chats(self, corpus: Corpus) -> tuple[list[tuple[str, ...]], Splitter, list[str]]:
-        chats = [chat for split in corpus.splits for (chat,) in corpus.sentences(split)]
-        return templated(chats, self._source.tokenizer(verbatim=True), self._source.name)
+    def _writer(self, inputs: Inputs, edited: bool) -> Writer:
+        interventions = self._custody.interventions()
+        entry = passing_entry(self._root) if edited else entry_for(self._root, inputs, interventions, self._own)
+        return Writer(entry, inputs, self.width, partial(self._custody.sites, edited))
 
-    def _shape(self, corpus: Corpus) -> tuple[int, int]:
-        return sum(split_sizes(corpus).values()), self.width
+    def _without_dropout(self) -> AbstractContextManager[None]:
+        """A model that was handed over loaded may be in the middle of its training."""
+        return trial_run(self.model) if isinstance(self._source, LoadedSource) else nullcontext()
 
-    def _bytes(self, corpus: Corpus, layers: list[int]) -> int:
-        """Each layer is written twice: in shards, and then in corpus order."""
-        return 2 * len(layers) * self._shape(corpus)[0] * self.width * np.dtype(self._spec.storage).itemsize
 
-    def _manifest(self, corpus: Corpus, notes: list[str], unknown_share: float) -> Manifest:
-        return Manifest(
-            model=Path(self._source.name).name + ("" if self._source.random_seed is None else ", untrained"),
-            revision=self.revision,
-            corpus=corpus.name,
-            pooling=self._spec.pooling,
-            storage=self._spec.storage,
-            rows=split_sizes(corpus),
-            width=self.width,
-            notes=notes,
-            unknown_share=unknown_share,
-        )
+def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:
+    for note in (every := (*notes, *trimming_notes(corpus))):
+        warnings.warn(note, NoteWarning, stacklevel=4)
+    return every
 
-    def _fill_with_own_embedding(
-        self, entry: Entry, corpus: Corpus, missing: list[int], edited: bool, _: Executor | None, progress: Progress
-    ) -> tuple[Manifest, dict[int, str]]:
-        assert self._own is not None
-        require_disk(self._root, self._bytes(corpus, missing))
-        texts = [text for split in corpus.splits for (text,) in corpus.model_words(split)]
-        share, notes = self._own.unseen(texts)
-        batching = safe_batching(self._custody.sites(edited), self._source.tokenizer().pad_token_id or 0)
-        entry.describe(manifest := self._manifest(corpus, notes, share))
-        blocks = self._own.blocks(texts, batching, progress)
-        write_sealed(entry.layer_path(self.depth), self._shape(corpus), self._spec.storage, blocks)
-        return manifest, {self.depth: entry.seal(self.depth)}
 
-    def _fill_with_states(
-        self,
-        entry: Entry,
-        corpus: Corpus,
-        missing: list[int],
-        edited: bool,
-        workers: Executor | None,
-        progress: Progress,
-    ) -> tuple[Manifest, dict[int, str]]:
-        tokenizer = self._source.tokenizer(self._spec.verbatim)
-        if is_chat(corpus):
-            sentences, splitter, notes = self._chats(corpus)
-        else:
-            sentences = [words for split in corpus.splits for words in corpus.model_words(split)]
-            splitter, notes = Splitter(tokenizer, self._spec.bos, self._spec.verbatim), []
-        cut = cut_windows(sentences, splitter, self._source.window_size(tokenizer), self._spec.pooling, corpus.level)
-        notes += cut.notes + (self._pooling_notes(corpus, cut, edited) if corpus.level == "sentence" else [])
-        manifest = self._manifest(corpus, notes, cut.unknown_share)
-        filling = Filling(entry, self._source, sentences, cut.windows, self.width, self._spec.storage, splitter.padding)
-
-        present = [layer for layer in missing if open_whole(entry.layer_path(layer), filling.shape) is not None]
-        unsealed = [layer for layer in present if not entry.is_sealed(layer)]
-        sound = filling.spot_check(unsealed, self._custody.sites(edited)) if unsealed else []
-        checksums = {layer: entry.seal(layer) for layer in sound}
-        if not (missing := [layer for layer in missing if layer not in sound]):
-            with suppress(OSError):
-                entry.describe(manifest)
-            return manifest, checksums
-        if spoilt := [layer for layer in missing if entry.layer_path(layer).exists()]:
-            warnings.warn(
-                f"The cache's vectors for layer {', '.join(map(str, spoilt))} of {self._source.name} are damaged, or "
-                "are not this model's, so they are encoded again. Rerun any earlier study that used them.",
-                UnprobeWarning,
-                stacklevel=4,
-            )
-        require_disk(self._root, self._bytes(corpus, missing) - _shard_bytes(entry))
-        entry.describe(manifest)
-        filling.fill(missing, partial(self._custody.sites, edited), workers, self._device, progress)
-        return manifest, checksums | {layer: entry.checksum(layer, filling.shape) or "" for layer in missing}
-
-    def _pooling_notes(self, corpus: Corpus, cut: Cut, edited: bool) -> list[str]:
-        """What a user may not expect of how whole texts are pooled."""
-        notes = []
-        if has_own_embedding(self._source):
-            notes.append(
-                f"With {self._spec.pooling} pooling, the last layer is not this sentence-transformers model's own "
-                "embedding. --pooling model gives that."
-            )
-        if self._spec.pooling == "first" and not sees_ahead(self._custody.sites(edited)):
-            if len(cut.windows) > 1 and len({windows[0].ids[0] for windows in cut.windows}) == 1:
-                raise UnprobeError(
-                    f"With first pooling, every vector would be the same: {self._source.name} reads from left to "
-                    f"right, and every text of {corpus.name} begins with the same token. Use --pooling last or mean."
-                )
-            notes.append("This model reads from left to right, so with first pooling it sees only each first token.")
-        return notes
+def streamed(encoder: Encoder, corpus: Corpus, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
+    """The vectors of `encode`, a block at a time and with no cache."""
+    inputs, storage = encoder._inputs(corpus), encoder._spec.storage
+    with encoder._without_dropout():
+        sites = encoder._custody.sites(encoder._custody.is_edited())
+        if encoder._own:
+            texts, start = [text for (text,) in inputs.sentences], 0
+            _noted(encoder._own.unseen(texts)[1], inputs.corpus)
+            batching = safe_batching(sites, inputs.source.tokenizer().pad_token_id or 0)
+            for rows in encoder._own.blocks(texts, batching, progress):
+                yield Block(np.arange(start, start := start + len(rows)), rows[None].astype(storage))
+            return
+        cut, padding = inputs.cut(lambda: sites)
+        _noted(cut.notes, inputs.corpus)
+        filling = Filling(inputs.source, inputs.sentences, cut.windows, encoder.width, storage, padding)
+        yield from filling.streamed(layers, sites, progress)
 
 
 def encoder_for(spec: ModelSpec, machine: Machine) -> Encoder:
@@ -336,8 +291,5 @@ def source_of(encoder: Encoder) -> ModelSource:
 
 def checked_layers(encoder: Encoder, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:
     """The layers that `encode` would give, or its refusal."""
-    return encoder._checked(corpus, layers)
-
-
-def _shard_bytes(entry: Entry) -> int:
-    return sum(path.stat().st_size for path in entry.folder.glob("shards-*/[0-9a-f]*.npy"))
+    encoder._inputs(corpus)
+    return encoder._checked(layers)

@@ -1,7 +1,7 @@
 """Filling a cache entry with a model's pooled states, and checking files that were put there unsealed."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -31,10 +31,17 @@ Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
+class Block:
+    """Some rows of a corpus: their `positions` in it, and their `vectors`, of shape (layers, rows, width)."""
+
+    positions: np.ndarray
+    vectors: np.ndarray
+
+
+@dataclass(frozen=True)
 class Filling:
     """One corpus, cut for one model. `windows` has those of each sentence."""
 
-    entry: Entry
     source: ModelSource
     sentences: list[Words]
     windows: list[list[Window]]
@@ -47,18 +54,17 @@ class Filling:
         return sum(map(len, self.sentences)), self.width
 
     def fill(
-        self, layers: list[int], sites: Callable[[], Sites], executor: Executor | None, device: str | None,
-        progress: Progress,
+        self, entry: Entry, layers: list[int], sites: Callable[[], Sites], executor: Executor | None,
+        device: str | None, progress: Progress,
     ) -> None:  # fmt: skip
         """Encode on the executor's workers, which load the model themselves, or else here with `sites()`."""
         if executor is None:
-            loaded = sites()
-            encode = partial(Shard.encode, passes=Passes(loaded, safe_batching(loaded, self.padding), self.padding))
+            encode = partial(Shard.encode, passes=self._passes(sites()))
         else:
             encode = partial(encode_on_worker, device=device, padding=self.padding)
         # Another run that shares the cache may finish first and remove the shards, hence the loop.
         for _ in range(3):
-            folder = self.entry.folder / f"shards-{digest(layers)}"
+            folder = entry.folder / f"shards-{digest(layers)}"
             shards, rows = self._shards(folder, layers)
             todo = [shard for shard in shards if shard.stored() is None]
             progress("Encoding", len(shards) - len(todo), len(shards))
@@ -67,23 +73,42 @@ class Filling:
                 if error is not None and not isinstance(error, FileNotFoundError):
                     raise error
                 progress("Encoding", done, len(shards))
-            if not (layers := self._join(shards, rows, layers)):
+            if not (layers := self._join(entry, shards, rows, layers)):
                 shutil.rmtree(folder, ignore_errors=True)
                 return
-        raise UnprobeError(f"The encoded shards do not appear in {self.entry.folder}. Every worker must share it.")
+        raise UnprobeError(f"The encoded shards do not appear in {entry.folder}. Every worker must share it.")
 
-    def _join(self, shards: list[Shard], rows: np.ndarray, layers: list[int]) -> list[int]:
+    def streamed(self, layers: list[int], sites: Sites, progress: Progress) -> Iterator[Block]:
+        """The same vectors with no cache, a shard at a time and in no order."""
+        (shards, rows), passes, start = self._shards(Path(), layers), self._passes(sites), 0
+        by_row = np.argsort(rows, kind="stable")
+        for done, shard in enumerate(shards):
+            progress("Encoding", done, len(shards))
+            first, last = np.searchsorted(rows, [start, start + shard.shape[1]], sorter=by_row)
+            vectors = shard.vectors(passes).numpy()
+            # Equal sentences share their vectors, so a shard may stand for any number of rows.
+            for span in spans(last - first):
+                positions = by_row[first:last][span]
+                yield Block(positions, vectors[:, rows[positions] - start])
+            start += shard.shape[1]
+        self.source.require_unchanged()
+        progress("Encoding", len(shards), len(shards))
+
+    def _passes(self, sites: Sites) -> Passes:
+        return Passes(sites, safe_batching(sites, self.padding), self.padding)
+
+    def _join(self, entry: Entry, shards: list[Shard], rows: np.ndarray, layers: list[int]) -> list[int]:
         """Write the layers' files, and return those still missing. The shards are unmapped again on return."""
         parts = [part for shard in shards if (part := shard.stored()) is not None]
         missing = []
         for position, layer in enumerate(layers):
-            if self.entry.checksum(layer, self.shape):
+            if entry.checksum(layer, self.shape):
                 continue
             if len(parts) < len(shards):
                 missing.append(layer)
                 continue
             blocks = in_corpus_order([part[position] for part in parts], rows)
-            write_sealed(self.entry.layer_path(layer), self.shape, self.storage, blocks)
+            write_sealed(entry.layer_path(layer), self.shape, self.storage, blocks)
         return missing
 
     def _shards(self, folder: Path, layers: list[int]) -> tuple[list[Shard], np.ndarray]:
@@ -107,7 +132,7 @@ class Filling:
             rows += len(self.sentences[at])
         return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, prefix)
 
-    def spot_check(self, layers: list[int], sites: Sites) -> list[int]:
+    def spot_check(self, entry: Entry, layers: list[int], sites: Sites) -> list[int]:
         """Those of the layers whose files hold what the model gives now, by a few sentences of all lengths."""
         dtypes = (DTYPES[self.source.dtype], DTYPES[self.storage])
         tolerance = max(OTHER_MACHINE * tolerance_of(torch.float32), *map(tolerance_of, dtypes))
@@ -121,7 +146,7 @@ class Filling:
         fresh = self._shard(Path(), chosen, layers).vectors(Passes(sites, Batching.PADDED, self.padding))
 
         def is_sound(layer: int, expected: torch.Tensor) -> bool:
-            stored = np.load(self.entry.layer_path(layer), mmap_mode="r")
+            stored = np.load(entry.layer_path(layer), mmap_mode="r")
             # What a bad disk leaves is zeros or noise, and a model gives neither.
             blocks = (stored[span] for span in spans(len(stored)))
             intact = all(np.isfinite(block).all() and block.any(axis=1).all() for block in blocks)

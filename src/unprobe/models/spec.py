@@ -11,20 +11,32 @@ Dtype = Literal["float32", "float16", "bfloat16"]
 Storage = Literal["float32", "float16"]
 DeviceMap = Literal["auto", "balanced", "balanced_low_0", "sequential"]
 
-OF_CACHED_VECTORS = ("pooling", "storage", "bos")
+OF_CACHED_VECTORS = ("pooling", "storage", "bos", "chat")
 """The settings that mean nothing to an analysis that runs the model itself, piece by piece."""
+_MODEL = Flag(
+    "A hub name, NAME@REVISION or a folder. Repeat it to compare models. Default: bert-base-uncased.",
+    "--model", repeats=True, splits=False,
+)  # fmt: skip
+_REVISION = Flag("A branch, tag or commit on the hub. Repeat it to compare revisions.", repeats=True, splits=False)
+
+
+def name_and_revision(written: str) -> tuple[str, str | None]:
+    """From NAME or NAME@REVISION. A model's folder may have an @ in its name."""
+    name, at, revision = written.partition("@")
+    return (name, revision) if name and at and not Path(written).is_dir() else (written, None)
 
 
 class ModelSpec(Settings):
     """Each field but `name` is also a keyword of `Encoder`."""
 
-    name: Annotated[str, Flag("A hub name or a folder. Default: bert-base-uncased.", "--model")] = DEFAULT_MODEL
-    revision: Annotated[str | None, Flag("A branch, tag or commit on the hub.")] = None
+    name: Annotated[str, _MODEL] = DEFAULT_MODEL
+    revision: Annotated[str | None, _REVISION] = None
     pooling: Annotated[Pooling, Flag("mean (default), first, last, or model.")] = "mean"
     dtype: Annotated[Dtype, Flag("float32 (default), float16 or bfloat16.")] = "float32"
     storage: Annotated[Storage, Flag("Cache as float32 (default) or float16.")] = "float32"
     bos: Annotated[bool, Flag("Add a beginning-of-text token where the tokenizer has none.")] = False
     verbatim: Annotated[bool, Flag("Keep texts as written, control tokens included.")] = False
+    chat: Annotated[bool, Flag("Put each plain text in the chat template, as a user's turn.")] = False
 
 
 class Machine(Settings):

@@ -1,7 +1,7 @@
 """Fitting sentences into a model's window, and saying which tokens stand for which word."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
@@ -65,11 +65,12 @@ def _word_windows(words: list[list[int]], splitter: Splitter, room: int, pooling
     return windows
 
 
-def _text_windows(pieces: list[int], splitter: Splitter, room: int, pooling: str) -> list[Window]:
-    """A whole text is one "word": the mean of its pieces, or its very first or last token, control tokens included."""
+def _text_windows(pieces: list[int], splitter: Splitter, room: int, pooling: str, span: range) -> list[Window]:
+    """A whole text is one "word": the mean of the pieces in `span`, or its very first or last token of any kind."""
     windows = _word_windows([[piece] for piece in pieces], splitter, room, "mean")
     if pooling == "mean":
-        return [Window(w.ids, np.minimum(w.word, 0), np.minimum(w.pooled, 0)) for w in windows]
+        counted = [(w, (span.start <= w.pooled) & (w.pooled < span.stop)) for w in windows]
+        return [Window(w.ids, np.minimum(w.word, 0), own.astype(np.int32) - 1) for w, own in counted if own.any()]
     end = 0 if pooling == "first" else -1
     pooled = np.full_like(windows[end].ids, -1)
     pooled[end] = 0
@@ -77,8 +78,14 @@ def _text_windows(pieces: list[int], splitter: Splitter, room: int, pooling: str
 
 
 def cut_windows(
-    sentences: Sequence[Sequence[str]], splitter: Splitter, size: int, pooling: str, level: str = "word"
+    sentences: Sequence[Sequence[str]],
+    splitter: Splitter,
+    size: int,
+    pooling: str,
+    level: str = "word",
+    spans: Mapping[str, range] | None = None,
 ) -> Cut:
+    """`spans` has, for a whole text of which only some pieces are averaged, their positions."""
     room = size - len(splitter.prefix) - len(splitter.suffix)
     counts, whole_texts = Counter(chain.from_iterable(sentences)), level == "sentence"
     pieces, vanished = splitter.split(counts, whole_texts)
@@ -95,7 +102,8 @@ def cut_windows(
 
     def cut(words: Sequence[str]) -> list[Window]:
         if level == "sentence":
-            return _text_windows(pieces[words[0]], splitter, room, pooling)
+            span = (spans or {}).get(words[0], range(len(pieces[words[0]])))
+            return _text_windows(pieces[words[0]], splitter, room, pooling, span)
         return _word_windows([pieces[word] for word in words], splitter, room, pooling)
 
     done = {words: cut(words) for words in dict.fromkeys(map(tuple, sentences))}

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from unprobe.linalg.rows import Matrix
 from unprobe.metrics.predictions import Predictions, Task
 from unprobe.probes.inputs import VectorEstimator
-from unprobe.probes.layer import Layer
+from unprobe.probes.layer import Layer, View
 from unprobe.saved import Origin, Saved
 
 
@@ -22,6 +22,7 @@ class Tuning:
 
     solver: str
     grid: tuple[float, ...] | None
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,18 @@ class Probe(VectorEstimator):
             self.__dict__.pop("origin_", None)
         return super()._vectors(X, reset, least_rows)
 
+    def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
+        raise NotImplementedError
+
+    def _reading(self, view: View, task: Task) -> Reading:
+        dev, test = (self._predictions(*view.labelled(target)) for target in (task.dev, task.test))
+        return Reading.of(test, dev, task, getattr(self, "converged_", True))
+
+
+def predictions_of(probe: Probe, X: Matrix, y: np.ndarray) -> Predictions:
+    """What a study stores of a probe on some rows. `y` has positions among its classes, or numbers."""
+    return probe._predictions(X, y)
+
 
 class Classifier(ClassifierMixin, Probe):
     """A probe for classes. A kind needs only `fit` and `predict_proba`."""
@@ -115,12 +128,15 @@ class Classifier(ClassifierMixin, Probe):
     def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
         """Fit with the default settings. A kind that has something to choose on dev overrides this."""
         probe = cls().fit(*layer.original.labelled(task.train))
-        dev, test = (probe._predictions(*layer.original.labelled(target)) for target in (task.dev, task.test))
-        probe.classes_ = np.array(task.train.classes[: task.train.codes.max() + 1], dtype=object)
-        return Trained(probe, Reading.of(test, dev, task, getattr(probe, "converged_", True)))
+        reading = probe._reading(layer.original, task)
+        probe.classes_ = np.array(task.trained_classes, dtype=object)
+        return Trained(probe, reading)
+
+    def _log_probabilities(self, X: Matrix) -> np.ndarray:
+        return np.log(self.predict_proba(X).clip(min=1e-300))
 
     def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
-        logs = np.log(self.predict_proba(X).clip(min=1e-300))
+        logs = self._log_probabilities(X)
         known = y < logs.shape[1]
         losses = np.where(known, -logs[np.arange(len(y)), y * known], np.nan)
         scores = logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else None

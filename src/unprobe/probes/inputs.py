@@ -119,3 +119,22 @@ def hold_out(X: Matrix, y: np.ndarray, seed: int) -> tuple[Matrix, np.ndarray, M
     dev = np.sort(spare[:: min(10, max(1, len(spare) // 2))])
     train = np.setdiff1d(shuffled, dev)
     return X[train], y[train], X[dev], y[dev]
+
+
+def require_overlap(classes: np.ndarray, labels: np.ndarray, name: str) -> np.ndarray:
+    """As `positions_in`, but labels of which none is a class are refused."""
+    codes = positions_in(classes, labels)
+    if (codes < 0).all():
+        raise UnprobeError(f"No label in {name} (such as {labels[0]!r}) is a training class (such as {classes[0]!r}).")
+    return codes
+
+
+def train_and_dev(
+    estimator: VectorEstimator, X: Matrix, codes: np.ndarray, dev: tuple[Any, Any] | None, classes: Any, seed: int
+) -> tuple[tuple[Matrix, np.ndarray], tuple[Matrix, np.ndarray]]:
+    """The caller's dev data, checked and coded like the training data, or else a part of the training data."""
+    if dev is None:
+        X, codes, X_dev, dev_codes = hold_out(X, codes, seed)
+        return (X, codes), (X_dev, dev_codes)
+    X_dev = estimator._vectors(dev[0], reset=False)
+    return (X, codes), (X_dev, require_overlap(classes, single_column(dev[1], len(X_dev), "dev"), "dev"))

@@ -3,9 +3,11 @@
 from unprobe.errors import UnprobeError
 from unprobe.probes.base import Probe
 from unprobe.probes.linear import LinearProbe
+from unprobe.probes.mass_mean import MassMeanProbe
+from unprobe.probes.mlp import MLPProbe
 from unprobe.probes.ridge import RidgeProbe
 
-PROBES: dict[str, type[Probe]] = {probe.kind: probe for probe in (LinearProbe, RidgeProbe)}
+PROBES: dict[str, type[Probe]] = {probe.kind: probe for probe in (LinearProbe, MassMeanProbe, RidgeProbe, MLPProbe)}
 
 
 def probe_named(name: str) -> type[Probe]:

@@ -5,32 +5,22 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import torch
-from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from unprobe.errors import UnprobeError
-from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.metrics.predictions import Task
-from unprobe.probes.base import Classifier, Reading, Trained, Tuning
+from unprobe.probes.base import Reading, Trained, Tuning
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged, start_like
-from unprobe.probes.inputs import (
-    VectorEstimator,
-    encode_classes,
-    hold_out,
-    positions_in,
-    require_classes,
-    single_column,
-    target_column,
-)
+from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
 from unprobe.probes.layer import Layer, View
 from unprobe.probes.penalty import USUAL_C, choose_C
 from unprobe.probes.ridge import fit_ridge
+from unprobe.probes.scoring import AffineClassifier
 from unprobe.probes.weights import row_weights
 
 
-class LinearProbe(Classifier):
+class LinearProbe(AffineClassifier):
     """Softmax regression with an L2 penalty. It streams over a memmap that is too large for memory.
 
     Args:
@@ -46,7 +36,7 @@ class LinearProbe(Classifier):
         n_iter_: Iterations or epochs run.
         converged_: Whether the objective is judged to be at its optimum. At the default `tol`, that is within 1%.
         origin_: For a probe that a study fitted, which vectors it reads: `model`, `revision`, `layer`, `pooling`,
-            `bos`, `verbatim`, `dtype`, `level` and `task`. Otherwise None.
+            `bos`, `verbatim`, `chat`, `dtype`, `level` and `task`. Otherwise None.
 
     Example:
         >>> probe = LinearProbe().fit(X, y)
@@ -115,43 +105,8 @@ class LinearProbe(Classifier):
 
     def _adopt(self, fit: Fit) -> None:
         slopes, intercepts, centre = (part.cpu().double().numpy() for part in (fit.slopes, fit.intercepts, fit.centre))
-        intercepts = intercepts - slopes @ centre
-        if len(self.classes_) == 2:
-            slopes, intercepts = slopes[1:] - slopes[:1], intercepts[1:] - intercepts[:1]
-        self.coef_, self.intercept_ = slopes, intercepts
+        self._keep(slopes, intercepts - slopes @ centre)
         self.n_iter_, self.converged_ = fit.solution.iterations, fit.solution.converged
-
-    def _scores(self, block: Matrix) -> np.ndarray:
-        """One column a class, even for two."""
-        scores = (read(block, slice(None), torch.float64) @ torch.tensor(self.coef_).T).numpy() + self.intercept_
-        return np.hstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
-
-    def _in_blocks(self, X: Any, finish: Any) -> np.ndarray:
-        X = self._vectors(X, reset=False)
-        first = finish(self._scores(X[:1]))
-        results = np.empty((len(X), *first.shape[1:]), first.dtype)
-        for rows in spans(len(X)):
-            results[rows] = finish(self._scores(X[rows]))
-        return results
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of shape (rows, classes) or, for two classes, the log odds of the second, shape (rows,)."""
-        return self._in_blocks(X, lambda scores: scores[:, 1] if scores.shape[1] == 2 else scores)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (rows, classes), in the order of `classes_`."""
-        return self._in_blocks(X, lambda scores: softmax(scores, axis=1))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row of X, from shape (rows, dimensions) to (rows,)."""
-        return self._in_blocks(X, lambda scores: self.classes_[scores.argmax(axis=1)])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy on X (rows, dimensions) and y (rows,). A class that training did not have is scored as wrong."""
-        predictions = self.predict(X)
-        labels = single_column(y, len(predictions))
-        _require_overlap(self.classes_, labels, "y")
-        return float(np.average(predictions == labels, weights=sample_weight))
 
 
 def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: LinearProbe | None = None) -> Fit:
@@ -171,21 +126,3 @@ def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: Line
 def reading_of(fit: Fit, view: View, task: Task) -> Reading:
     dev, test = (fit.predictions(*view.labelled(target)) for target in (task.dev, task.test))
     return Reading.of(test, dev, task, fit.solution.converged)
-
-
-def _require_overlap(classes: np.ndarray, labels: np.ndarray, name: str) -> np.ndarray:
-    codes = positions_in(classes, labels)
-    if (codes < 0).all():
-        raise UnprobeError(f"No label in {name} (such as {labels[0]!r}) is a training class (such as {classes[0]!r}).")
-    return codes
-
-
-def train_and_dev(
-    estimator: VectorEstimator, X: Matrix, codes: np.ndarray, dev: tuple[Any, Any] | None, classes: Any, seed: int
-) -> tuple[tuple[Matrix, np.ndarray], tuple[Matrix, np.ndarray]]:
-    """The caller's dev data, checked and coded like the training data, or else a part of the training data."""
-    if dev is None:
-        X, codes, X_dev, dev_codes = hold_out(X, codes, seed)
-        return (X, codes), (X_dev, dev_codes)
-    X_dev = estimator._vectors(dev[0], reset=False)
-    return (X, codes), (X_dev, _require_overlap(classes, single_column(dev[1], len(X_dev), "dev"), "dev"))

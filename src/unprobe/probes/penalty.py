@@ -36,13 +36,14 @@ class _Trial:
     """Dev loss saved, beside guessing by the classes' frequencies."""
 
 
-def _natural_exponent(features: Features) -> int:
+def natural_exponent(features: Features) -> int:
+    """The power of ten of the C that suits the vectors' scale."""
     return round(math.log10(C_TIMES_VARIANCE / features.survey.typical_variance))
 
 
 def readable_C(features: Features) -> float:
     """For a probe with no dev data: the usual C, or more if the vectors are so small that it would underfit."""
-    return max(USUAL_C, 10.0 ** _natural_exponent(features))
+    return max(USUAL_C, 10.0 ** natural_exponent(features))
 
 
 def choose_C(
@@ -69,7 +70,7 @@ def choose_C(
     def stands_out(C: float) -> bool:
         return all(trial.accuracy < trials[C].accuracy for tried, trial in trials.items() if tried != C)
 
-    natural = _natural_exponent(features)
+    natural = natural_exponent(features)
     for C in sorted(grid or [10.0 ** (natural + step) for step in (-1, 0, 1)]):
         attempt(C)
     for _ in range(0 if grid else MOST_WIDENINGS):

@@ -111,3 +111,6 @@ class RidgeProbe(RegressorMixin, Probe):
         X = self._vectors(X, reset=False)
         blocks = (read(X, rows, torch.float64).numpy() for rows in spans(len(X)))
         return np.concatenate([block @ self.coef_ for block in blocks]) + self.intercept_
+
+    def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
+        return Predictions(numbers=self.predict(X))

@@ -114,13 +114,18 @@ def shared_legend(figure: Figure) -> Figure:
     return figure
 
 
+def in_legend(name: str) -> str:
+    """matplotlib leaves out a name that begins with an underscore."""
+    return f" {name}" if name.startswith("_") else name
+
+
 def by_layer(axes: Axes, figures: Mapping[Place, Interval], label: str, style: Style, scale: float = 100) -> None:
     """A line with its 95% band, or a bar where there is one layer."""
     if not figures:
         return
     layers = list(figures)
     value, low, high = scale * np.array([(each.value, each.low, each.high) for each in figures.values()]).T
-    axes.plot(layers, value, label=label, **style)
+    axes.plot(layers, value, label=in_legend(label), **style)
     if len(layers) > 1:
         axes.fill_between(layers, low, high, color=style["color"], alpha=0.18, linewidth=0)
     else:

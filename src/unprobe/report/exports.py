@@ -16,14 +16,14 @@ _LATEX = str.maketrans(
 )
 
 
-def _not_a_formula(cell: Any) -> Any:
+def not_a_formula(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
 def as_csv(frame: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text_columns = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    guarded = frame.assign(**{str(name): frame[name].map(_not_a_formula) for name in text_columns})
+    guarded = frame.assign(**{str(name): frame[name].map(not_a_formula) for name in text_columns})
     return guarded.to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 

@@ -16,13 +16,17 @@ PIXELS_PER_INCH = 105
 
 @dataclass(frozen=True)
 class Page:
-    """`failures` gives the cause for each job that failed, and `provenance` a text for each term."""
+    """`failures` gives the cause for each job that failed, and `provenance` a text for each term.
+
+    `resampled` is what the bootstrap draws, such as "test sentences".
+    """
 
     title: str
     subtitle: str
     alerts: Sequence[str]
     failures: Mapping[str, str]
     findings: Sequence[Finding]
+    resampled: str
     rules: Sequence[str]
     sections: Sequence[Section]
     warnings: Sequence[str]

@@ -1,6 +1,6 @@
 """Numbers as the report words them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from unprobe.metrics.estimate import Interval
@@ -36,6 +36,11 @@ def joined(parts: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
+def about(subject: str, text: str) -> str:
+    """The text, opened with what it is about, if that is named."""
+    return f"{subject}: {text}" if subject else text
+
+
 def layer_name(layer: int) -> str:
     return "all" if layer == EVERY_LAYER else str(layer)
 
@@ -46,3 +51,10 @@ def layer_list(layers: Iterable[int]) -> str:
     runs = [[layer for _, layer in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
     parts = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
     return ("layer " if len(ordered) == 1 else "layers ") + ", ".join(parts)
+
+
+def by_verdict(verdicts: Mapping[int, str]) -> str:
+    """A sentence that says which layers got which verdict, unless all got the same."""
+    layers = {verdict: [layer for layer in verdicts if verdicts[layer] == verdict] for verdict in verdicts.values()}
+    listed = "; ".join(f"{verdict} at {layer_list(found)}" for verdict, found in layers.items())
+    return f"By layer: {listed}." * (len(layers) > 1)

@@ -108,6 +108,23 @@ class Tables:
             stored.setdefault(row.table, []).append(row.to_row())
         return cls(stored)
 
+    def __add__(self, other: "Tables") -> "Tables":
+        names = dict.fromkeys([*self.stored, *other.stored])
+        return Tables({name: [*self.stored.get(name, []), *other.stored.get(name, [])] for name in names})
+
+    def marked(self, **columns: Scalar) -> "Tables":
+        """With these columns first in every row."""
+        return Tables({name: [columns | row for row in rows] for name, rows in self.stored.items()})
+
+    def narrowed(self, column: str, value: Scalar, only: str | None = None) -> "Tables":
+        """Without the rows that have another value in that column, in every table or `only` in one."""
+        return Tables(
+            {
+                name: [row for row in rows if row.get(column, value) == value] if only in (None, name) else rows
+                for name, rows in self.stored.items()
+            }
+        )
+
     def rows(self, kind: type[Kind], /, *parts: object, **columns: Scalar) -> list[Kind]:
         """The rows of that class that have these parts, such as an erasure, and these values in these columns."""
         for part in parts:

@@ -38,7 +38,7 @@ def class_warnings(task: str, tags: Collection[str]) -> Iterator[str]:
 def corpus_warnings(corpus: Corpus, tasks: Sequence[str], selection: Selection | None = None) -> list[str]:
     """Plain sentences on tags that are unseen, rare or no labels, and on test sentences that train also holds."""
     selected, unit = selected_in(corpus, selection or Selection()), "word" if corpus.level == "word" else "text"
-    found = selected.idle_labels(tasks)
+    found = selected.idle_labels(tasks, f" in {corpus.name}")
     for task in (task for task in tasks if not selected.is_numeric(task)):
         tags, kept = selected.column(task), selected.kept(task)
         train, _, test = (own[rows] for own, rows in zip(by_split(corpus, tags), by_split(corpus, kept), strict=True))

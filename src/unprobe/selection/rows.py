@@ -61,11 +61,12 @@ class Selected:
         numbers[kept] = [_number(task, tag) for tag in self.column(task)[kept]]
         return numbers
 
-    def idle_labels(self, tasks: Sequence[str]) -> list[str]:
+    def idle_labels(self, tasks: Sequence[str], where: str = "") -> list[str]:
         """Warnings of labels that were to be ignored, and that no task has."""
         named, present = set().union(*map(self.ignored, tasks)), set().union(*map(self.column, tasks))
         return [
-            f"--ignore-label {label!r} changes nothing: no task has that label." for label in sorted(named - present)
+            f"--ignore-label {label!r} changes nothing{where}: no task has that label."
+            for label in sorted(named - present)
         ]
 
 

@@ -42,7 +42,8 @@ def claimed(folder: Path) -> Iterator[Path]:
 
 def default_folder(prepared: Prepared, name: str) -> Path:
     """`runs/NAME`, unless another model or another corpus of that name has it."""
-    model = re.sub(r"[^\w.-]", "_", Path(prepared.study.model.name).name)
+    models = dict.fromkeys(Path(each.study.model.name).name for each in prepared.by_model.values())
+    model = re.sub(r"[^\w.-]", "_", "-".join(models))[:100]
     names = itertools.chain([name, f"{name}-{model}"], (f"{name}-{model}-{number}" for number in itertools.count(2)))
     return next(folder for folder in (Path("runs", name) for name in names) if _is_free_for(prepared, folder))
 
@@ -67,7 +68,14 @@ def _is_free_for(prepared: Prepared, folder: Path) -> bool:
     if (earlier := earlier_record(folder)) is None:
         return True
     old, new, subject = earlier.study(folder), prepared.study, prepared.subject
-    same_model = earlier.model_revision == subject.encoder.revision or _same_place(old.model.name, new.model.name)
+    same_model = all(
+        any(
+            record.model_revision == model.subject.encoder.revision
+            or _same_place(record.study(folder).model.name, model.study.model.name)
+            for model in prepared.by_model.values()
+        )
+        for record in earlier.by_model.values()
+    )
     same_corpus = earlier.corpus_hash == subject.corpus.fingerprint or _same_place(old.corpus.path, new.corpus.path)
     return same_model and same_corpus
 

@@ -12,10 +12,12 @@ from unprobe.study.record import Record, earlier_record
 
 
 def with_earlier_work(prepared: Prepared, folder: Path) -> Prepared:
-    """The study with whatever each analysis keeps of the folder's, if the corpus and the model are the same."""
-    if (earlier := earlier_record(folder)) is None or any(_other_inputs(prepared, earlier, folder)):
+    """The study with whatever each analysis keeps of the folder's, if the corpus and the models are the same."""
+    if (earlier := earlier_record(folder)) is None or len(earlier.by_model) != len(prepared.by_model):
         return prepared
-    old, new = earlier.study(folder), prepared.study
+    if any(any(_other_inputs(model, record, folder)) for record, model in _successors(prepared, earlier)):
+        return prepared
+    old, new = earlier.study(folder), prepared.whole_study
     kept = {key: value for analysis in ANALYSES for key, value in analysis.carried_on(old, new).items()}
     if (study := new.model_copy(update=kept)) == new:
         return prepared
@@ -26,10 +28,20 @@ def replaced_results(prepared: Prepared, folder: Path) -> list[str]:
     """Phrases for the folder's results that this study will not give again."""
     if (earlier := earlier_record(folder)) is None or not (folder / "results.json").exists():
         return []
-    if others := list(_other_inputs(prepared, earlier, folder)):
-        return [f"all the results that were made with {' and '.join(others)}"]
-    old = earlier.study(folder)
-    return [phrase for analysis in asked_by(old) for phrase in analysis.replaced(old, prepared.study)]
+    phrases = []
+    for record, model in _successors(prepared, earlier):
+        if others := list(_other_inputs(model, record, folder)):
+            phrases.append(f"all the results that were made with {' and '.join(others)}")
+        else:
+            old = record.study(folder)
+            phrases += [phrase for analysis in asked_by(old) for phrase in analysis.replaced(old, model.study)]
+    return list(dict.fromkeys(phrases))
+
+
+def _successors(prepared: Prepared, earlier: Record) -> list[tuple[Record, Prepared]]:
+    """Each earlier model's record, with this study's of the same model or, if it has none, its first."""
+    by_revision = {model.subject.encoder.revision: model for model in prepared.by_model.values()}
+    return [(record, by_revision.get(record.model_revision, prepared)) for record in earlier.by_model.values()]
 
 
 def _other_inputs(prepared: Prepared, earlier: Record, folder: Path) -> Iterator[str]:

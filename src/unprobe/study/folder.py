@@ -61,8 +61,9 @@ def set_aside(folder: Path) -> Path:
             copy.hardlink_to(path)
         if not copy.exists():
             shutil.copy2(path, copy)
-    study = record.study(folder)
-    record.spec, record.study_file = portable(study, kept, reads_vectors(study)), "study.toml"
+    for each in (record, *record.models.values()):
+        study = each.study(folder)
+        each.spec, each.study_file = portable(study, kept, reads_vectors(study)), "study.toml"
     write_text(kept / record.study_file, as_toml(record.spec))
     record.write(kept)
     return kept

@@ -1,22 +1,24 @@
-"""A run's page, put together from what each of its analyses has to say."""
+"""A run's page, put together from what each of its analyses has to say of each model."""
 
+import re
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 
 from unprobe.analyses.base import FEWEST_SENTENCES, Outcome
 from unprobe.analyses.baselines import BaselineRow, account_of_labels
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.coverage import account_of_coverage
-from unprobe.analyses.rows import WarningRow
+from unprobe.analyses.rows import ResultRow, WarningRow
 from unprobe.corpus.wording import count
 from unprobe.models.unseen import MOSTLY_UNKNOWN
-from unprobe.report.content import Finding
+from unprobe.report.content import Account, Finding, Section
 from unprobe.report.page import Page
-from unprobe.report.phrases import layer_list, percent
+from unprobe.report.phrases import about, joined, layer_list, percent
 from unprobe.report.rows import Tables
 from unprobe.study.record import Record
-from unprobe.study.spec import Study
+from unprobe.study.spec import Study, parse_study
 
 SYNTHETIC = (
     "This corpus is synthetic: it was generated from a small grammar to show the tool at work. "
@@ -28,10 +30,56 @@ UNCHECKED = (
 )
 
 
+@dataclass(frozen=True)
+class _Model:
+    """One model's part of the page. `label` is empty if it is the only one."""
+
+    label: str
+    record: Record
+    every_table: Tables
+
+    @cached_property
+    def study(self) -> Study:
+        return parse_study(self.record.spec)
+
+    @cached_property
+    def tables(self) -> Tables:
+        """The analyses take the rows of results to be of test. The other sets have a table of their own."""
+        tables = self.every_table.narrowed("eval_set", "test", only=ResultRow.table)
+        return tables.narrowed("model", self.label) if self.label else tables
+
+    @cached_property
+    def accounts(self) -> list[Account]:
+        outcome = Outcome(self.study, self.tables, self.record.width, self.record.constant_layers)
+        accounts = (analysis.account(outcome) for analysis in asked_by(self.study))
+        return [replace(account, sections=list(map(self._marked, account.sections))) for account in accounts]
+
+    def _marked(self, section: Section) -> Section:
+        ending = "-" + re.sub(r"[^\w.@-]", "_", self.label) if self.label else ""
+        charts = [replace(chart, name=chart.name + ending) for chart in section.charts]
+        tables = [
+            replace(each, name=each.name + ending, caption=about(self.label, each.caption)) for each in section.tables
+        ]
+        return replace(section, title=about(self.label, section.title), charts=charts, tables=tables)
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = _no_verdict(self.record) or [finding for account in self.accounts for finding in account.findings]
+        return [replace(finding, claim=about(self.label, finding.claim)) for finding in found]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [*_warnings(self.tables), *self.record.notes]
+
+
 def page_of(record: Record, study: Study, tables: Tables) -> Page:
-    outcome = Outcome(study, tables, record.width, record.constant_layers)
-    accounts = [*(analysis.account(outcome) for analysis in asked_by(study)), account_of_labels(tables)]
-    accounts.append(account_of_coverage(tables, study.where, study.ignore_labels))
+    models = [_Model(label, own, tables) for label, own in record.by_model.items()]
+    comparisons = [analysis.account_of_models(tables) for analysis in asked_by(study)]
+    of_labels = [account_of_labels(tables), account_of_coverage(tables, study.where, study.ignore_labels)]
+    accounts = [*comparisons, *(account for model in models for account in model.accounts), *of_labels]
+    findings = [finding for part in (*comparisons, *models) for finding in part.findings]
+    if not all(_no_verdict(model.record) for model in models):
+        findings += [finding for account in of_labels for finding in account.findings]
     sections = [
         replace(section, tables=[table for table in section.tables if table.rows])
         for account in accounts
@@ -39,27 +87,36 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     ]
     tasks = dict.fromkeys(row.task for row in tables.rows(BaselineRow))
     method = [
-        "Erasers and probes are fitted on train, choices are made on dev, and test is only scored.",
-        *(account.method for account in accounts),
+        f"{'Erasers and probes' if study.erasing or study.amnesic else 'Probes'} are fitted on train, choices are made "
+        "on dev, and test is only scored.",
+        *dict.fromkeys(account.method for account in accounts),
         "Texts were given to the model verbatim." if study.model.verbatim else "",
+        "Each plain text was put in the model's chat template, as a user's turn." if study.model.chat else "",
     ]
     return Page(
-        title=f"{', '.join(tasks)} in {PurePath(study.model.name).name}",
+        title=f"{', '.join(tasks)} in {joined([PurePath(each.label or study.model.name).name for each in models])}",
         subtitle=_subtitle(record),
         alerts=[SYNTHETIC] * record.corpus["synthetic"] + [UNCHECKED] * record.is_of_release_1,
         failures=record.failures,
-        findings=_no_verdict(record) or [finding for account in accounts for finding in account.findings],
-        rules=[account.rule for account in accounts if account.rule],
+        findings=findings,
+        resampled=f"the values of {study.corpus.split_by} in test" if study.corpus.split_by else "test sentences",
+        rules=list(dict.fromkeys(account.rule for account in accounts if account.rule)),
         sections=sorted((each for each in sections if each.charts or each.tables), key=lambda each: each.is_supporting),
-        warnings=[*_warnings(tables), *record.notes],
+        warnings=_every_warning(models),
         provenance={
             "Method": " ".join(filter(None, method)),
-            "Model": f"{study.model.name}, revision {record.model_revision}",
+            "Model": "; ".join(f"{each.study.model.name}, revision {each.record.model_revision}" for each in models),
             "Corpus hash": record.corpus_hash,
             "Packages": ", ".join(f"{name} {version}" for name, version in record.packages.items()),
         },
         command=f"unprobe run {record.study_file} --out DIR",
     )
+
+
+def _every_warning(models: list[_Model]) -> list[str]:
+    """One that holds for every model is given once."""
+    shared = [text for text in models[0].warnings if all(text in model.warnings for model in models)]
+    return [*(about(model.label, text) for model in models for text in model.warnings if text not in shared), *shared]
 
 
 def _subtitle(record: Record) -> str:

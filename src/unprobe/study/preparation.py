@@ -1,7 +1,7 @@
 """Checking a study against its corpus and model, and filling in its defaults, before any long work."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from unprobe.analyses.base import Analysis, Subject
@@ -10,19 +10,36 @@ from unprobe.analyses.labels import checked_tasks
 from unprobe.analyses.references import References
 from unprobe.corpus.corpus import Corpus, as_written, task_named, with_some_dev
 from unprobe.corpus.spec import CorpusSpec
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, concerning
 from unprobe.models.encoder import encoder_for, source_of
 from unprobe.models.spec import OF_CACHED_VECTORS, Machine, ModelSpec
 from unprobe.selection.rows import chosen_tasks, selected_in
+from unprobe.study.lineup import distinct_labels, for_each_model, together
 from unprobe.study.spec import Study
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """The study of one model. The first of several has those of the rest as its `others`."""
+
     study: Study
     subject: Subject
     analyses: list[Analysis[Any]]
     notes: list[str]
+    others: Sequence["Prepared"] = ()
+
+    @property
+    def by_model(self) -> Mapping[str, "Prepared"]:
+        """By their labels. A model that is studied alone needs none, and has ""."""
+        return {each.subject.model: each for each in (self, *self.others)} if self.others else {"": self}
+
+    @property
+    def whole_study(self) -> Study:
+        return together([each.study for each in self.by_model.values()])
+
+    @property
+    def other_corpora(self) -> dict[str, Corpus]:
+        return {name: corpus for analysis in self.analyses for name, corpus in analysis.other_corpora.items()}
 
     @property
     def tasks(self) -> list[str]:
@@ -41,12 +58,6 @@ class Prepared:
 
 def reads_vectors(study: Study) -> bool:
     return any(analysis.reads_vectors for analysis in asked_by(study))
-
-
-def model_label(model: ModelSpec) -> str:
-    """For tables, which are shared: a hub model's whole name, and only the last part of a path."""
-    is_path = Path(model.name).is_absolute() or model.name.startswith(".") or model.revision is None
-    return Path(model.name).name if is_path else model.name
 
 
 def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Prepared:
@@ -71,11 +82,23 @@ def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Pre
     study.tasks = checked_tasks(corpus, tasks, study)
 
     notes = [] if reads_vectors(study) else _drop_unused_settings(study.model)
-    encoder = encoder_for(study.model, machine)
-    files = source_of(encoder).files
-    study.model.name, study.model.revision = files.name, files.commit
-    subject = Subject(corpus, encoder, model_label(study.model), machine)
-    return Prepared(study, subject, [analysis(study, subject) for analysis in asked], notes)
+    first, *others = _each_model(study, corpus, machine)
+    return replace(first, notes=notes, others=others)
+
+
+def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> Iterator[Prepared]:
+    studies = for_each_model(whole)
+    encoders = [encoder_for(study.model, machine) for study in studies]
+    typed_revisions = [study.model.revision for study in studies]
+    for study, encoder in zip(studies, encoders, strict=True):
+        files = source_of(encoder).files
+        study.model.name, study.model.revision = files.name, files.commit
+    labels = distinct_labels([study.model for study in studies], typed_revisions)
+    for study, encoder, label in zip(studies, encoders, labels, strict=True):
+        subject = Subject(corpus, encoder, label, machine)
+        with concerning(label if whole.compare_with else ""):
+            analyses = [analysis(study, subject) for analysis in asked_by(study)]
+        yield Prepared(study, subject, analyses, [])
 
 
 def _drop_unused_settings(model: ModelSpec) -> list[str]:

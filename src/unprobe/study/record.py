@@ -26,6 +26,7 @@ class Record(BaseModel):
         spec: The study, with its paths relative to the folder.
         failures: The cause for each job that failed, by its name.
         files: The figures and tables that were drawn.
+        models: In a study of several, each one's own record, by its label. The outer one has the first's revision.
     """
 
     model_config = ConfigDict(protected_namespaces=())
@@ -43,6 +44,12 @@ class Record(BaseModel):
     study_file: str = "study.toml"
     failures: dict[str, str] = {}
     files: list[str] = []
+    models: dict[str, "Record"] = {}
+
+    @property
+    def by_model(self) -> dict[str, "Record"]:
+        """A model that was studied alone needs no label, and has ""."""
+        return self.models or {"": self}
 
     @property
     def is_of_release_1(self) -> bool:

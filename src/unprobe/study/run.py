@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Literal
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -22,8 +23,8 @@ from unprobe.probes.ridge import RidgeProbe
 from unprobe.report.content import Finding
 from unprobe.report.drawing import drawn
 from unprobe.report.page import Page
+from unprobe.study.lineup import model_label
 from unprobe.study.page import page_of
-from unprobe.study.preparation import model_label
 from unprobe.study.record import read_record, read_tables
 from unprobe.study.spec import parse_study
 
@@ -31,7 +32,7 @@ _COLUMN_OF = {"eraser": "name", "kind": "name", "concept": "task"}
 
 
 def open_run(folder: str | Path) -> "Run":
-    """Open what `unprobe run`, `unprobe amnesic` or `run_study` wrote. It needs neither the model nor the corpus.
+    """Open what `unprobe probe`, `run`, `amnesic` or `run_study` wrote. It needs neither the model nor the corpus.
 
     Example:
         >>> run = open_run("runs/mine")
@@ -78,6 +79,11 @@ class Run:
         return [*self._page.alerts, *failures, *self._page.warnings]
 
     @property
+    def models(self) -> list[str]:
+        """The labels of its models, as in the column `model`."""
+        return list(self._record.models) or [model_label(self._study.model)]
+
+    @property
     def tables(self) -> list[str]:
         """The names that `table` takes."""
         return list(dict.fromkeys(["results", *self._tables.stored]))
@@ -105,6 +111,7 @@ class Run:
         *,
         given: str | None = None,
         fitted_on: str | None = None,
+        model: str | None = None,
     ) -> Edit:
         """The edit that the study fitted. It maps vectors of shape (..., width) to the same shape.
 
@@ -116,37 +123,62 @@ class Run:
             given: The second concept of an eraser that takes one. May be left out if there is only one.
             fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
                 model. By default, the first of these that the run has.
+            model: One of `models`, if there are several.
         """
         wanted = {"eraser": eraser, "concept": concept, "layer": layer, "given": given, "fitted_on": fitted_on}
-        row = self._fitted("eraser", wanted)
+        row = self._fitted("eraser", wanted, model)
         edit = load(self.folder / row.file)
         assert not isinstance(edit, Probe)
         if isinstance(edit, Projection):
-            model, record = self._record.study(self.folder).model, self._record
-            model.name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
-            origin = origin_of(model, record.model_revision, record.corpus["level"], row.layer, row.task)
+            record = self._record.by_model[self._label(model)]
+            spec = record.study(self.folder).model
+            spec.name = str(Path(spec.name).resolve()) if Path(spec.name).is_dir() else spec.name
+            origin = origin_of(spec, record.model_revision, record.corpus["level"], row.layer, row.task)
             edit.origin = origin if row.fitted_on == "vectors" else replace(origin, pooling=row.fitted_on, bos=True)
         return edit
 
-    def probe(self, task: str, layer: int | None = None, *, kind: str = "linear") -> Probe:
+    def probe(
+        self,
+        task: str | None = None,
+        layer: int | Literal["best"] | None = None,
+        *,
+        kind: str = "linear",
+        model: str | None = None,
+    ) -> Probe:
         """The probe that the study fitted on the original vectors. It takes vectors of shape (rows, width).
 
-        Its `origin_` says which model, layer and pooling those must be. `layer` may be left out if there is only one.
-        The linear probe of a numeric task is a `RidgeProbe`.
+        Its `origin_` says which model, layer and pooling those must be. An argument may be left out if the run has
+        only one value for it.
+
+        Args:
+            layer: A number, or "best" for the one that dev chose.
+            kind: The linear probe of a numeric task is a `RidgeProbe`.
+            model: One of `models`.
         """
-        if kind == "linear" and canonical(task) in map(canonical, self._study.numeric or []):
+        named = [task] if task else self._study.tasks or []
+        if kind == "linear" and set(map(canonical, named)) <= set(map(canonical, self._study.numeric or [])):
             kind = RidgeProbe.kind
-        probe = load(self.folder / self._fitted("probe", {"kind": kind, "task": task, "layer": layer}).file)
+        probe = load(self.folder / self._fitted("probe", {"task": task, "kind": kind, "layer": layer}, model).file)
         assert isinstance(probe, Probe)
         return probe
 
-    def _fitted(self, what: str, arguments: Mapping[str, object]) -> FittedRow:
+    def _label(self, model: str | None) -> str:
+        """As a key of the record's `by_model`. A model may be named without its owner."""
+        matches = [label for label in self.models if model == label] or [
+            label for label in self.models if model is None or PurePath(model).name == PurePath(label).name
+        ]
+        if len(matches) != 1:
+            raise UnprobeError(f"Give `model` as one of this run's: {name_some(self.models, 40)}.")
+        return matches[0] if self._record.models else ""
+
+    def _fitted(self, what: str, arguments: Mapping[str, object], model: str | None) -> FittedRow:
         if self._record.is_of_release_1 and not self._tables.rows(FittedRow):
             raise UnprobeError(
                 f"{self.folder} was written by release 1, which kept its results but not its probes or erasers. "
                 f"To get them, repeat it: unprobe run {self.folder / self._record.study_file} --out {self.folder}"
             )
-        if not (rows := self._tables.rows(FittedRow, what=what)):
+        label = self._label(model)
+        if not (rows := (self._tables.narrowed("model", label) if label else self._tables).rows(FittedRow, what=what)):
             raise UnprobeError(f"This run kept no {what}. Those of controls and of recovery are never kept.")
         for argument, value in arguments.items():
             rows = _narrowed(rows, what, argument, value)
@@ -169,6 +201,10 @@ class Run:
 
 def _narrowed(rows: list[FittedRow], what: str, argument: str, value: object) -> list[FittedRow]:
     """An argument that is left out must not matter, except that probing's erasers come before amnesic ones."""
+    if (argument, value) == ("layer", "best"):
+        if not (best := [row for row in rows if row.is_best]):
+            raise UnprobeError(f"This run does not say which {what} is the best. Give its layer by number.")
+        return best
     column = attrgetter(_COLUMN_OF.get(argument, argument))
     present = sorted(set(map(column, rows)))
     if value is None:

@@ -2,25 +2,22 @@
 
 import warnings
 from concurrent.futures import Executor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unprobe.analyses.base import Workspace
+from unprobe.analyses.base import Side, Workspace
 from unprobe.analyses.baselines import baselines, label_overlap
 from unprobe.analyses.coverage import coverage
 from unprobe.analyses.labels import Labels
-from unprobe.analyses.sources import MODEL
-from unprobe.errors import NoteWarning, UnprobeError, UnprobeWarning
-from unprobe.execution import Progress
-from unprobe.jobs.job import Job
+from unprobe.errors import UnprobeError, UnprobeWarning, concerning
+from unprobe.execution import Progress, in_stage
+from unprobe.jobs.job import Done, Job
 from unprobe.jobs.running import JOBS_FOLDER, run_jobs
 from unprobe.keeping import let_go
 from unprobe.linalg.devices import full_precision
-from unprobe.linalg.rows import is_constant
-from unprobe.models.activations import unknown_share
 from unprobe.models.cache import require_disk
 from unprobe.models.encoder import release_model
+from unprobe.report.phrases import about
 from unprobe.report.rows import Tables
 from unprobe.selection.checks import corpus_warnings
 from unprobe.storage import digest
@@ -28,41 +25,44 @@ from unprobe.study import folder as run_folder
 from unprobe.study.earlier_work import replaced_results
 from unprobe.study.preparation import Prepared, reads_vectors
 from unprobe.study.record import Record, earlier_record, write_tables
-from unprobe.study.spec import portable
+from unprobe.study.spec import Study, portable
+from unprobe.study.vectors import encoded
 
 
 def workspace_for(prepared: Prepared, folder: Path) -> Workspace:
+    """With no vectors as yet, it is the same for every model."""
     labels = Labels.of(prepared.subject.corpus, prepared.tasks, prepared.study)
     return Workspace(folder, labels, folder / JOBS_FOLDER / f"codes-{digest([labels.key, prepared.tasks])}.npz")
 
 
 def plan(prepared: Prepared, workspace: Workspace) -> list[Job[Any]]:
+    """The jobs of one model."""
     return [job for analysis in prepared.analyses for job in analysis.plan(workspace)]
-
-
-def cache_needed(prepared: Prepared, workspace: Workspace) -> int:
-    """The most bytes that the study adds to the cache."""
-    own = prepared.subject.encoder.disk_needed(prepared.subject.corpus, prepared.layers) if prepared.layers else 0
-    return own + (prepared.references.cache_needed(workspace.labels) if prepared.references else 0)
 
 
 def folder_needed(prepared: Prepared, workspace: Workspace) -> int:
     """Roughly the most bytes of predictions, saved probes and erasers, and scratch files."""
-    return sum(analysis.disk_needed(workspace.labels) for analysis in prepared.analyses)
+    analyses = (analysis for model in prepared.by_model.values() for analysis in model.analyses)
+    return sum(analysis.disk_needed(workspace.labels) for analysis in analyses)
 
 
 @full_precision()
 def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: Progress) -> None:
     """Write run.json, study.toml and results.json in a claimed folder. Failed jobs are listed in run.json."""
-    folder, corpus = out.resolve(), prepared.subject.corpus
-    workspace, record = workspace_for(prepared, folder), _first_record(prepared, folder)
+    folder = out.resolve()
+    bare, record, workspaces = workspace_for(prepared, folder), _first_record(prepared, folder), {}
     run_folder.sweep(folder)
-    require_disk(folder, folder_needed(prepared, workspace))
-    # Earlier results stay where they are until the model has passed its checks.
+    require_disk(folder, folder_needed(prepared, bare))
+    # Earlier results stay where they are until every model has passed its checks.
     if is_new := earlier_record(folder) is None:
         run_folder.begin(folder, record)
     try:
-        workspace, notes = _show_corpus_to_model(prepared, workspace, executor, progress)
+        for label, model in prepared.by_model.items():
+            with concerning(label):
+                workspaces[label], notes = encoded(model, bare, executor, in_stage(progress, label))
+            _record_vectors(record.by_model[label], workspaces[label], notes)
+            if label:
+                release_model(model.subject.encoder)
     except UnprobeError:
         if is_new:
             run_folder.abandon(folder)
@@ -71,59 +71,61 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
         kept = out / run_folder.set_aside(folder).relative_to(folder)
         text = f"This run replaces {'; '.join(replaced)}. The earlier report and tables are kept in {kept}."
         warnings.warn(text, UnprobeWarning, stacklevel=4)
-    record.notes = list(dict.fromkeys([*record.notes, *notes]))
-    record.unknown_share, record.constant_layers = workspace.unknown_share, list(workspace.constant_layers)
     run_folder.begin(folder, record)
 
-    workspace.labels.save(workspace.labels_file)
-    for analysis in prepared.analyses:
-        analysis.write_inputs(workspace)
-    release_model(prepared.subject.encoder)
-    try:
-        done = run_jobs(plan(prepared, workspace), folder, executor, progress)
-    finally:
-        let_go()
-
-    rows = [row for analysis in prepared.analyses for row in analysis.tables(workspace, done)]
-    rows += [*baselines(workspace.labels, by_word=corpus.level == "word"), *label_overlap(workspace.labels)]
-    write_tables(folder, Tables.of([*rows, *coverage(workspace.labels, corpus)]))
-    record.status, record.failures = "incomplete" if done.failures else "finished", done.failures
+    bare.labels.save(bare.labels_file)
+    sides = {}
+    for label, model in prepared.by_model.items():
+        done = _run_jobs(model, workspaces[label], executor, in_stage(progress, label))
+        sides[label] = Side(model.study, model.subject, workspaces[label], done)
+        record.failures |= {about(label, name): cause for name, cause in done.failures.items()}
+    write_tables(folder, _tables(prepared, sides, bare.labels))
+    record.status = "incomplete" if record.failures else "finished"
     record.write(folder)
     run_folder.sweep(folder)
 
 
 def _first_record(prepared: Prepared, folder: Path) -> Record:
-    corpus, encoder = prepared.subject.corpus, prepared.subject.encoder
-    return Record(
-        spec=portable(prepared.study, folder, reads_vectors(prepared.study)),
-        corpus_hash=corpus.fingerprint,
-        model_revision=encoder.revision,
-        corpus=corpus.summary(),
-        width=encoder.width,
-        notes=[*corpus.notes, *prepared.notes, *corpus_warnings(corpus, prepared.tasks, prepared.study)],
-    )
+    corpus = prepared.subject.corpus
+    summary, cautions = corpus.summary(), corpus_warnings(corpus, prepared.tasks, prepared.study)
+
+    def record_of(model: Prepared, study: Study) -> Record:
+        return Record(
+            spec=portable(study, folder, reads_vectors(study)),
+            corpus_hash=corpus.fingerprint,
+            model_revision=model.subject.encoder.revision,
+            corpus=summary,
+            width=model.subject.encoder.width,
+            notes=[*corpus.notes, *prepared.notes, *cautions],
+        )
+
+    record = record_of(prepared, prepared.whole_study)
+    record.models = {label: record_of(model, model.study) for label, model in prepared.by_model.items() if label}
+    return record
 
 
-def _show_corpus_to_model(
-    prepared: Prepared, workspace: Workspace, executor: Executor | None, progress: Progress
-) -> tuple[Workspace, list[str]]:
-    """Encode the corpus, and refuse a model or vectors from which nothing true could come."""
-    # Workers make the same checks, and this process may have no room for the model.
-    unseen = [analysis.check(has_model=executor is None) for analysis in prepared.analyses]
-    notes, share = [note for each in unseen for note in each.notes], max(each.unknown_share for each in unseen)
-    if not (layers := prepared.layers):
-        return replace(workspace, unknown_share=share), notes
-    with warnings.catch_warnings():
-        # The report gives these.
-        warnings.simplefilter("ignore", NoteWarning)
-        own = prepared.subject.encoder.encode(prepared.subject.corpus, layers, executor=executor, progress=progress)
-        if (constant := [layer for layer in layers if is_constant(own[layer, "train"])]) == layers:
-            raise UnprobeError(
-                f"Every training vector is the same at layer {', '.join(map(str, constant))}, so there is nothing to "
-                f"probe. With {prepared.study.model.pooling} pooling, does the model see anything that differs?"
-            )
-        wanted = prepared.references
-        references, missing = wanted.encode(workspace.labels, executor, progress) if wanted else ({}, [])
-    share, activations = max(share, unknown_share(own)), {MODEL: own, **references}
-    workspace = replace(workspace, activations=activations, unknown_share=share, constant_layers=constant)
-    return workspace, [*own.notes, *notes, *missing]
+def _record_vectors(record: Record, workspace: Workspace, notes: list[str]) -> None:
+    record.notes = list(dict.fromkeys([*record.notes, *notes]))
+    record.unknown_share, record.constant_layers = workspace.unknown_share, list(workspace.constant_layers)
+
+
+def _run_jobs(model: Prepared, workspace: Workspace, executor: Executor | None, progress: Progress) -> Done:
+    for analysis in model.analyses:
+        analysis.write_inputs(workspace)
+    release_model(model.subject.encoder)
+    try:
+        return run_jobs(plan(model, workspace), workspace.folder, executor, progress)
+    finally:
+        let_go()
+
+
+def _tables(prepared: Prepared, sides: dict[str, Side[Study]], labels: Labels) -> Tables:
+    corpus, parts = prepared.subject.corpus, []
+    for label, side in sides.items():
+        analyses = prepared.by_model[label].analyses
+        own = Tables.of(row for analysis in analyses for row in analysis.tables(side.workspace, side.done))
+        parts.append(own.marked(model=label) if label else own)
+    if len(sides) > 1:
+        parts += [Tables.of(analysis.compared(list(sides.values()))) for analysis in prepared.analyses]
+    of_labels = [*baselines(labels, by_word=corpus.level == "word"), *label_overlap(labels), *coverage(labels, corpus)]
+    return sum(parts, Tables({})) + Tables.of(of_labels)

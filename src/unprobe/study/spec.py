@@ -2,25 +2,30 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import tomlkit
 from pydantic import JsonValue
 
+from unprobe.analyses.information.spec import InformationSpec
 from unprobe.analyses.interventions.spec import InterventionsSpec
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.spec import FORMAT_VERSION
+from unprobe.analyses.transfer.spec import TransferSpec
 from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
 from unprobe.models.spec import OF_CACHED_VECTORS
+from unprobe.options import Names
 from unprobe.storage import check_version
 
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
 
 
-class Study(InterventionsSpec, SeparabilitySpec):
-    """Each analysis reads the part that it declared."""
+class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec):
+    """Each analysis reads the part that it declared. `compare_with` has further models, as NAME or NAME@REVISION."""
+
+    compare_with: Names | None = None
 
 
 def parse_study(settings: Mapping[str, object], source: str = "The study") -> Study:
@@ -37,28 +42,34 @@ def load_study(path: Path) -> Study:
     return seen_from(path.parent, study)
 
 
+def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[[str], str]) -> Study:
+    """A copy, with each path of data and each name of a model mapped."""
+    study = study.model_copy(deep=True)
+    study.corpus.path = study.corpus.path and of_file(study.corpus.path)
+    study.eval = study.eval and {name: of_file(path) for name, path in study.eval.items()}
+    study.model.name = of_model(study.model.name)
+    study.compare_with = study.compare_with and list(map(of_model, study.compare_with))
+    return study
+
+
 def seen_from(folder: Path, study: Study) -> Study:
     """The study with its paths taken as relative to `folder`."""
-    if study.corpus.path is not None:
-        study.corpus.path = str(folder / Path(study.corpus.path).expanduser())
-    if (model := folder / Path(study.model.name).expanduser()).is_dir():
-        study.model.name = str(model)
-    return study
+
+    def inside(path: str) -> str:
+        return str(folder / Path(path).expanduser())
+
+    return _with_paths(study, inside, lambda name: inside(name) if Path(inside(name)).is_dir() else name)
 
 
 def portable(study: Study, folder: Path, reads_vectors: bool) -> dict[str, JsonValue]:
     """The study as it is stored in `folder`: nearby files by relative path, so that a project can be moved whole."""
 
     def seen_from_folder(path: str) -> str:
-        target, base = Path(path).resolve(), folder.resolve()
+        target, base = Path(path).expanduser().resolve(), folder.resolve()
         return os.path.relpath(target, base) if target.parts[:2] == base.parts[:2] else str(target)
 
-    settings = study.model_dump(exclude_none=True, exclude={} if reads_vectors else {"model": set(OF_CACHED_VECTORS)})
-    if study.corpus.path is not None:
-        settings["corpus"]["path"] = seen_from_folder(study.corpus.path)
-    if Path(study.model.name).is_dir():
-        settings["model"]["name"] = seen_from_folder(study.model.name)
-    return settings
+    study = _with_paths(study, seen_from_folder, lambda name: seen_from_folder(name) if Path(name).is_dir() else name)
+    return study.model_dump(exclude_none=True, exclude={} if reads_vectors else {"model": set(OF_CACHED_VECTORS)})
 
 
 def as_toml(settings: Mapping[str, JsonValue]) -> str:

@@ -151,8 +151,8 @@ class Interventions(Analysis[InterventionsSpec]):
     def account(outcome: Outcome[InterventionsSpec]) -> Account:
         return account(outcome.tables)
 
-    @staticmethod
-    def carried_on(old: InterventionsSpec, new: InterventionsSpec) -> Mapping[str, object]:
+    @classmethod
+    def carried_on(cls, old: InterventionsSpec, new: InterventionsSpec) -> Mapping[str, object]:
         earlier, later = _with_own_tasks(old), _with_own_tasks(new)
         lists = {"concepts", "tasks"}
         if earlier and later and earlier.model_dump(exclude=lists) == later.model_dump(exclude=lists):

@@ -5,7 +5,8 @@ from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
 from unprobe.analyses.conditions import UNTOUCHED
-from unprobe.analyses.probing.findings import findings, lead_in_words, readability
+from unprobe.analyses.probing.findings import findings, readability, references_of
+from unprobe.analyses.probing.measures import lead_in_words
 from unprobe.analyses.probing.numbers import account_of_numbers
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
@@ -13,7 +14,7 @@ from unprobe.analyses.probing.verdicts import RULE
 from unprobe.analyses.rows import ResultRow
 from unprobe.analyses.sources import MODEL, REFERENCES, SOURCE_STYLES, SOURCES
 from unprobe.report.content import Account, Chart, Section, Table
-from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, shared_legend
+from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import interval, number
 from unprobe.report.rows import Tables
 
@@ -26,7 +27,9 @@ def focus_of(tables: Tables) -> int | None:
 def account(outcome: Outcome[ProbingSpec]) -> Account:
     tables, rows = outcome.tables, readability(outcome)
     sections = [
-        Section("What a probe reads", _by_layer(tables, rows), [_readability(rows), _references(tables)]),
+        Section(
+            "What a probe reads", [*_by_layer(tables, rows), *_by_kind(rows)], [_readability(rows), _references(tables)]
+        ),
         Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
     ]
     rule = RULE if tables.rows(ReadabilityRow) else ""
@@ -37,7 +40,7 @@ def account(outcome: Outcome[ProbingSpec]) -> Account:
 
 def draw_references(axes: Axes, tables: Tables, task: str) -> None:
     for source, reference in REFERENCES.items():
-        accuracies = {row.layer: row.accuracy for row in tables.rows(ReferenceRow, source=source, task=task)}
+        accuracies = {row.layer: row.accuracy for row in references_of(tables, task) if row.source == source}
         by_layer(axes, accuracies, reference.label, SOURCE_STYLES[source])
 
 
@@ -55,6 +58,21 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
         return shared_legend(figure)
 
     return [Chart("readability", "The linear probe's accuracy by layer, with 95% intervals.", draw)] if tasks else []
+
+
+def _by_kind(rows: list[ReadabilityRow]) -> list[Chart]:
+    tasks, kinds = (list(dict.fromkeys(names)) for names in ([row.task for row in rows], [row.probe for row in rows]))
+
+    def draw() -> Figure:
+        figure, grid = panels(len(tasks), height=2.8)
+        for axes, task in zip(grid, tasks, strict=True):
+            for position, kind in enumerate(kinds):
+                accuracies = {row.layer: row.accuracy for row in rows if (row.task, row.probe) == (task, kind)}
+                by_layer(axes, accuracies, kind, ORIGINAL if kind == LINEAR else series_style(position - 1))
+            axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
+        return shared_legend(figure)
+
+    return [Chart("probes", "Each kind of probe on the model's vectors, with 95% intervals.", draw)] * (len(kinds) > 1)
 
 
 def _readability(rows: list[ReadabilityRow]) -> Table:
@@ -82,6 +100,7 @@ def _references(tables: Tables) -> Table:
         tables.rows(ReferenceRow),
         {
             "Task": lambda row: row.task,
+            "Probe": lambda row: row.probe or LINEAR,
             "Reference": lambda row: REFERENCES[row.source].label,
             "Layer": lambda row: row.layer,
             "Accuracy %": lambda row: interval(row.accuracy),

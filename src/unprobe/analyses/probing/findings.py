@@ -7,15 +7,15 @@ from unprobe.analyses.base import Outcome
 from unprobe.analyses.baselines import BaselineRow
 from unprobe.analyses.conditions import UNTOUCHED
 from unprobe.analyses.coverage import scored_on
+from unprobe.analyses.probing.measures import lead_in_words
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.spec import LINEAR, ProbingSpec
 from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, READS, UNCLEAR
 from unprobe.analyses.rows import ResultRow
 from unprobe.analyses.sources import INDEPENDENT, REFERENCES
-from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Finding
-from unprobe.report.phrases import interval, joined, layer_list, percent, standing
+from unprobe.report.phrases import by_verdict, interval, joined, percent, standing
 from unprobe.report.rows import Tables
 
 _CLAIMS = {
@@ -51,13 +51,17 @@ def _from_accuracy_alone(outcome: Outcome[ProbingSpec]) -> Iterator[ReadabilityR
         )
 
 
+def references_of(tables: Tables, task: str, kind: str = LINEAR) -> list[ReferenceRow]:
+    return [row for row in tables.rows(ReferenceRow, task=task) if (row.probe or LINEAR) == kind]
+
+
 def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
     rows = readability(outcome)
     for best in (row for row in rows if row.is_best):
         layers = [row for row in rows if (row.task, row.probe) == (best.task, best.probe)]
-        references = outcome.tables.rows(ReferenceRow, task=best.task, is_best=True) if best.probe == LINEAR else []
+        references = [row for row in references_of(outcome.tables, best.task, best.probe) if row.is_best]
         evidence = [_scores(outcome.tables, best, len(layers)), *(_beside(row, len(layers)) for row in references)]
-        evidence.append(_other_layers(best, layers))
+        evidence.append(by_verdict({row.layer: row.verdict for row in layers}))
         yield Finding(_claim(best, len(layers), references), " ".join(filter(None, evidence)))
 
 
@@ -67,6 +71,7 @@ def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) ->
     claim = template.format(probe=PROBES[best.probe].title, task=best.task, layer=best.layer, where=where) + "."
     if best.verdict != READS:
         return claim
+    claim += f" There it is {standing(best.over_linear)} the linear probe." if best.over_linear else ""
     # Independent codes are planted at a set strength, so to lead or trail them says nothing of the model.
     sources = defaultdict(list)
     for row in (row for row in references if row.source != INDEPENDENT and row.converged and row.best_lead):
@@ -89,17 +94,13 @@ def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
         text += f", and each word's most frequent tag {percent(lookup.metrics['accuracy'].value)}"
     if best.auc:
         text += f". AUC is {interval(best.auc, digits=2, scale=1)}"
+    if best.over_linear:
+        text += f". Its lead over the linear probe is {lead_in_words(best.over_linear, best.measure)}"
     if best.measure == LOSS:
         text += f". It saves {interval(best.loss_saved, 3, 1, ' nats')} on guessing by the classes' frequencies"
     for control in tables.rows(SelectivityRow, layer=best.layer, task=best.task) if best.probe == LINEAR else []:
         text += f". Selectivity over a random tag for each word is {interval(control.selectivity, unit=' points')}"
     return text + "."
-
-
-def lead_in_words(lead: Interval | None, measure: str) -> str:
-    if measure == ACCURACY:
-        return interval(lead, unit=" points")
-    return interval(lead, digits=3, scale=1, unit=" of AUC" if measure == AUC else " nats")
 
 
 def _beside(row: ReferenceRow, layers: int) -> str:
@@ -113,12 +114,3 @@ def _beside(row: ReferenceRow, layers: int) -> str:
     if row.source == INDEPENDENT:
         return f"{text}."
     return f"{text}; the model's lead is {lead_in_words(row.best_lead, row.measure)}."
-
-
-def _other_layers(best: ReadabilityRow, layers: list[ReadabilityRow]) -> str:
-    verdicts = defaultdict(list)
-    for row in layers:
-        verdicts[row.verdict].append(row.layer)
-    if list(verdicts) == [best.verdict]:
-        return ""
-    return f"By layer: {'; '.join(f'{verdict} at {layer_list(found)}' for verdict, found in verdicts.items())}."

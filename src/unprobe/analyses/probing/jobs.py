@@ -13,11 +13,10 @@ from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
 from unprobe.linalg.rows import spans
 from unprobe.metrics.predictions import Task
-from unprobe.probes.base import Reading, Tuning
+from unprobe.probes.base import Reading, Trained, Tuning
 from unprobe.probes.kinds import PROBES
 from unprobe.probes.layer import Layer
-from unprobe.probes.linear import LinearProbe, fit_on_view, reading_of
-from unprobe.probes.ridge import RidgeProbe
+from unprobe.probes.linear import fit_on_view, reading_of
 from unprobe.saved import Origin
 
 
@@ -62,34 +61,35 @@ class Original:
 
 
 @dataclass(frozen=True)
-class ProbeOriginal:
-    inputs: LayerInputs
-    origin: Origin
-    kind: str
-    grid: tuple[float, ...] | None
-
-    def run(self, folder: Path) -> Original:
-        layer, labels = self.inputs.open(self.origin.task)
-        trained = PROBES[self.kind].train(
-            layer, labels.task(self.origin.task), Tuning(self.inputs.recipe.solver, self.grid)
-        )
-        trained.probe.origin_ = self.origin
-        return Original(trained.reading, trained.C, trained.at_edge, keep_fitted(folder, self.kind, trained.probe.save))
-
-
-@dataclass(frozen=True)
-class ProbeReference:
-    """The linear probe on a reference's vectors. It is not kept."""
+class FitProbe:
+    """One probe at one layer. It is not kept, which is enough for a reference."""
 
     inputs: LayerInputs
     task: str
-    grid: tuple[float, ...] | None
+    kind: str
+    tuning: Tuning
+
+    def trained(self) -> Trained:
+        layer, labels = self.inputs.open(self.task)
+        return PROBES[self.kind].train(layer, labels.task(self.task), self.tuning)
 
     def run(self, folder: Path) -> Original:
-        layer, labels = self.inputs.open(self.task)
-        kind = LinearProbe if labels.classes[self.task] else RidgeProbe
-        trained = kind.train(layer, labels.task(self.task), Tuning(self.inputs.recipe.solver, self.grid))
+        trained = self.trained()
         return Original(trained.reading, trained.C, trained.at_edge)
+
+
+@dataclass(frozen=True)
+class ProbeOriginal:
+    """A probe on the model's own vectors, which is kept."""
+
+    probe: FitProbe
+    origin: Origin
+
+    def run(self, folder: Path) -> Original:
+        trained = self.probe.trained()
+        trained.probe.origin_ = self.origin
+        file = keep_fitted(folder, self.probe.kind, trained.probe.save)
+        return Original(trained.reading, trained.C, trained.at_edge, file)
 
 
 @dataclass(frozen=True)

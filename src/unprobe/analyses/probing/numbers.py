@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from unprobe.analyses.coverage import scored_on
-from unprobe.analyses.probing.plan import LayerPlan
-from unprobe.analyses.probing.verdicts import READS, UNCLEAR
+from unprobe.analyses.probing.sweep import Sweep
+from unprobe.analyses.probing.verdicts import READS, UNCLEAR, judged
 from unprobe.analyses.sources import MODEL, SOURCE_STYLES, SOURCES
 from unprobe.jobs.job import Done
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
 from unprobe.metrics.r2 import r2
+from unprobe.metrics.rank_correlation import rank_correlation
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import by_layer, panels, shared_legend
 from unprobe.report.phrases import interval, joined, standing
@@ -33,22 +34,21 @@ class RegressionRow(Row):
     is_best: bool
     r2: Interval | None
     best_lead: Interval | None
+    rank_correlation: Interval | None
 
 
-def regression_rows(sources: Sequence[Sequence[LayerPlan]], done: Done, task: str) -> Iterator[RegressionRow]:
-    """`sources` has each one's plans by layer, with the model's first."""
+def regression_rows(sweeps: Sequence[Sweep], done: Done, task: str) -> Iterator[RegressionRow]:
+    """The model's sweep comes first."""
     models_best: Estimate | None = None
-    for plans in (plans for plans in sources if task in plans[0].tasks):
-        readings = {plan: fit.reading for plan in plans if (fit := done.get(plan.original(task)))}
-        best = min(readings, key=lambda plan: readings[plan].dev_loss, default=None)
-        for plan, reading in readings.items():
-            found = r2(plan.tasks[task].test, reading.test)
+    for sweep in (sweep for sweep in sweeps if task in sweep.tasks):
+        best, test = sweep.best(done, task), sweep.tasks[task].test
+        for plan, reading in sweep.readings(done, task).items():
+            found = r2(test, reading.test)
             lead = models_best - found if models_best and plan.source != MODEL else None
             models_best = found if plan is best and plan.source == MODEL else models_best
-            verdict = plan.obstacle(task) or (READS if found.exceeds() else UNCLEAR)
-            yield RegressionRow(
-                plan.source, plan.layer, task, verdict, plan is best, interval_of(found), interval_of(lead)
-            )
+            verdict = plan.obstacle(task) or judged(sweep.tasks[task], reading.test).verdict
+            figures = map(interval_of, (found, lead, rank_correlation(test, reading.test)))
+            yield RegressionRow(plan.source, plan.layer, task, verdict, plan is best, *figures)
 
 
 def as_r2(found: Interval | None) -> str:
@@ -67,6 +67,7 @@ def account_of_numbers(tables: Tables) -> Account:
             "Vectors": lambda row: SOURCES[row.source].label,
             "Layer": lambda row: f"{row.layer}, best on dev" if row.is_best else row.layer,
             "R²": lambda row: as_r2(row.r2),
+            "Rank correlation": lambda row: as_r2(row.rank_correlation),
             "Verdict": lambda row: row.verdict,
         },
     )
@@ -88,6 +89,7 @@ def _finding(tables: Tables, best: RegressionRow) -> Finding:
         claim = f"There is no verdict on reading {best.task} ({best.verdict})."
     chosen = f", the best of {layers} on dev," if layers > 1 else ""
     evidence = [f"R² at layer {best.layer}{chosen} is {as_r2(best.r2)}{scored_on(tables, best.task)}."]
+    evidence += [f"The rank correlation is {as_r2(best.rank_correlation)}."] * bool(best.rank_correlation)
     evidence += [
         f"On {SOURCES[row.source].title} it is {as_r2(row.r2)}; the model's lead is {as_r2(row.best_lead)}."
         for row in references

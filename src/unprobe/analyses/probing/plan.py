@@ -4,16 +4,17 @@ from functools import cached_property
 
 from unprobe.analyses.base import FEWEST_SENTENCES, Subject, Workspace
 from unprobe.analyses.conditions import Condition
-from unprobe.analyses.probing.jobs import LayerInputs, Original, ProbeControlTask, ProbeOriginal, ProbeReference
+from unprobe.analyses.probing.jobs import FitProbe, LayerInputs, Original, ProbeControlTask, ProbeOriginal
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, RIDGE, ProbingSpec
 from unprobe.analyses.rows import Cell, ResultRow, origin_of
 from unprobe.analyses.sources import INDEPENDENT, MODEL, SOURCES
+from unprobe.corpus.corpus import is_chat
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.r2 import score
 from unprobe.models.activations import layer_checksum, layer_file
 from unprobe.models.unseen import MOSTLY_UNKNOWN
-from unprobe.probes.base import Reading
+from unprobe.probes.base import Reading, Tuning
 
 BYTES_PER_PREDICTION = 14
 """A class, a loss and perhaps a score, in base64."""
@@ -63,14 +64,20 @@ class LayerPlan:
     def _kind(self, task: str, kind: str) -> str:
         return RIDGE if kind == LINEAR and self.tasks[task].train.is_numeric else kind
 
+    def fitting(self, task: str, kind: str) -> FitProbe:
+        # The linear probes have no use for a seed, and so are not fitted again for another.
+        seed = 0 if (kind := self._kind(task, kind)) in (LINEAR, RIDGE) else self.spec.seeds[0]
+        tuning = Tuning(RECIPES[self.spec.recipe].solver, tuple(self.spec.C) if self.spec.C else None, seed)
+        return FitProbe(self.inputs, task, kind, tuning)
+
     def original(self, task: str, kind: str = LINEAR) -> Job[Original]:
         kind = self._kind(task, kind)
-        grid = tuple(self.spec.C) if self.spec.C else None
         name = self.named(f"probe {task}" + (f", {kind}" if kind != LINEAR else ""))
         if self.source != MODEL:
-            return Job(name, lambda _: ProbeReference(self.inputs, task, grid))
-        origin = origin_of(self.spec.model, self.subject.encoder.revision, self.subject.corpus.level, self.layer, task)
-        return Job(name, lambda _: ProbeOriginal(self.inputs, origin, kind, grid))
+            return Job(name, lambda _: self.fitting(task, kind))
+        corpus, revision = self.subject.corpus, self.subject.encoder.revision
+        origin = origin_of(self.spec.model, revision, corpus.level, self.layer, task, is_chat(corpus))
+        return Job(name, lambda _: ProbeOriginal(self.fitting(task, kind), origin))
 
     def control_task(self, task: str) -> Job[Reading]:
         original = self.original(task)

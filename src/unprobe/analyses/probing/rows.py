@@ -20,7 +20,12 @@ class SelectivityRow(Row):
 
 @dataclass(frozen=True)
 class ReadabilityRow(Row):
-    """Whether one probe reads the model's vectors. `measure` is what the verdict rests on."""
+    """Whether one probe reads the model's vectors.
+
+    Attributes:
+        measure: What the verdict rests on.
+        over_linear: For another kind of probe, its `measure` less the linear probe's at this layer.
+    """
 
     table = "readability"
     layer: int
@@ -34,16 +39,18 @@ class ReadabilityRow(Row):
     chance: float | None = None
     auc: Interval | None = None
     loss_saved: Interval | None = None
+    over_linear: Interval | None = None
 
 
 @dataclass(frozen=True)
 class ReferenceRow(Row):
-    """How well the linear probe reads a reference.
+    """How well a probe reads a reference.
 
     Attributes:
         is_best: Whether this is the reference's own best layer on dev.
         model_lead: The model's `measure` at this layer, less this.
         best_lead: The model's at its best layer, less this.
+        probe: Its kind. A run that is older than the column has None, for the linear one.
     """
 
     table = "references"
@@ -57,3 +64,4 @@ class ReferenceRow(Row):
     measure: str
     model_lead: Interval | None
     best_lead: Interval | None
+    probe: str | None = None

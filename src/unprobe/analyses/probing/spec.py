@@ -27,6 +27,7 @@ LINEAR = "linear"
 """The kind of probe that every study has, and that every verdict is about."""
 RIDGE = "ridge"
 """It takes that place for a numeric task."""
+_PROBES = Flag("Of linear, mass-mean, ridge, mlp. Default: linear, and ridge for numbers.")
 
 
 def _known_kinds(names: list[str]) -> list[str]:
@@ -37,9 +38,10 @@ def _known_kinds(names: list[str]) -> list[str]:
 
 class ProbingSpec(CommonSpec):
     probing: bool = True
+    erasing: bool = True
     recipe: Literal["converged", "paper"] = "converged"
     layers: Annotated[Counts | None, LAYERS] = None
-    probes: Annotated[Names, AfterValidator(_known_kinds), Flag("Kinds of probe. Default: linear.")] = [LINEAR]
+    probes: Annotated[Names, AfterValidator(_known_kinds), _PROBES] = [LINEAR]
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
     references: Annotated[bool, Flag("Leave out the untrained model and the other references.")] = True
     C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None

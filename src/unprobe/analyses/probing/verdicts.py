@@ -11,10 +11,11 @@ from unprobe.metrics.chance import chance_accuracy, loss_saved
 from unprobe.metrics.estimate import Estimate
 from unprobe.metrics.means import accuracy
 from unprobe.metrics.predictions import Predictions, Task
+from unprobe.metrics.r2 import r2
 from unprobe.probes.base import Reading
 
 READS, INVERTED, UNCLEAR = "reads", "inverted", "unclear"
-ACCURACY, AUC, LOSS = "accuracy", "auc", "loss"
+ACCURACY, AUC, LOSS, R2 = "accuracy", "auc", "loss", "r2"
 UNBALANCED = 1.2
 """Labels are unbalanced when the commonest has this many times an equal share: 60% of two classes."""
 WELL_BELOW = 0.8
@@ -40,10 +41,12 @@ def measure_of(name: str, task: Task, predictions: Predictions) -> Estimate | No
     """Higher is better in each."""
     if name == LOSS:
         return loss_saved(task, predictions)
-    return (auc if name == AUC else accuracy)(task.test, predictions)
+    return {ACCURACY: accuracy, AUC: auc, R2: r2}[name](task.test, predictions)
 
 
 def judged(task: Task, predictions: Predictions) -> Judgement:
+    if task.test.is_numeric:
+        return Judgement(READS if r2(task.test, predictions).exceeds() else UNCLEAR, R2)
     right, chance = accuracy(task.test, predictions), chance_accuracy(task.test, predictions)
     if (right - accuracy(task.test, task.majority())).exceeds() and (right - chance).exceeds():
         return Judgement(READS)
@@ -70,6 +73,8 @@ def best_layer(task: Task, readings: Mapping[int, Reading]) -> int | None:
     candidates = {layer: reading for layer, reading in readings.items() if reading.converged} or readings
     if not candidates:
         return None
+    if task.dev.is_numeric:
+        return min(sorted(candidates), key=lambda layer: candidates[layer].dev_loss)
     majority = np.mean(task.dev.codes == np.bincount(task.train.codes).argmax())
     clear = majority + 2 * math.sqrt(majority * (1 - majority) / len(task.dev.codes))
 

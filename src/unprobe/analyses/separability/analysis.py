@@ -1,11 +1,12 @@
 """Each task erased in turn, with its controls, and every task probed after it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from unprobe.analyses.base import Analysis, Outcome, Subject, Workspace, dropped_values
+from unprobe.analyses.base import Outcome, Subject, Workspace, dropped_values
 from unprobe.analyses.conditions import erasures
 from unprobe.analyses.labels import Labels
+from unprobe.analyses.probing.following import AfterProbing
 from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION
 from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability import costs
@@ -29,12 +30,11 @@ from unprobe.report.rows import Row
 JUDGING_ERASER = "conditional"
 
 
-class Separability(Analysis[SeparabilitySpec]):
-    """It builds on probing's jobs, and takes the layers that probing has filled in."""
+class Separability(AfterProbing[SeparabilitySpec]):
+    own_keys = ("erasers",)
 
     def __init__(self, spec: SeparabilitySpec, subject: Subject) -> None:
         super().__init__(spec, subject)
-        self.tasks, self.layers = spec.tasks or [], spec.layers or []
         if spec.erasers is None:
             usual = RECIPES[spec.recipe].erasers
             usual = tuple(name for name in usual if spec.class_tasks or not METHODS[name].trains_probes)
@@ -53,7 +53,7 @@ class Separability(Analysis[SeparabilitySpec]):
 
     @staticmethod
     def is_asked(spec: SeparabilitySpec) -> bool:
-        return spec.probing
+        return spec.probing and spec.erasing
 
     def _plans(self, workspace: Workspace) -> list[ErasurePlan]:
         return [ErasurePlan(self.spec, self.subject, workspace, layer) for layer in self.layers]
@@ -91,10 +91,6 @@ class Separability(Analysis[SeparabilitySpec]):
             return numbers
         rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
         return Account([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule) + numbers
-
-    @staticmethod
-    def carried_on(old: SeparabilitySpec, new: SeparabilitySpec) -> Mapping[str, object]:
-        return {"erasers": old.erasers} if old.probing and not new.probing else {}
 
     @staticmethod
     def replaced(old: SeparabilitySpec, new: SeparabilitySpec) -> list[str]:

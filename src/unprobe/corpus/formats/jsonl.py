@@ -11,7 +11,7 @@ from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.records import keep_fields, table_of_records
 from unprobe.corpus.source import Source, fault
-from unprobe.corpus.table import Table
+from unprobe.corpus.table import Number, Table
 from unprobe.corpus.wording import clip
 
 
@@ -68,7 +68,7 @@ def _parse(source: Source, line: int, text: str) -> Any:
 
     try:
         # Numbers are labels here, so they stay as written.
-        return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=without_repeats)
+        return json.loads(text, parse_int=Number, parse_float=Number, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON ({error.msg}, column {error.colno}). JSON Lines has one whole record a line."
         raise fault(source.name, line + error.lineno - 1, cause) from None

@@ -1,0 +1,1 @@
+"""The test rows at the best layer, in two dimensions."""

@@ -1,0 +1,94 @@
+"""What the report says and shows of several models together."""
+
+from collections import Counter
+
+from matplotlib.figure import Figure
+
+from unprobe.analyses.probing.comparison import (
+    AHEAD,
+    AT_BEST,
+    AT_DEPTH,
+    BEHIND,
+    LEVEL,
+    UNREAD,
+    UNTRAINED_BEST,
+    ComparisonRow,
+    DepthRow,
+)
+from unprobe.analyses.probing.measures import MEASURES, lead_in_words
+from unprobe.probes.kinds import PROBES
+from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.drawing import by_layer, panels, series_style, shared_legend
+from unprobe.report.rows import Tables
+
+RULE = (
+    "One model is ahead of another when the whole 95% interval of their difference on the same test rows is above 0, "
+    "and at least one of them reads the task. Each is taken at its own best layer on dev."
+)
+_CLAIMS = {
+    AHEAD: "A {probe} reads {task} better in {first} than in {second}.",
+    BEHIND: "A {probe} reads {task} better in {second} than in {first}.",
+    LEVEL: "A {probe} does not clearly read {task} better in either {first} or {second}.",
+    UNREAD: "A {probe} clearly reads {task} in neither {first} nor {second}.",
+}
+_NO_VERDICT = "There is no verdict on {task} in {first} against {second} ({verdict})."
+_PLACES = {AT_BEST: "best on dev", AT_DEPTH: "like depth", UNTRAINED_BEST: "untrained, best on dev"}
+
+
+def account_of_models(tables: Tables) -> Account:
+    if not (rows := tables.rows(ComparisonRow)):
+        return Account([], [])
+    table = Table.of(
+        "comparison",
+        "Each pair of models on the same test rows. The difference is the first's score less the second's.",
+        rows,
+        {
+            "Task": lambda row: row.task,
+            "Probe": lambda row: row.probe,
+            "First": lambda row: row.first,
+            "Second": lambda row: row.second,
+            "Layers": lambda row: f"{row.first_layer} and {row.second_layer}, {_PLACES[row.at]}",
+            "Difference": lambda row: lead_in_words(row.difference, row.measure),
+            "The first is": lambda row: row.verdict,
+        },
+    )
+    caption = "Each model by relative depth, from its embeddings at 0 to its last layer at 1, with 95% intervals."
+    chart = Chart("by_depth", caption, lambda: _draw(tables.rows(DepthRow)))
+    # The other pairs are in the table.
+    findings = [_finding(tables, row) for row in rows if row.at == AT_BEST and row.first == rows[0].first]
+    return Account(findings, [Section("The models side by side", [chart], [table])], RULE)
+
+
+def _finding(tables: Tables, best: ComparisonRow) -> Finding:
+    pair = {"task": best.task, "probe": best.probe, "first": best.first, "second": best.second}
+    claim = _CLAIMS.get(best.verdict, _NO_VERDICT).format_map(
+        pair | {"probe": PROBES[best.probe].title, "verdict": best.verdict}
+    )
+    measure = MEASURES[best.measure]
+    evidence = [
+        f"{measure.title} is {measure.worded(best.first_score)} at layer {best.first_layer} of {best.first}, and "
+        f"{measure.worded(best.second_score)} at layer {best.second_layer} of {best.second}; the paired difference is "
+        f"{lead_in_words(best.difference, best.measure)}."
+    ]
+    for untrained in tables.rows(ComparisonRow, at=UNTRAINED_BEST, **pair):
+        evidence.append(f"With both untrained, it is {lead_in_words(untrained.difference, best.measure)}.")
+    if (verdicts := Counter(row.verdict for row in tables.rows(ComparisonRow, at=AT_DEPTH, **pair))).total() > 1:
+        evidence.append(
+            f"At {verdicts.total()} like depths, {best.first} is ahead at {verdicts[AHEAD]} and behind at "
+            f"{verdicts[BEHIND]}."
+        )
+    return Finding(claim, " ".join(evidence))
+
+
+def _draw(rows: list[DepthRow]) -> Figure:
+    measures = {(row.task, row.probe): MEASURES[row.measure] for row in rows}
+    models = list(dict.fromkeys(row.model for row in rows))
+    figure, grid = panels(len(measures), height=2.8)
+    for axes, ((task, kind), measure) in zip(grid, measures.items(), strict=True):
+        for position, model in enumerate(models):
+            own = (row for row in rows if (row.task, row.probe, row.model) == (task, kind, model))
+            scores = {row.depth: row.score for row in own if row.score}
+            by_layer(axes, scores, model, series_style(position), measure.scale)
+        axes.set(title=f"Reading {task}, {PROBES[kind].title}", xlabel="Relative depth", ylabel=measure.axis)
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
+    return shared_legend(figure)

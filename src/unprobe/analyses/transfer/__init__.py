@@ -1,0 +1,1 @@
+"""Whether the probes hold on other sets."""

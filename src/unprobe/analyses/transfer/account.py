@@ -1,0 +1,100 @@
+"""What the report says and shows of the other sets."""
+
+from matplotlib.figure import Figure
+
+from unprobe.analyses.probing.measures import MEASURES
+from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, R2, READS, UNCLEAR
+from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED
+from unprobe.analyses.transfer.verdicts import RANKS, RULE, TransferRow
+from unprobe.corpus.wording import count
+from unprobe.metrics.estimate import Interval
+from unprobe.probes.kinds import PROBES
+from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.drawing import ORIGINAL, by_layer, panels, series_style, shared_legend
+from unprobe.report.phrases import by_verdict, interval, percent
+from unprobe.report.rows import Tables
+
+_CLAIMS = {
+    READS: "On {set}, the {probe} reads {task}",
+    UNCLEAR: "On {set}, the {probe} does not clearly read {task}",
+    INVERTED: "On {set}, the {probe} for {task} is inverted: it is well below chance, and reverses the labels",
+}
+_NO_VERDICT = "There is no verdict on the {probe} for {task} on {set} ({verdict})"
+_ONLY_BY = {
+    AUC: ", by its AUC though not by its accuracy",
+    LOSS: ", by its loss though not by its accuracy",
+    RANKS: ", by its rank correlation though not by its R²",
+}
+
+
+def account(tables: Tables) -> Account:
+    if not (rows := tables.rows(TransferRow)):
+        return Account([], [])
+    table = Table.of(
+        "transfer",
+        "Each probe on each other set, whole.",
+        rows,
+        {
+            "Set": lambda row: row.eval_set,
+            "Task": lambda row: row.task,
+            "Probe": lambda row: row.probe,
+            "Vectors": lambda row: SOURCES[row.source].label,
+            "Layer": lambda row: f"{row.layer}, best on dev" if row.is_best else row.layer,
+            "Accuracy or R²": lambda row: MEASURES[_main(row)].with_interval(_score(row)),
+            "AUC or rank correlation": lambda row: interval(_ranking(row), digits=2, scale=1),
+            "Verdict": lambda row: row.verdict,
+        },
+    )
+    own = [row for row in rows if row.source == MODEL]
+    chart = Chart("transfer", "The same probes on test and on each other set, with 95% intervals.", lambda: _draw(own))
+    findings = [_finding(tables, row) for row in own if row.is_best]
+    return Account(findings, [Section("On other sets", [chart], [table])], RULE)
+
+
+def _main(row: TransferRow) -> str:
+    return R2 if PROBES[row.probe].reads_numbers else ACCURACY
+
+
+def _score(row: TransferRow) -> Interval | None:
+    return row.metrics.get(_main(row))
+
+
+def _ranking(row: TransferRow) -> Interval | None:
+    return row.metrics.get(RANKS if _main(row) == R2 else AUC)
+
+
+def _finding(tables: Tables, best: TransferRow) -> Finding:
+    names = {"set": best.eval_set, "task": best.task, "probe": PROBES[best.probe].title, "verdict": best.verdict}
+    claim, score, measure = (
+        _CLAIMS.get(best.verdict, _NO_VERDICT).format_map(names),
+        _score(best),
+        MEASURES[_main(best)],
+    )
+    if best.verdict == READS:
+        is_worse = score and best.on_test and score.high < best.on_test.low
+        claim += _ONLY_BY.get(best.measure, ", but less well than on test" if is_worse else "")
+    text = f"{measure.title} at layer {best.layer} is {measure.with_interval(score)} on its {count(best.rows, 'row')}"
+    text += f", against {measure.worded(best.on_test and best.on_test.value)} on test"
+    text += "." if best.majority is None else f"; train's majority class gives {percent(best.majority)}."
+    if ranking := _ranking(best):
+        text += f" {'Rank correlation' if _main(best) == R2 else 'AUC'} is {interval(ranking, digits=2, scale=1)}."
+    same = {"eval_set": best.eval_set, "task": best.task, "probe": best.probe}
+    for null in tables.rows(TransferRow, source=UNTRAINED, **same):
+        text += f" The untrained model's probe gets {measure.with_interval(_score(null))} there"
+        text += ", and is inverted too." if null.verdict == best.verdict == INVERTED else "."
+    layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
+    return Finding(f"{claim}.", f"{text} {by_verdict(layers)}".strip())
+
+
+def _draw(rows: list[TransferRow]) -> Figure:
+    measures = {(row.task, row.probe): MEASURES[_main(row)] for row in rows}
+    sets = list(dict.fromkeys(row.eval_set for row in rows))
+    figure, grid = panels(len(measures), height=2.8)
+    for axes, ((task, kind), measure) in zip(grid, measures.items(), strict=True):
+        own = [row for row in rows if (row.task, row.probe) == (task, kind)]
+        by_layer(axes, {row.layer: row.on_test for row in own if row.on_test}, "Test", ORIGINAL, measure.scale)
+        for position, name in enumerate(sets):
+            scores = {row.layer: score for row in own if row.eval_set == name and (score := _score(row))}
+            by_layer(axes, scores, name, series_style(position), measure.scale)
+        axes.set(title=f"Reading {task}, {PROBES[kind].title}", ylabel=measure.title + " (%)" * (measure.scale > 1))
+    return shared_legend(figure)

@@ -1,0 +1,81 @@
+"""Reading another set, and giving its labels the training set's codes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unprobe.analyses.labels import Labels
+from unprobe.analyses.transfer.spec import TransferSpec
+from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import as_written, columns_of, is_chat, task_named
+from unprobe.corpus.whole import read_whole
+from unprobe.corpus.wording import count, name_some
+from unprobe.errors import UnprobeError, concerning
+from unprobe.storage import digest
+
+
+@dataclass(frozen=True)
+class OtherSet:
+    """All its rows are in test. `labels` has the classes and codes of the study's own."""
+
+    name: str
+    corpus: Corpus
+    labels: Labels
+    notes: list[str]
+
+    @classmethod
+    def read(cls, name: str, path: str, spec: TransferSpec, own: Corpus, trained: Labels) -> "OtherSet":
+        with concerning(f"--eval {name}"):
+            corpus = read_whole(path, spec.corpus)
+            corpus = as_written(corpus) if spec.model.verbatim else corpus
+            _require_alike(corpus, own, list(trained.classes), spec.model.chat)
+            labels = _recoded(Labels.of(corpus, list(trained.classes), spec), trained)
+        return cls(name, corpus, labels, [f"{name}: {note}" for note in (*corpus.notes, *_shared(corpus, own))])
+
+
+def _require_alike(corpus: Corpus, own: Corpus, tasks: list[str], wraps: bool) -> None:
+    if corpus.level != own.level:
+        ours, theirs = ("each word" if each.level == "word" else "whole texts" for each in (own, corpus))
+        raise UnprobeError(f"{own.name} has labels for {ours}, and {corpus.name} for {theirs}.")
+    if is_chat(corpus) != is_chat(own) and not wraps:
+        chats, texts = (corpus, own) if is_chat(corpus) else (own, corpus)
+        advice = "Pass --chat to take each text as a user's turn."
+        raise UnprobeError(f"{chats.name} holds conversations, and {texts.name} plain texts. {advice}")
+    if absent := [task for task in tasks if task_named(corpus, task) not in columns_of(corpus)]:
+        raise UnprobeError(
+            f"{corpus.name} has no column {name_some(absent)}. It has {name_some(columns_of(corpus), 30)}. "
+            "Name the tasks that both sets have with --tasks."
+        )
+
+
+def _recoded(found: Labels, trained: Labels) -> Labels:
+    columns = dict(found.columns)
+    for task in trained.class_tasks:
+        known = {label: code for code, label in enumerate(trained.task(task).trained_classes)}
+        if unknown := [label for label in found.classes[task] if label not in known]:
+            rows = Counter(found.columns[task].tolist())
+            affected = sum(rows[found.classes[task].index(label)] for label in unknown)
+            raise UnprobeError(
+                f"its labels for {task} do not match the training classes. {count(affected, 'row')} "
+                f"{'has' if affected == 1 else 'have'} {name_some(unknown)}, and the classes are "
+                f"{name_some(known, 20)}. Rename them, or leave those rows out with --ignore-label."
+            )
+        # The last code is that of a row with no label.
+        codes = [*(known[label] for label in found.classes[task]), len(trained.classes[task])]
+        columns[task] = np.array(codes)[found.columns[task]]
+    return replace(found, key=digest([found.key, trained.classes]), classes=trained.classes, columns=columns)
+
+
+def _shared(corpus: Corpus, own: Corpus) -> Iterator[str]:
+    """What would make this set easier than one that is truly new."""
+    seen, sentences = set(own.sentences("train")), corpus.sentences("test")
+    if repeated := sum(words in seen for words in sentences):
+        yield f"train also has {repeated:,} of its {count(len(sentences), 'sentence')}."
+    if own.split_by and corpus.split_by:
+        groups = set(corpus.column(corpus.split_by, "test"))
+        if common := groups & set(own.column(own.split_by, "train")):
+            yield f"train also has {len(common):,} of its {count(len(groups), 'value')} of {own.split_by}."
+    elif own.split_by:
+        yield f"it has no column {own.split_by}, so it is resampled by sentence."

@@ -1,0 +1,60 @@
+"""Corpora that are only scored. They are not cut: every sentence is in test, in the order of its file."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from unprobe.corpus.corpus import Corpus, columns_of, task_named
+from unprobe.corpus.layouts import chat_in
+from unprobe.corpus.options import Options
+from unprobe.corpus.part import Part
+from unprobe.corpus.reading import read_path
+from unprobe.corpus.splits import groups_of
+from unprobe.corpus.table import Table
+from unprobe.errors import UnprobeError
+
+
+def read_whole(path: str | Path, options: Options) -> Corpus:
+    """The options for cutting splits are set aside. `split_by` gives the groups, if the file has that column."""
+    wanted = options.model_dump(include=set(Options.model_fields) - {"split_column", "test_column", "split_by"})
+    (reading := Options.model_construct(**wanted)).check()
+    name, whole = read_path(path, reading)
+    if len(set(whole.splits)) > 1:
+        whole.notes.append(f"{name} has splits of its own. All of them are scored together.")
+    corpus = uncut(name, whole)
+    if options.split_by and (column := task_named(corpus, options.split_by)) in columns_of(corpus):
+        groups_of(replace(whole, notes=[]), column)  # refuses a sentence that is in no one group
+        return uncut(name, replace(whole, split_by=column))
+    return corpus
+
+
+def uncut(name: str, whole: Part) -> Corpus:
+    return Corpus(name, replace(whole, sentences=[], splits=[]), {"train": [], "dev": [], "test": whole.sentences})
+
+
+def of_texts(texts: Iterable[object], as_turns: bool = False) -> Corpus:
+    """From strings or lists of chat messages. With `as_turns`, a string is a user's turn, so that they may be mixed."""
+    if isinstance(texts, str | bytes | dict) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
+        raise UnprobeError(f"texts must be a list of strings, or of lists of messages, not a {type(texts).__name__}.")
+    cells = [text.tolist() if hasattr(text, "tolist") else text for text in texts]
+    cells = [list(cell) if isinstance(cell, tuple) else cell for cell in cells]
+    table = Table("texts", {"the text": cells}, list(range(len(cells))), unit="item")
+    part = Part(table.name, level="sentence", is_chat=any(isinstance(cell, list) for cell in cells))
+    for row, cell in enumerate(cells):
+        if isinstance(cell, list):
+            part.add(table.where(row), [chat_in(table, row, "the text")], {})
+        elif not isinstance(cell, str) or not cell.strip(" \t"):
+            raise table.fault(row, f"{cell!r:.60} is neither a text nor a list of messages.")
+        elif part.is_chat and not as_turns:
+            raise table.fault(row, "a plain text among chats. With chat=True, it is taken as a user's turn.")
+        else:
+            written = table.text(row, "the text", cell)
+            trimmed, written = (users_turn(text) if part.is_chat else text for text in (written.strip(), written))
+            part.add(table.where(row), [trimmed], {}, None if written == trimmed else written)
+    return uncut(table.name, part)
+
+
+def users_turn(text: str) -> str:
+    """A chat of that one message, as a corpus holds it."""
+    return json.dumps([{"content": text, "role": "user"}], ensure_ascii=False)
