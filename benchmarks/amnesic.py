@@ -6,9 +6,11 @@ from timing import comparison, side_by_side
 from workloads import MODEL
 
 from unprobe import RandomProjection
-from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer
+from unprobe.analyses.interventions.language import LanguageScorer
+from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.analyses.interventions.spec import MODES
-from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.models.language_model import LanguageModel
+from unprobe.models.reader import Reader
 from unprobe.models.source import ModelSource
 
 

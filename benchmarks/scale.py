@@ -11,10 +11,12 @@ from timing import timed
 from workloads import MODEL
 
 from unprobe import LEACE, Encoder, LinearProbe, RandomProjection, read_corpus
-from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer
+from unprobe.analyses.interventions.language import LanguageScorer
+from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.analyses.interventions.spec import MODES
 from unprobe.arrays import write_blocks
-from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.models.language_model import LanguageModel
+from unprobe.models.reader import Reader
 from unprobe.models.source import ModelSource
 
 WIDTH, CLASSES, SIZES = 768, 72, (25_000, 250_000, 1_650_000)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from unprobe.analyses.interventions.scoring import Intervention, LanguageScorer
+from unprobe.analyses.interventions.language import LanguageScorer
+from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.analyses.interventions.spec import MODES
 
 

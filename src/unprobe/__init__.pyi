@@ -1,6 +1,7 @@
 from .corpus import Corpus as Corpus
 from .corpus import read_corpus as read_corpus
 from .edits.projection import Projection as Projection
+from .edits.steer import Steer as Steer
 from .erasers.audit import audit as audit
 from .erasers.inlp import INLP as INLP
 from .erasers.leace import LEACE as LEACE

@@ -5,19 +5,23 @@ from pathlib import Path
 
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection
+from unprobe.edits.steer import Steer
 from unprobe.errors import UnprobeError
 from unprobe.probes.base import Probe
 from unprobe.probes.kinds import PROBES
 from unprobe.saved import Saved, opened
 
-EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {Projection.kind: Projection.from_saved}
+EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {
+    Projection.kind: Projection.from_saved,
+    Steer.kind: Steer.from_saved,
+}
 
 
 def load(path: str | Path) -> Edit | Probe:
     """Open a saved edit or probe.
 
     Args:
-        path: A safetensors file from the `save` of a `Projection` or a probe, or from a run's `fitted` folder.
+        path: A safetensors file from the `save` of an edit or a probe, or from a run's `fitted` folder.
 
     Returns:
         An edit, which maps vectors of shape (..., dimensions); or a fitted probe, which takes (rows, dimensions).

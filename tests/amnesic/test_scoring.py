@@ -8,9 +8,11 @@ from samples import largest_offset, tagged_sentences
 from sweeps import by_sentence
 
 from unprobe import Projection, RandomProjection, read_corpus
-from unprobe.analyses.interventions.scoring import MASK_STRIDE, LanguageScorer
+from unprobe.analyses.interventions.language import LanguageScorer
 from unprobe.analyses.interventions.spec import MODES
-from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.analyses.interventions.where import MASK_STRIDE
+from unprobe.models.language_model import LanguageModel
+from unprobe.models.reader import Reader
 from unprobe.models.source import ModelSource
 
 SENTENCES = [record["tokens"] for record in tagged_sentences(8)]

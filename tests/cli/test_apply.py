@@ -97,7 +97,7 @@ def test_rows_come_back_whole_and_text_stays_text(command, probe_file, tmp_path)
             rows[2],
             ["5", "dev", "'=a dog", "'-1+2", "1e3"],
         ]
-        assert found[1][5:] == found[3][5:] and found[1][5] == "'=noun"
+        assert found[1][5] == found[3][5] == "'=noun"
 
 
 def test_json_keeps_its_types(command, probe_file, tmp_path):

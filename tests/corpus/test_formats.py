@@ -177,3 +177,9 @@ def test_a_second_header_is_not_read_as_a_text(write):
     assert read_corpus(write("a.csv", f"Details,Values\n{rows}")).summary()["sentences"] == 8
     with pytest.raises(UnprobeError, match="line 2: this row could be a second header"):
         read_corpus(write("b.csv", f"Details,Values\nstatement,label\n{rows}"))
+
+
+def test_tags_that_hold_slashes_get_a_note(tmp_path):
+    for name, line, noted in (("ccg", "Tom/np verkauft/(s\\np)/np", True), ("brown", "Tom/np sells/vbz", False)):
+        (tmp_path / name).write_text(f"{line}\n" * 40 + "1/2/cd\n")
+        assert any("kept one" in note for note in read_corpus(tmp_path / name, "slash").notes) == noted

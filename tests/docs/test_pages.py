@@ -11,6 +11,7 @@ from fill_docs import MARKED, PAGES, filled
 
 import unprobe
 from unprobe.analyses.interventions.spec import AmnesicSpec
+from unprobe.analyses.steering.spec import SteeringSettings
 from unprobe.cli.main import app
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.models.spec import ModelSpec
@@ -71,7 +72,9 @@ def test_commands_use_real_verbs_and_options(line):
 
 def test_every_public_name_key_and_option_is_documented():
     manual = "\n".join(TEXT.values())
-    keys = [key for section in (Study, CorpusSpec, ModelSpec, AmnesicSpec) for key in section.model_fields]
+    keys = [
+        key for section in (Study, CorpusSpec, ModelSpec, AmnesicSpec, SteeringSettings) for key in section.model_fields
+    ]
     flags = [flag for verb in VERBS.values() for option in verb.params for flag in option.opts if flag[0] == "-"]
     assert [name for name in unprobe.__all__ if f"`{name}" not in TEXT["api.md"]] == []
     assert [key for key in keys if not re.search(rf"[`\[]{key}[`\]]", TEXT["studies.md"])] == []

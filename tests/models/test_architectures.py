@@ -16,7 +16,8 @@ from sweeps import by_sentence
 from tiny_models import VOCABULARY, save_with_tokenizer, tiny_tokenizer
 
 from unprobe import Encoder, RandomProjection, UnprobeError, intervene
-from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.models.language_model import LanguageModel
+from unprobe.models.reader import Reader
 from unprobe.models.sites import Sites
 from unprobe.models.source import ModelSource
 

@@ -13,8 +13,9 @@ from sweeps import by_sentence
 from tiny_models import SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import Encoder, RandomProjection, UnprobeError, UnprobeWarning, intervene
-from unprobe.analyses.interventions.scoring import token_scores
-from unprobe.models.language_model import LanguageModel, Reader
+from unprobe.analyses.interventions.language import token_scores
+from unprobe.models.language_model import LanguageModel
+from unprobe.models.reader import Reader
 from unprobe.models.sites import Sites
 from unprobe.models.source import ModelSource
 

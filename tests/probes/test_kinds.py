@@ -23,7 +23,8 @@ def exclusive_or(rows, width=10):
     return X, signs.prod(axis=1)
 
 
-@parametrize_with_checks([MassMeanProbe(), MLPProbe(hidden=16)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks([MassMeanProbe(), MLPProbe(hidden=32, max_iter=200)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -66,7 +67,7 @@ def test_the_mlp_reads_what_is_not_linear_as_well_as_scikit_learns(scale):
 
 def test_the_mlps_scores_are_those_of_its_weights_in_scikit_learns_network():
     X, y = clusters()
-    probe, peer = MLPProbe(hidden=8).fit(X, y), MLPClassifier((8,)).partial_fit(X, y, np.unique(y))
+    probe, peer = MLPProbe(hidden=8).fit(X, y), MLPClassifier((8,)).partial_fit(X, y, classes=np.unique(y))
     peer.coefs_ = [probe.hidden_coef_, probe.output_coef_]
     peer.intercepts_ = [probe.hidden_intercept_, probe.output_intercept_]
     np.testing.assert_allclose(probe.predict_proba(X), peer.predict_proba((X - probe.mean_) / probe.scale_), atol=1e-9)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from locations import CASES, DATA, needs_data
+from planted import numbered_texts, plant, with_signal
 from samples import largest_offset, tagged_sentences, write_jsonl
 from sklearn.linear_model import LogisticRegression
 
@@ -160,3 +161,18 @@ def test_tense_in_ewt_is_scored_on_the_tensed_words(command, tiny, tmp_path):
     tensed = sum(isinstance(word["id"], int) and "Tense" in (word["feats"] or {}) for words in parsed for word in words)
     assert found.status == 0 and set(open_run(tmp_path).results["rows"]) == {tensed}
     assert f"{tensed:,} of the 25,094 test words" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_the_audit_does_not_take_a_rows_group_for_a_leak(tiny, tmp_path, numeric):
+    generator, groups = np.random.default_rng(0), np.arange(3000) % 100
+    labels = generator.normal(size=100) if numeric else generator.integers(2, size=100)
+    records = numbered_texts(labels[groups].tolist(), 200_000 + 10_000 * numeric, group=groups.tolist())
+    corpus = read_corpus(records, split_by="group")
+    order = np.concatenate([corpus.column("group", split) for split in corpus.splits]).astype(int)
+    # The vectors tell a row's group, and nothing else.
+    plant(tiny("bert"), corpus, {1: with_signal(generator.normal(size=(100, 48))[order], 3, seed=1)})
+    study = {"model": {"name": tiny("bert")}, "layers": [1], "erasers": ["leace"], "references": False, "seeds": [0]}
+    run_study(study | {"numeric" if numeric else "tasks": ["label"]}, tmp_path, corpus=corpus)
+    run = open_run(tmp_path)
+    assert (run.table("numeric_audits")["refit_r2"] if numeric else run.table("audits")["refit_accuracy"])[0] < 0.8

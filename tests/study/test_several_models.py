@@ -32,6 +32,9 @@ def shallow(tmp_path_factory):
 def test_the_difference_is_paired_and_earns_its_verdict(tiny, tmp_path, strengths, verdict):
     models = [tiny("bert"), tiny("gpt2")]
     vectors = [with_signal(Y, strength, seed) for seed, strength in enumerate(strengths)]
+    if verdict == "unclear":
+        # The same information along other axes.
+        vectors[1] = vectors[0] @ np.linalg.qr(vectors[1][:48])[0]
     for model, X, best in zip(models, vectors, (1, 2), strict=True):
         plant(model, CORPUS, {best: X, 3 - best: with_signal(Y, 0, seed=9)})
     study = {"model": {"name": models[0]}, "compare_with": models[1:], "layers": [1, 2]}

@@ -12,11 +12,12 @@ from tiny_models import LETTERS, SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import open_run, read_corpus
 from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.jobs import Sweep, Variant
 from unprobe.analyses.interventions.placebos import placebo_codes
 from unprobe.analyses.interventions.rows import AmnesicRow
 from unprobe.analyses.interventions.scoring import Scored
+from unprobe.analyses.interventions.swept import Swept
 from unprobe.analyses.interventions.tables import SweepTables
+from unprobe.analyses.interventions.variants import Variant
 from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on
 from unprobe.analyses.labels import Labels
 from unprobe.metrics.estimate import Estimate
@@ -125,7 +126,7 @@ def test_a_concept_must_do_more_harm_than_every_draw_of_random_directions(draws,
 
     losses = {None: [0.5], "restored": [0.0], "placebo": [0.10, 0.11, 0.12], "random": draws}
     runs = {Variant(1, kind, seed, 3): costing(loss) for kind in losses for seed, loss in enumerate(losses[kind])}
-    sweep = Sweep(list(runs), Scored(np.arange(20), np.zeros(20, int), costing(0.0), list(runs.values())))
-    labels = Labels.of(read_corpus([{"tokens": ["owl"], "tag": ["a"]}]), ["tag"])
-    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", [sweep], labels, None).rows({})
+    scored = Scored(np.arange(20), np.zeros(20, int), costing(0.0), list(runs.values()))
+    swept = Swept([scored], list(runs), ["a"], None)
+    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", "all", swept, 0).rows({})
     assert [row.verdict for row in rows if isinstance(row, AmnesicRow)] == [verdict]

@@ -10,11 +10,12 @@ from unprobe.analyses.picture.analysis import Picture
 from unprobe.analyses.probing.analysis import Probing
 from unprobe.analyses.separability.analysis import Separability
 from unprobe.analyses.spec import CommonSpec
+from unprobe.analyses.steering.analysis import Steering
 from unprobe.analyses.transfer.analysis import Transfer
 
 ANALYSES: tuple[type[Analysis[Any]], ...] = (
     *(Probing, Transfer, Picture, BeyondLayerZero, CodeLength),
-    *(Separability, Interventions),
+    *(Separability, Interventions, Steering),
 )
 
 

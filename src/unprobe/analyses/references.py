@@ -1,7 +1,7 @@
 """The vectors of the references, which are kept in the cache beside the model's."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
@@ -60,14 +60,21 @@ class References:
         return found, elsewhere, notes
 
 
+def word_shares(texts: Iterable[str]) -> sparse.csr_array:
+    """The share of each text's words that are of each type, shape (texts, types)."""
+    words = [WORD.findall(text.lower()) or [""] for text in texts]
+    rows = np.repeat(np.arange(len(words)), list(map(len, words)))
+    types = pd.factorize(np.array([word for own in words for word in own], dtype=object))[0]
+    return sparse.csr_array((1 / np.bincount(rows)[rows], (rows, types)), dtype=np.float32)
+
+
 def word_vectors(corpus: Corpus, labels: Labels, width: int, seed: int) -> Iterator[np.ndarray]:
     """Blocks of rows: a standard normal vector for each word type. A whole text gets the mean of its words'."""
-    rows, types = np.arange(len(labels.word_types)), labels.word_types
-    if corpus.level != "word":
-        texts = [WORD.findall(text.lower()) or [""] for split in corpus.splits for (text,) in corpus.sentences(split)]
-        rows = np.repeat(rows, list(map(len, texts)))
-        types = pd.factorize(np.array([word for words in texts for word in words], dtype=object))[0]
-    shares = sparse.csr_array((1 / np.bincount(rows)[rows], (rows, types)), dtype=np.float32)
+    if corpus.level == "word":
+        rows = np.arange(len(labels.word_types))
+        shares = sparse.csr_array((np.ones(len(rows)), (rows, labels.word_types)), dtype=np.float32)
+    else:
+        shares = word_shares(text for split in corpus.splits for (text,) in corpus.sentences(split))
     table = np.random.default_rng([seed, 1]).standard_normal((shares.shape[1], width), np.float32)
     for block in spans(shares.shape[0]):
         yield shares[block] @ table

@@ -18,7 +18,10 @@ LEADING_COLUMNS = (
 
 @dataclass(frozen=True)
 class Cell:
-    """Where one measurement stands. `probe` is None where the model's own predictions are scored."""
+    """Where one measurement stands. `probe` is None where the model's own predictions are scored.
+
+    `positions` names the tokens that were edited inside the model.
+    """
 
     model: str
     layer: int
@@ -27,6 +30,7 @@ class Cell:
     probe: str | None
     seed: int = 0
     eval_set: str = "test"
+    positions: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class ResultRow(Row):
     directions_removed: int | None
     majority: float | None
     metrics: dict[str, Interval]
-    change: Interval
+    change: Interval | None
     rows: int | None
     nominal_directions: int | None = None
     C: float | None = None
@@ -78,7 +82,7 @@ class WarningRow(Row):
 class FittedRow(Row):
     """A saved probe or eraser. `name` is its kind or method, `task` what it reads or erases, and `file` its path.
 
-    `fitted_on` is "vectors" for those of the cache, and "pieces" for word pieces inside the model.
+    `fitted_on` is "vectors" for those of the cache, and inside the model the kind of token, such as "pieces".
     `is_best` says whether a probe's layer is the one that dev chose.
     """
 

@@ -15,8 +15,8 @@ BAD_INPUT = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for verb in (
-    *(studies.probe, apply.apply, studies.run, studies.paper, studies.amnesic, studies.report, erase.erase),
-    *(corpora.inspect, corpora.fetch, corpora.supertag, cache.cache),
+    *(studies.probe, apply.apply, studies.run, studies.paper, studies.amnesic, studies.steer, studies.report),
+    *(erase.erase, corpora.inspect, corpora.fetch, corpora.supertag, cache.cache),
 ):
     app.command()(with_groups(verb))
 

@@ -85,6 +85,8 @@ def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tu
     """The type that Typer parses, and what makes the field's value of that."""
     if flag.repeats:
         return list[str], lambda texts: [name for text in texts for name in (names(text) if flag.splits else [text])]
+    if {list, float} <= leaves:
+        return str | None, functools.partial(decimals, flag=spelling)
     if list in leaves:
         return str | None, functools.partial(numbers, flag=spelling) if int in leaves else names
     if bool in leaves:
@@ -94,6 +96,13 @@ def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tu
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def decimals(text: str, flag: str) -> list[float]:
+    try:
+        return list(map(float, names(text)))
+    except ValueError:
+        raise UnprobeError(f"{flag} takes numbers, such as -2,0.5,4, and not {text!r}.") from None
 
 
 def numbers(text: str, flag: str) -> list[int]:

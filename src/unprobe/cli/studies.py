@@ -8,6 +8,7 @@ import typer
 from pydantic import Field
 
 from unprobe.analyses.interventions.spec import AmnesicSpec
+from unprobe.analyses.steering.spec import SteeringSettings
 from unprobe.cli.corpora import ReadingFlags
 from unprobe.cli.options import Chosen, Group
 from unprobe.errors import UnprobeError
@@ -42,7 +43,7 @@ def probe(
     reading: ReadingFlags,
 ) -> None:
     """Probe each task at each layer, beside baselines and references, and write a report. Nothing is erased."""
-    only_probing = {"probing": True, "erasing": False, "erasers": None, "amnesic": None}
+    only_probing = {"probing": True, "erasing": False, "erasers": None, "amnesic": None, "steering": None}
     _start(_laid_over(_study_of(source), study | only_probing, model, reading), source, launch, machine)
 
 
@@ -86,11 +87,28 @@ def amnesic(
     machine: MachineFlags,
     reading: ReadingFlags,
 ) -> None:
-    """Erase a concept inside the model at each layer, and score the model's predictions."""
+    """Erase a concept inside the model at each layer, and score its predictions, minimal pairs or classifier."""
     base = _study_of(source, probing=False)
     # Here --tasks means this part's tasks, so it overrides those that a study file gave it.
     section = base.amnesic.model_dump(exclude={"tasks"} & set(study), exclude_none=True) if base.amnesic else {}
     _start(_laid_over(base, study | {"amnesic": section | amnesic}, model, reading), source, launch, machine)
+
+
+def steer(
+    source: SourceArgument = None,
+    *,
+    steering: Annotated[Chosen, Group(SteeringSettings, "Steering")],
+    study: Annotated[Chosen, Group(Study, "Steering", only=["where", "ignore_labels"])],
+    model: ModelFlags,
+    launch: LaunchFlags,
+    machine: MachineFlags,
+    reading: ReadingFlags,
+) -> None:
+    """Add a concept's direction inside a decoder at several strengths, with the effect, its cost and samples."""
+    base = _study_of(source, probing=False)
+    section = base.steering.model_dump(exclude_none=True) if base.steering else {}
+    tasks = {} if base.tasks or base.probing else {"tasks": [steering["concept"]]}
+    _start(_laid_over(base, study | tasks | {"steering": section | steering}, model, reading), source, launch, machine)
 
 
 def report(folder: Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]) -> None:

@@ -15,7 +15,7 @@ from unprobe.corpus.part import Part, Sentence
 from unprobe.corpus.splits import SPLITS, complete_splits, groups_of
 from unprobe.corpus.table import Table, gap_fault
 from unprobe.corpus.wording import count, name_some
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, concerning
 
 FEWEST_TO_SPARE_ONE = 5
 
@@ -211,7 +211,8 @@ def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None)
     groups: Sequence[Hashable] = range(len(whole.sentences))
     if split_by is not None:
         uncut = Corpus(name, whole, {"train": whole.sentences, "dev": [], "test": []})
-        uncut.column(split_by, "dev")  # refuses a name that is no column
+        with concerning("--split-by"):
+            uncut.column(split_by, "dev")  # refuses a name that is no column
         whole.split_by = task_named(uncut, split_by)
         groups = groups_of(whole, whole.split_by)
     positions, notes = complete_splits(whole.splits, groups, whole.split_by or "sentence", seed)

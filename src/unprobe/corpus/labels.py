@@ -18,8 +18,7 @@ from unprobe.errors import UnprobeError
 def read_labels(path: str | os.PathLike[str], encoding: str | None = None) -> dict[str, list[str]]:
     """Each column of a table, by its name as written. A `.txt` or `.npy` file has no header, and gives "label"."""
     source = Source.from_path(path, encoding)
-    source.check()
-    if (table := _read_table(source, Options(text_column=names.SKIP))).breaks:
+    if (table := _read_labels(source)).breaks:
         cause = "a blank line among the labels. Each vector needs one row, so fill it in or delete it."
         raise fault(source.name, min(table.breaks.values()), cause)
     labels = {name: table.labels(name) for name, cells in table.columns.items() if not all(map(is_missing, cells))}
@@ -28,17 +27,23 @@ def read_labels(path: str | os.PathLike[str], encoding: str | None = None) -> di
     return labels
 
 
-def _read_table(source: Source, options: Options) -> Table:
+def _read_labels(source: Source) -> Table:
+    source.check()
     if source.magic.startswith(np.lib.format.MAGIC_PREFIX):
         return _read_array(source)
-    if source.suffix == ".txt":
-        return _read_list(source)
+    return _read_list(source) if source.suffix == ".txt" else read_any_table(source)
+
+
+def read_any_table(source: Source) -> Table:
+    """A file of named columns, in any format, with no meaning given to them."""
+    source.check()
+    options = Options(text_column=names.SKIP)
     for format in (arrow, jsonl):
         if format.recognise(source, options):
             return format.read_table(source)
     sheet, *others = workbook.sheets(source).values() if workbook.recognise(source, options) else [source]
     if others:
-        raise UnprobeError(f"{source.name} has several sheets. Keep only the one that holds the labels.")
+        raise UnprobeError(f"{source.name} has several sheets. Keep only the one that is to be read.")
     table = read_table(sheet, *plain_header(sheet, DELIMITERS if sheet is source else ","), None, options)
     for name, cells in table.columns.items():
         if name in cells and names.canonical(name) not in (*names.WORD, *names.TEXT):

@@ -14,13 +14,13 @@ import torch
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.bases import Basis, DenseBasis, what_remains
 from unprobe.linalg.devices import full_precision
-from unprobe.linalg.rows import Matrix, is_constant, read, spans
+from unprobe.linalg.rows import Matrix, is_constant, read, spans, working_dtype
 from unprobe.linalg.subspaces import orthonormalise
 from unprobe.saved import Origin, Saved, opened
 
 MOST_STRETCH = 1000
 """Past this, float16's rounding of an input is as large in the output as the input itself."""
-COLLAPSE_SAMPLE = 1000
+SAMPLE_ROWS = 1000
 Vectors = TypeVar("Vectors", np.ndarray, torch.Tensor)
 
 
@@ -47,6 +47,8 @@ class Projection(torch.nn.Module):
     needs_labels = False
     origin: Origin | None = None
     """For one that a run handed over, the vectors that it was fitted on."""
+    usual_change: float | None = None
+    """How far it moved the vectors that it was fitted on, as a root mean square. Release 1 did not record it."""
 
     def __init__(self, left: Any, right: Any, centre: Any, method: str = "", labels: Sequence[str] = ()) -> None:
         super().__init__()
@@ -112,6 +114,7 @@ class Projection(torch.nn.Module):
         arrays = {"left": self.left.numpy(), "right": self.right.numpy(), "centre": self.centre.numpy()}
         metadata = {"method": self.method, "labels": json.dumps(self.labels)}
         metadata |= {"origin": json.dumps(asdict(self.origin))} if self.origin else {}
+        metadata |= {"usual_change": repr(self.usual_change)} if self.usual_change else {}
         Saved(self.kind, arrays, metadata).write(path)
 
     @classmethod
@@ -129,6 +132,7 @@ class Projection(torch.nn.Module):
         projection = cls(left, right, centre, saved.metadata["method"], json.loads(saved.metadata["labels"]))
         if "origin" in saved.metadata:
             projection.origin = Origin(**json.loads(saved.metadata["origin"]))
+        projection.usual_change = float(saved.metadata.get("usual_change", 0)) or None
         if (found := stretch(projection)) > MOST_STRETCH:
             warnings.warn(
                 f"The eraser {path} is ill-conditioned: it stretches some directions {found:.2g} times, so noise in "
@@ -153,9 +157,21 @@ def stretch(projection: Projection) -> float:
     return torch.linalg.matrix_norm(torch.linalg.qr(projection.left).R @ projection.right, 2).item()
 
 
+def thinned(X: Matrix) -> torch.Tensor:
+    """A few rows, from all over it."""
+    return read(X, slice(None, None, len(X) // SAMPLE_ROWS + 1), working_dtype(X))
+
+
+def with_usual_change(projection: Projection, X: Matrix) -> Projection:
+    """The same projection, once it has been told the vectors that it was fitted on."""
+    change = projection.removed(thinned(X)).double().square().sum(dim=1).mean().sqrt().item()
+    projection.usual_change = float(f"{change:.3g}") or None
+    return projection
+
+
 def leaves_nothing(edit: Callable[[torch.Tensor], torch.Tensor], X: Matrix) -> bool:
     """With dead dimensions, or fewer rows than dimensions, that may be so long before the rank is full."""
-    sample = read(X, slice(None, None, len(X) // COLLAPSE_SAMPLE + 1), torch.float64)
+    sample = thinned(X).double()
     return is_constant(edit(sample), sample.norm(dim=1).median().item())
 
 

@@ -100,20 +100,22 @@ def attack(
     classes: list[Any],
     C: float,
     seed: int,
+    groups: np.ndarray | None = None,
 ) -> Audit:
-    """The audit, given a probe already fitted on the erased training vectors."""
+    """The audit, given a probe already fitted on the erased training vectors. `groups` are those of the test rows."""
     generator = np.random.default_rng(seed)
     basis = coordinates(projection)
 
     sample = partial(sample_rows, generator)
-    ranked = sample(*test, MOST_RANKED_ROWS)
+    X, rows = sample(test[0], np.arange(len(test[1])), MOST_RANKED_ROWS)
+    ranked = X, test[1][rows]
     return Audit(
         rank=projection.rank,
         variance_changed=variance_changed(projection, test[0]),
         majority=float(np.mean(test[1] == np.bincount(train[1]).argmax())),
         linear_accuracy=float(np.mean(probe.predict(test[0]) == test[1])),
         class_auc={classes[code]: auc for code, auc in class_auc(probe, *ranked).items()},
-        refit_accuracy=_refit_accuracy(basis, *ranked, C),
+        refit_accuracy=_refit_accuracy(basis, *ranked, C, None if groups is None else groups[rows]),
         nonlinear_accuracy=_neighbour_accuracy(
             basis, sample(*train, MOST_REFERENCE_ROWS), sample(*test, MOST_QUERY_ROWS)
         ),
@@ -137,17 +139,25 @@ def variance_changed(projection: Projection, X: Matrix) -> float:
     return change / variance if variance else 0.0
 
 
-def halves(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them."""
-    first = np.arange(count) // max(1, min(50, count // 40)) % 2 == 0
+def halves(count: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Runs of rows go to each half in turn: sorted classes reach both halves, and few sentences straddle them.
+
+    Groups are dealt out whole, since a probe that knows a row's group would pass for a leak.
+    """
+    if groups is None:
+        first = np.arange(count) // max(1, min(50, count // 40)) % 2 == 0
+    else:
+        first = np.isin(groups, np.random.default_rng(0).permutation(np.unique(groups))[::2])
     return np.flatnonzero(first), np.flatnonzero(~first)
 
 
-def _refit_accuracy(basis: Basis | None, X: Matrix, y: np.ndarray, C: float) -> float | None:
-    first, scored = halves(len(y))
+def _refit_accuracy(
+    basis: Basis | None, X: Matrix, y: np.ndarray, C: float, groups: np.ndarray | None = None
+) -> float | None:
+    first, scored = halves(len(y), groups)
     fitted = first[y[first] >= 0]
     classes, codes = np.unique(y[fitted], return_inverse=True)
-    if len(classes) < 2:
+    if len(classes) < 2 or not len(scored):
         return None
     probe = fit_converged(Features(X[fitted], basis), codes, C)
     return float(np.mean(classes[probe.predict(X[scored])] == y[scored]))

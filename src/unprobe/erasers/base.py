@@ -3,10 +3,11 @@
 import warnings
 from typing import Any, Self
 
+import torch
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from unprobe.edits.edit import Edit
-from unprobe.edits.projection import Projection
+from unprobe.edits.projection import Projection, thinned, with_usual_change
 from unprobe.erasers.concepts import ConceptCoder
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.moments import Moments, SharedRows
@@ -44,6 +45,8 @@ class ClosedFormEraser(Eraser):
     """An eraser that is built from streamed moments, so that it holds rows only while they are few."""
 
     _needs_covariance = True
+    _sample: torch.Tensor
+    """A few of the rows, by which the projection learns its usual change."""
 
     def __init__(self, *, continuous: bool = False) -> None:
         self.continuous = continuous
@@ -66,7 +69,7 @@ class ClosedFormEraser(Eraser):
             raise AttributeError(f"This {type(self).__name__} has no projection_ until it is fitted.")
         if not self._built:
             self._coders["y"].require_variation()
-            projection = self._build(self._moments)
+            projection = with_usual_change(self._build(self._moments), self._sample)
             projection.labels = tuple(self._coders["y"].labels())
             self._built.append(projection)
             for text in self._cautions:
@@ -80,6 +83,7 @@ class ClosedFormEraser(Eraser):
         self.__dict__.pop("_moments", None)
         self._add(X, concepts, other_continuous)
         _ = self.projection_
+        self._sample = self._sample[:0].clone()
         return self
 
     def _add(self, X: Any, concepts: dict[str, object], other_continuous: bool = False) -> Self:
@@ -100,6 +104,8 @@ class ClosedFormEraser(Eraser):
         else:
             self._moments = Moments() if first else self._moments
             self._moments.update(X, designs, self._needs_covariance, given)
+        earlier = [] if first else [self._sample]
+        self._sample = thinned(torch.cat([*earlier, thinned(X)])).clone()
         self._built: list[Projection] = []
         self._cautions = ()
         return self

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from typing_extensions import TypedDict
 
-from unprobe.edits.projection import orthogonal_removal
+from unprobe.edits.projection import orthogonal_removal, with_usual_change
 from unprobe.erasers.base import Eraser
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.bases import DenseBasis
@@ -110,7 +110,7 @@ class INLP(Eraser):
                 # Directions in which training rows never varied go too, so that any input maps to a constant.
                 removed = torch.eye(len(removed), dtype=torch.float64)
         self.stop_reason_ = reason
-        self.projection_ = orthogonal_removal(removed, removed.new_zeros(len(removed)), "inlp")
+        self.projection_ = with_usual_change(orthogonal_removal(removed, removed.new_zeros(len(removed)), "inlp"), X)
         self.projection_.labels = tuple(map(str, classes))
         if self.solver == "lbfgs" and not all(step["converged"] for step in self.history_):
             warnings.warn("A probe inside INLP did not converge, so it may have stopped early.", UnprobeWarning, 2)

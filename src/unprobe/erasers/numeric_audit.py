@@ -41,10 +41,13 @@ class NumericAudit:
 
 
 @full_precision()
-def audit_numbers(projection: Projection, train: Labelled, test: Labelled, seed: int) -> NumericAudit:
+def audit_numbers(
+    projection: Projection, train: Labelled, test: Labelled, seed: int, groups: np.ndarray | None = None
+) -> NumericAudit:
     basis, sample = coordinates(projection), partial(sample_rows, np.random.default_rng(seed))
-    (X, y), reference = sample(*test, MOST_RANKED_ROWS), sample(*train, MOST_REFERENCE_ROWS)
-    first, second = ((X[rows], y[rows]) for rows in halves(len(y)))
+    X, ranked = sample(test[0], np.arange(len(test[1])), MOST_RANKED_ROWS)
+    y, reference = test[1][ranked], sample(*train, MOST_REFERENCE_ROWS)
+    first, second = ((X[rows], y[rows]) for rows in halves(len(y), None if groups is None else groups[ranked]))
     queries, gold = sample(*test, MOST_QUERY_ROWS)
     return NumericAudit(
         projection.rank,
@@ -60,7 +63,7 @@ def audit_numbers(projection: Projection, train: Labelled, test: Labelled, seed:
 def _ridge_r2(basis: Basis | None, fitted: Labelled, scored: Labelled) -> float | None:
     """The penalty is chosen on the vectors as they were, on a fifth of the rows that are then all fitted."""
     X, y = fitted
-    if len(y) < FEWEST_ROWS:
+    if len(y) < FEWEST_ROWS or len(scored[1]) < 2:
         return None
     dev, rest = (np.flatnonzero((np.arange(len(y)) % 5 == 0) == is_dev) for is_dev in (True, False))
     alpha, _ = best_ridge(Features(X[rest]), y[rest], (X[dev], y[dev]))

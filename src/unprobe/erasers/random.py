@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from unprobe.edits.projection import Projection, orthogonal_removal
+from unprobe.edits.projection import Projection, orthogonal_removal, with_usual_change
 from unprobe.erasers.base import Eraser
 from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import Moments
@@ -31,7 +31,7 @@ class RandomProjection(Eraser):
             raise UnprobeError(f"rank must be a whole number from 0 to {X.shape[1]}, not {self.rank!r}.")
         moments = Moments()
         moments.update(X, {}, covariance=False)
-        self.projection_ = random_removal(moments.mean, int(self.rank), int(self.seed))
+        self.projection_ = with_usual_change(random_removal(moments.mean, int(self.rank), int(self.seed)), X)
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -67,6 +67,7 @@ class Predictions:
         divergences: KL divergence from the untouched model.
         changes: The squared change that an edit made to the row's state, as a share of the states' variance.
         numbers: The number predicted, for a numeric task.
+        logs: A classifier's log probability of each of its own labels, shape (rows, labels).
     """
 
     classes: Array | None = None
@@ -76,6 +77,7 @@ class Predictions:
     divergences: Array | None = None
     changes: Array | None = None
     numbers: Array | None = None
+    logs: Array | None = None
 
     def hits(self, target: Target) -> np.ndarray:
         """How right each row is, from 0 to 1."""

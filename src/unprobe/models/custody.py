@@ -9,6 +9,7 @@ import torch
 from torch.nn.modules import module as all_modules
 
 from unprobe.edits.projection import Projection, fingerprint
+from unprobe.errors import UnprobeError
 from unprobe.keeping import let_go
 from unprobe.models.checks import require_repeatable
 from unprobe.models.intervention import intervene
@@ -60,6 +61,10 @@ class Custody:
     @contextmanager
     def intervening(self, projections: Mapping[int, Projection]) -> Iterator[None]:
         """Unlike a user's own hooks, these are known exactly, and so can be part of a cache key."""
+        if others := [edit for edit in projections.values() if callable(edit) and not isinstance(edit, Projection)]:
+            raise UnprobeError(
+                f"Only projections are cached. For a {type(others[0]).__name__}, use intervene(encoder.model)."
+            )
         before = _hooks(model := self._loaded())
         with intervene(model, projections):
             added = _hooks(model) - before

@@ -34,7 +34,7 @@ from unprobe.models.own_embedding import OwnEmbedding
 from unprobe.models.sites import check_layer
 from unprobe.models.source import ModelSource
 from unprobe.models.spec import Machine, ModelSpec
-from unprobe.models.stacks import text_config, trial_run, unsupported
+from unprobe.models.stacks import borrowed, text_config, unsupported
 from unprobe.storage import remove_leftovers
 
 ABANDONED_SECONDS = 3600
@@ -149,7 +149,7 @@ class Encoder:
 
     @contextmanager
     def intervene(self, projections: Mapping[int, Projection]) -> Iterator[None]:
-        """Apply `{layer: projection}` inside the model until the block ends. `encode` then gives the edited states."""
+        """Apply `{layer: projection}` to every token until the block ends. `encode` then gives the edited states."""
         with self._custody.intervening(projections):
             yield
 
@@ -239,7 +239,7 @@ class Encoder:
 
     def _without_dropout(self) -> AbstractContextManager[None]:
         """A model that was handed over loaded may be in the middle of its training."""
-        return trial_run(self.model) if isinstance(self._source, LoadedSource) else nullcontext()
+        return borrowed(self.model) if isinstance(self._source, LoadedSource) else nullcontext()
 
 
 def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:

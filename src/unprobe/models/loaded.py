@@ -50,5 +50,5 @@ class LoadedSource(ModelSource):
     def tokenizer(self, verbatim: bool = False) -> Any:
         return self.tokenizers[verbatim]
 
-    def model(self, device: torch.device, with_head: bool = False) -> Any:
+    def model(self, device: torch.device, with_head: bool = False, classifies: bool = False) -> Any:
         return self.loaded

@@ -55,6 +55,7 @@ class Sites:
         stack: The module that is run on token ids.
         device: Where its inputs go, and where every layer's states are read and edited.
         trial_ids: Two short inputs that differ at every position, shape (2, tokens), for checking the model.
+        norms: The norms inside the blocks are sites too, numbered on from the last layer. This gives each one's block.
     """
 
     def __init__(self, model: Any) -> None:
@@ -75,6 +76,8 @@ class Sites:
                 self._keep_true_sites()
             else:
                 self._require_chained_blocks(trace)
+            self.norms: dict[int, int] = {}
+            self._find_norms(trace)
 
     def _traced(self, stacks: list[Any]) -> tuple[Any, Trace]:
         for stack in stacks:
@@ -99,6 +102,12 @@ class Sites:
             self._block_output = trace.calls[blocks[0]][1]
             positions = [blocks[0], *blocks[:-1], trace.first_to_give(trace.last_states, blocks[-1])]
             self._sites = {layer: trace.site(at) for layer, at in enumerate(positions) if at is not None}
+
+    def _find_norms(self, trace: Trace) -> None:
+        for block, position in enumerate(trace.block_calls(self.stack, self.depth), 1):
+            for at in trace.norm_calls(position):
+                site = self.depth + 1 + len(self.norms)
+                self._sites[site], self.norms[site] = trace.site(at), block
 
     def _require_chained_blocks(self, trace: Trace) -> None:
         """With no hidden states to compare, each site must at least give just what the next block takes."""

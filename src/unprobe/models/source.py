@@ -15,6 +15,7 @@ from unprobe.models.stacks import text_config, text_stacks
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 DEFAULT_WINDOW = 512
+CLASSIFIERS = {"sequence": "AutoModelForSequenceClassification", "token": "AutoModelForTokenClassification"}
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,16 @@ class ModelSource:
         """Whether the model predicts "masked" or "next" tokens."""
         return "masked" if self._loader(self.config(), with_head=True) == "AutoModelForMaskedLM" else "next"
 
-    def model(self, device: torch.device, with_head: bool = False) -> Any:
+    def classifier_kind(self) -> str | None:
+        """Whether it was saved with a classifier of each "sequence" or of each "token", or with neither."""
+        saved_as = (self.config().architectures or [""])[0]
+        return next(
+            (kind for kind, loader in CLASSIFIERS.items() if saved_as.endswith(loader.removeprefix("AutoModel"))), None
+        )
+
+    def model(self, device: torch.device, with_head: bool = False, classifies: bool = False) -> Any:
         options: dict[str, object] = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
-        loader = self._loader(self.config(), with_head)
+        loader = CLASSIFIERS[self.classifier_kind() or ""] if classifies else self._loader(self.config(), with_head)
         if self.random_seed is not None:
             return self._placed(self._untrained(loader).eval().requires_grad_(False), device)
         # With a map, each weight goes from its file to its device, and the whole is never held in main memory.
@@ -157,7 +165,7 @@ class ModelSource:
                     return "AutoModelForImageTextToText"
         raise UnprobeError(
             f"Amnesic probing does not support the {config.model_type} architecture: "
-            "it needs a masked or a next-token language model."
+            "it needs a masked or a next-token language model, or a classifier."
         )
 
     def _load(self, loader: str, snapshot: Snapshot, **options: Any) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, NotRequired, TypedDict
 
 import torch
@@ -21,6 +22,9 @@ class Inputs(TypedDict):
     use_cache: NotRequired[bool]
     cache: NotRequired[Any]
     past_key_values: NotRequired[Any]
+
+
+_is_trial = ContextVar("is_trial", default=False)
 
 
 def unsupported(architecture: str, reason: str) -> UnprobeError:
@@ -85,6 +89,21 @@ def uncompiled() -> Iterator[None]:
 
 @contextmanager
 def trial_run(stack: Any) -> Iterator[None]:
+    """For passes on made-up tokens, which only check the model."""
+    token = _is_trial.set(True)
+    try:
+        with borrowed(stack):
+            yield
+    finally:
+        _is_trial.reset(token)
+
+
+def is_trial() -> bool:
+    return _is_trial.get()
+
+
+@contextmanager
+def borrowed(stack: Any) -> Iterator[None]:
     """For our own passes through a model that may be training, compiled or under autocast. It is left as found."""
     with ExitStack() as undo, torch.no_grad(), full_precision(), uncompiled():
         for module in stack.modules():

@@ -65,6 +65,16 @@ class Trace:
                 found = positions
         return found
 
+    def norm_calls(self, block: int) -> list[int]:
+        """The norms inside that call of a block which give whole states. One that blocks share is left out."""
+        inside = set(self.calls[block][0].modules())
+        return [
+            at
+            for at, (module, output) in enumerate(self.calls[:block])
+            if module in inside and "norm" in type(module).__name__.lower()
+            if getattr(output, "shape", None) == self.last_states.shape and self.site(at).calls_per_pass == 1
+        ]
+
     def first_to_give(self, states: torch.Tensor, start: int) -> int | None:
         for position in range(start, len(self.calls)):
             output = states_in(self.calls[position][1])

@@ -1,6 +1,7 @@
 """Taking a corpus up through a model one layer at a time, with its states on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,14 @@ import torch
 from unprobe.arrays import on_disk
 from unprobe.edits.projection import Projection
 from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
-from unprobe.models.language_model import LanguageModel, Passage
+from unprobe.models.headed_model import HeadedModel
+from unprobe.models.reader import Passage
+from unprobe.models.sites import Hook
 
 
-def erase_pieces(states: torch.Tensor, word: torch.Tensor, projection: Projection) -> torch.Tensor:
+def erase_pieces(states: torch.Tensor, word: torch.Tensor, edit: Hook) -> torch.Tensor:
     """Control tokens have no tag and were not fitted on, so they are left alone."""
-    return torch.where((word >= 0)[..., None], projection(states), states)
+    return torch.where((word >= 0)[..., None], edit(states), states)
 
 
 class LayerWalk:
@@ -25,7 +28,7 @@ class LayerWalk:
         sentences: For each row of `pieces()`, its sentence.
     """
 
-    def __init__(self, model: LanguageModel, passages: list[Passage], folder: Path) -> None:
+    def __init__(self, model: HeadedModel, passages: list[Passage], folder: Path) -> None:
         self._model, self._folder = model, folder
         tokens = batch_tokens(model.device, state_bytes(model.sites.width, model.sites.depth))
         groups = by_length([len(passage.ids) for passage in passages], tokens, model.batching)
@@ -37,19 +40,21 @@ class LayerWalk:
         self._states = np.empty(0)
         self._starts = np.cumsum([0, *(len(batch) * len(batch[0].ids) * model.sites.width for batch in self._batches)])
 
-    def _passes(self, layers: list[int], erase: Projection | None) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
+    def _passes(
+        self, layers: list[int], erasers: Mapping[int, Projection]
+    ) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
         for number, batch in enumerate(self._batches):
+            word = stacked([passage.word for passage in batch], -1, self._model.device)
+            edits = {site: partial(erase_pieces, word=word, edit=edit) for site, edit in erasers.items()}
             start = None
             if self._layer is not None:
                 states = self._load(number)
-                if erase is not None:
-                    states = erase_pieces(states, stacked([p.word for p in batch], -1, states.device), erase)
-                start = (self._layer, states)
-            yield number, self._model.states(self._model.inputs([p.ids for p in batch]), layers, start)
+                start = (self._layer, edits.pop(self._layer)(states) if self._layer in edits else states)
+            yield number, self._model.states(self._model.inputs([p.ids for p in batch]), layers, start, edits)
 
-    def advance(self, layer: int, erase: Projection | None = None) -> None:
-        """Move up to `layer`, first applying `erase` at the current one."""
-        blocks = (found[layer].float().cpu().numpy() for _, found in self._passes([layer], erase))
+    def advance(self, layer: int, erasers: Mapping[int, Projection] | None = None) -> None:
+        """Move up to `layer`, applying the erasers on the way: at the current layer, or at norms above it."""
+        blocks = (found[layer].float().cpu().numpy() for _, found in self._passes([layer], erasers or {}))
         self._states, self._layer = on_disk(self._folder, blocks), layer
 
     def _load(self, number: int) -> torch.Tensor:
@@ -66,11 +71,11 @@ class LayerWalk:
         blocks = (self._counted(number, self._load(number)) for number in range(len(self._batches)))
         return on_disk(self._folder, blocks).reshape(len(self.words), -1)
 
-    def pieces_after(self, erase: Projection, layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
-        """What `layers` would hold if `erase` were applied at the current one. The walk itself stays untouched."""
+    def pieces_after(self, erasers: Mapping[int, Projection], layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """What `layers` would hold if the erasers were applied on the way. The walk itself stays untouched."""
         blocks = (
             np.stack([self._counted(number, found[layer]) for layer in layers], axis=1)
-            for number, found in self._passes(layers, erase)
+            for number, found in self._passes(layers, erasers)
         )
         above = on_disk(self._folder, blocks).reshape(len(self.words), len(layers), -1)
         return ((layer, above[:, position]) for position, layer in enumerate(layers))

@@ -21,12 +21,12 @@ class MassMeanProbe(AffineClassifier):
     Probabilities take the classes to be equally wide normal clouds along the directions between the means.
 
     Attributes:
-        means_: Each class's, shape (classes, dimensions). `means_[1] - means_[0]` is the usual steering vector.
+        means_: Each class's, shape (classes, dimensions).
         classes_, coef_, intercept_, origin_: As in `LinearProbe`.
 
     Example:
         >>> probe = MassMeanProbe().fit(X, y)
-        >>> direction = probe.means_[1] - probe.means_[0]
+        >>> steer = Steer(probe.direction("glad"), strength=4)
     """
 
     kind, title = "mass-mean", "mass-mean probe"
@@ -43,6 +43,10 @@ class MassMeanProbe(AffineClassifier):
         slopes = offsets / _spread(X, codes, self.means_, offsets)
         self._keep(slopes, -(slopes * (centre + offsets / 2)).sum(axis=1))
         return self
+
+    def direction(self, toward: Any = None) -> np.ndarray:
+        """What `Steer` adds: that class's mean, less the mean of the others'. Of two, the default is the second."""
+        return self._contrast(self.means_, toward)
 
 
 def _class_means(X: Matrix, codes: np.ndarray) -> np.ndarray:

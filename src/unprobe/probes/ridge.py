@@ -112,5 +112,9 @@ class RidgeProbe(RegressorMixin, Probe):
         blocks = (read(X, rows, torch.float64).numpy() for rows in spans(len(X)))
         return np.concatenate([block @ self.coef_ for block in blocks]) + self.intercept_
 
+    def direction(self) -> np.ndarray:
+        """What `Steer` adds: the shortest step that adds 1 to the prediction, shape (dimensions,)."""
+        return self.coef_ / (self.coef_ @ self.coef_)
+
     def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
         return Predictions(numbers=self.predict(X))

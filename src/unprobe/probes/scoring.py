@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from scipy.special import log_softmax, softmax
 
+from unprobe.corpus.wording import name_some
+from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.probes.base import Classifier
 from unprobe.probes.inputs import require_overlap, single_column
@@ -52,6 +54,22 @@ class ScoringClassifier(Classifier):
 
 class AffineClassifier(ScoringClassifier):
     """Its scores are `X @ coef_.T + intercept_`. As in scikit-learn, two classes have one row: the second's lead."""
+
+    def direction(self, toward: Any = None) -> np.ndarray:
+        """What `Steer` adds to move toward that class, shape (dimensions,). Of two, the default is the second.
+
+        It is the shortest step that adds 1 to the class's score, beside the mean of the others'.
+        """
+        slopes = np.vstack([np.zeros_like(self.coef_), self.coef_]) if len(self.classes_) == 2 else self.coef_
+        lead = self._contrast(slopes, toward)
+        return lead / (lead @ lead)
+
+    def _contrast(self, rows: np.ndarray, toward: Any) -> np.ndarray:
+        """That class's row, less the mean of the others'."""
+        classes = self.classes_.tolist()
+        if (toward := classes[1] if toward is None and len(classes) == 2 else toward) not in classes:
+            raise UnprobeError(f"Give `direction` the class to move toward, of {name_some(map(repr, classes), 20)}.")
+        return rows[classes.index(toward)] - np.delete(rows, classes.index(toward), axis=0).mean(axis=0)
 
     def _keep(self, slopes: np.ndarray, intercepts: np.ndarray) -> None:
         """From one row a class."""

@@ -7,6 +7,8 @@ from unprobe.metrics.estimate import Interval
 
 EVERY_LAYER = -1
 """Stands in the place of a layer for what is done at all of them at once."""
+EVERY_NORM = -2
+"""The same for what is done after each norm inside them, and not to the residual stream."""
 NOTHING = "n/a"
 
 
@@ -42,7 +44,7 @@ def about(subject: str, text: str) -> str:
 
 
 def layer_name(layer: int) -> str:
-    return "all" if layer == EVERY_LAYER else str(layer)
+    return {EVERY_LAYER: "all", EVERY_NORM: "norms"}.get(layer, str(layer))
 
 
 def layer_list(layers: Iterable[int]) -> str:

@@ -36,18 +36,21 @@ Kind = TypeVar("Kind", bound=Row)
 
 @dataclass(frozen=True)
 class Column:
-    """In `Annotated`, it names the column of a field that is called something else."""
+    """In `Annotated`, it names the column of a field that is called something else.
+
+    `{}` stands for the name of the field that holds this one's dataclass, so that a row can have several of those.
+    """
 
     name: str
 
 
 @cache
-def _layout(kind: Any) -> list[tuple[str, str, Any]]:
+def _layout(kind: Any, holder: str = "") -> list[tuple[str, str, Any]]:
     """Each field's name, its column, and its type. An optional interval counts as an interval."""
     hints, layout = get_type_hints(kind, include_extras=True), []
     for name in (part.name for part in fields(kind)):
         hint, column = get_args(hints[name]) if get_origin(hints[name]) is Annotated else (hints[name], Column(name))
-        layout.append((name, column.name, Interval if hint == Interval | None else hint))
+        layout.append((name, column.name.format(holder), Interval if hint == Interval | None else hint))
     return layout
 
 
@@ -60,9 +63,9 @@ def _interval_columns(name: str, interval: Interval | None) -> Columns:
     return {name + ending: value for ending, value in zip(ENDINGS, values, strict=True)}
 
 
-def columns_of(value: object) -> Columns:
+def columns_of(value: object, holder: str = "") -> Columns:
     columns: Columns = {}
-    for name, column, kind in _layout(type(value)):  # type: ignore[arg-type]
+    for name, column, kind in _layout(type(value), holder):  # type: ignore[arg-type]
         content = getattr(value, name)
         if kind is Interval:
             columns |= _interval_columns(column, content)
@@ -70,7 +73,7 @@ def columns_of(value: object) -> Columns:
             for metric, interval in content.items():
                 columns |= _interval_columns(metric, interval)
         elif is_dataclass(kind):
-            columns |= columns_of(content)
+            columns |= columns_of(content, name)
         else:
             columns[column] = content.item() if isinstance(content, np.generic) else content
     return columns
@@ -80,10 +83,10 @@ def _interval_in(columns: Mapping[str, Any], name: str) -> Interval | None:
     return None if columns.get(name) is None else Interval(*(columns[name + ending] for ending in ENDINGS))
 
 
-def _built(kind: Any, columns: Mapping[str, Scalar]) -> Any:
+def _built(kind: Any, columns: Mapping[str, Scalar], holder: str = "") -> Any:
     """A column that an earlier release did not write is None."""
     values: dict[str, object] = {}
-    for name, column, part in _layout(kind):
+    for name, column, part in _layout(kind, holder):
         if part is Interval:
             values[name] = _interval_in(columns, column)
         elif _is_intervals_by_name(part):
@@ -91,7 +94,7 @@ def _built(kind: Any, columns: Mapping[str, Scalar]) -> Any:
             metrics = [metric for metric in columns if f"{metric}_low" in columns and metric not in others]
             values[name] = {metric: found for metric in metrics if (found := _interval_in(columns, metric))}
         else:
-            values[name] = _built(part, columns) if is_dataclass(part) else columns.get(column)
+            values[name] = _built(part, columns, name) if is_dataclass(part) else columns.get(column)
     return kind(**values)
 
 

@@ -12,7 +12,7 @@ from unprobe.corpus.corpus import task_named
 from unprobe.corpus.names import canonical, is_number
 from unprobe.corpus.table import gap_fault
 from unprobe.corpus.wording import clip, name_some
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, concerning
 from unprobe.selection.spec import Selection
 
 
@@ -29,9 +29,12 @@ class Selected:
         name, equals, listed = condition.partition("=")
         if not (equals and name.strip()):
             raise UnprobeError(f"--where takes a column and its values, as in upos=NOUN,VERB, and not {condition!r}.")
-        present = set(tags := self.column(name.strip()))
+        with concerning("--where"):
+            present = set(tags := self.column(name.strip()))
         if absent := [value for value in _values(listed, present) if value not in present]:
-            raise UnprobeError(f"--where: {name} is never {absent[0]!r}. It has {name_some(sorted(present), 30)}.")
+            raise UnprobeError(
+                f"--where: {name} is never {absent[0]!r}. It has {name_some(sorted(present - {''}), 30)}."
+            )
         return _among(tags, _values(listed, present))
 
     def ignored(self, task: str) -> set[str]:
@@ -48,7 +51,7 @@ class Selected:
         if not all(tags := self.column(task)[kept]):
             raise gap_fault(task, tags)
         if not kept.any():
-            raise UnprobeError(f"--where and --ignore-label leave no row with a label for {task}.")
+            raise UnprobeError(f"No row that --where or --ignore-label leaves has a label for {task}.")
         return kept
 
     def is_numeric(self, task: str) -> bool:

@@ -77,7 +77,8 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     comparisons = [analysis.account_of_models(tables) for analysis in asked_by(study)]
     of_labels = [account_of_labels(tables), account_of_coverage(tables, study.where, study.ignore_labels)]
     accounts = [*comparisons, *(account for model in models for account in model.accounts), *of_labels]
-    findings = [finding for part in (*comparisons, *models) for finding in part.findings]
+    findings = [finding for account in comparisons for finding in account.findings]
+    findings += [finding for model in models for finding in model.findings]
     if not all(_no_verdict(model.record) for model in models):
         findings += [finding for account in of_labels for finding in account.findings]
     sections = [

@@ -122,7 +122,7 @@ class Run:
             layer: May be left out if the study has only one.
             given: The second concept of an eraser that takes one. May be left out if there is only one.
             fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
-                model. By default, the first of these that the run has.
+                model. Its positions may also give "first", "last" or "masked". By default, the first that the run has.
             model: One of `models`, if there are several.
         """
         wanted = {"eraser": eraser, "concept": concept, "layer": layer, "given": given, "fitted_on": fitted_on}

@@ -12,6 +12,7 @@ from unprobe.analyses.information.spec import InformationSpec
 from unprobe.analyses.interventions.spec import InterventionsSpec
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.spec import FORMAT_VERSION
+from unprobe.analyses.steering.spec import SteeringSpec
 from unprobe.analyses.transfer.spec import TransferSpec
 from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
@@ -22,7 +23,7 @@ from unprobe.storage import check_version
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
 
 
-class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec):
+class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, SteeringSpec):
     """Each analysis reads the part that it declared. `compare_with` has further models, as NAME or NAME@REVISION."""
 
     compare_with: Names | None = None
@@ -47,6 +48,8 @@ def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[
     study = study.model_copy(deep=True)
     study.corpus.path = study.corpus.path and of_file(study.corpus.path)
     study.eval = study.eval and {name: of_file(path) for name, path in study.eval.items()}
+    if study.amnesic and study.amnesic.pairs:
+        study.amnesic.pairs = list(map(of_file, study.amnesic.pairs))
     study.model.name = of_model(study.model.name)
     study.compare_with = study.compare_with and list(map(of_model, study.compare_with))
     return study

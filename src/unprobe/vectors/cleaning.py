@@ -88,7 +88,9 @@ def _chosen_labels(
     if other and canonical(other) in map(canonical, concepts):
         raise UnprobeError(f"{other} cannot be both erased and kept.")
     if unused := [name for name in selection.numeric or [] if canonical(name) not in map(canonical, used)]:
-        raise UnprobeError(f"--numeric names {unused[0]!r}, and the columns in use are {', '.join(used)}.")
+        raise UnprobeError(
+            f"--numeric names {unused[0]!r}, and the columns in use are {', '.join(used)}. Add it to --concept."
+        )
     if not (kept := np.logical_and.reduce([selected.kept(name) for name in used])).any():
         raise UnprobeError(f"No row has a label for all of {', '.join(used)}.")
     columns = {name: (selected.numbers if selected.is_numeric(name) else selected.column)(name)[kept] for name in used}

@@ -109,7 +109,7 @@ class BeyondLayerZero(AfterProbing[InformationSpec]):
         """For each task, the model's and the untrained model's. There are none without layer 0 and another."""
         model, untrained = self.sweep(workspace), self.untrained(workspace)
         for task in self.tasks if 0 in self.layers and len(self.layers) > 1 else []:
-            yield _Jobs(model, task, self.grid), untrained and _Jobs(untrained, task, self.grid)
+            yield _Jobs(model, task, self.grid), _Jobs(untrained, task, self.grid) if untrained else None
 
     def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
         for model, untrained in self._jobs(workspace):

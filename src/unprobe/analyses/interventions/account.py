@@ -6,23 +6,24 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.findings import finding, nats
-from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.interventions.behaviour_account import account_of_behaviours
+from unprobe.analyses.interventions.findings import at_positions, finding, nats
+from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, AmnesicTagRow, RecoveryRow
 from unprobe.analyses.interventions.verdicts import RULE
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Account, Chart, Section, Table
 from unprobe.report.drawing import CONTROL, MAIN, PLACEBO, RESTORED, by_layer, heat_map, panels, shared_legend
-from unprobe.report.phrases import EVERY_LAYER, NOTHING, layer_name, number
+from unprobe.report.phrases import NOTHING, layer_name, number
 from unprobe.report.rows import Tables
 
-METHOD = "Amnesic probing uses every word piece, and gives a decoder a beginning-of-text token."
+METHOD = "Amnesic probing uses every word piece, and gives a next-token model a beginning-of-text token."
 MOST_TAGS = 10
 
 
 def account(tables: Tables) -> Account:
-    grouped: dict[tuple[Erasure, str], list[AmnesicRow]] = defaultdict(list)
-    for row in tables.rows(AmnesicRow):
-        grouped[row.erasure, row.task].append(row)
+    grouped: dict[object, list[AmnesicRow]] = defaultdict(list)
+    for row in _of_language(tables):
+        grouped[row.erasure, row.task, row.positions].append(row)
     sweeps = list(grouped.values())
     is_judged = any(row.verdict for row in tables.rows(AmnesicRow))
     sections = [
@@ -33,11 +34,15 @@ def account(tables: Tables) -> Account:
         ),
         Section("Recovery", _recovery(tables)),
     ]
-    return Account(list(map(finding, sweeps)), sections, rule=RULE if is_judged else "", method=METHOD)
+    return Account(list(map(finding, sweeps)), sections, RULE * is_judged, METHOD) + account_of_behaviours(tables)
+
+
+def _of_language(tables: Tables) -> list[AmnesicRow]:
+    return [row for row in tables.rows(AmnesicRow) if row.task.startswith(TASK_PREFIX)]
 
 
 def _single_layers(sweep: list[AmnesicRow]) -> list[AmnesicRow]:
-    return [row for row in sweep if row.layer != EVERY_LAYER]
+    return [row for row in sweep if row.layer >= 0]
 
 
 def _worst_layer(sweep: list[AmnesicRow]) -> AmnesicRow:
@@ -47,10 +52,11 @@ def _worst_layer(sweep: list[AmnesicRow]) -> AmnesicRow:
 def _summary(tables: Tables) -> Table:
     return Table.of(
         "amnesic",
-        "Language-model accuracy, and added loss in nats a piece. Layer “all” is scrubbing.",
-        tables.rows(AmnesicRow),
+        "Language-model accuracy, and added loss in nats a piece. Layer “all” scrubs the residual stream, and "
+        "“norms” the output of each norm.",
+        _of_language(tables),
         {
-            "Erasure": lambda row: row.title,
+            "Erasure": lambda row: row.title + at_positions(row.positions),
             "Task": lambda row: row.task,
             "Layer": lambda row: layer_name(row.layer),
             "Untouched %": lambda row: number(row.original_accuracy),
@@ -67,9 +73,9 @@ def _controls(tables: Tables) -> Table:
     return Table.of(
         "amnesic_controls",
         "The loss that other controls add, and each edit's squared change to a state, in % of the states' variance.",
-        tables.rows(AmnesicRow),
+        _of_language(tables),
         {
-            "Erasure": lambda row: row.title,
+            "Erasure": lambda row: row.title + at_positions(row.positions),
             "Task": lambda row: row.task,
             "Layer": lambda row: layer_name(row.layer),
             "Random": lambda row: nats(row.random_added_loss),
@@ -85,7 +91,7 @@ def _controls(tables: Tables) -> Table:
 def _worst_tags(tables: Tables, sweeps: list[list[AmnesicRow]]) -> Table:
     rows = []
     for worst in map(_worst_layer, sweeps):
-        tags = tables.rows(AmnesicTagRow, worst.erasure, task=worst.task, layer=worst.layer)
+        tags = tables.rows(AmnesicTagRow, worst.erasure, task=worst.task, layer=worst.layer, positions=worst.positions)
         rows += sorted(tags, key=lambda row: -row.count * row.added_loss)[:MOST_TAGS]
     return Table.of(
         "amnesic_worst_tags",
@@ -121,7 +127,9 @@ def _added_loss(sweeps: list[list[AmnesicRow]]) -> list[Chart]:
             by_layer(axes, {row.layer: row.restored_added_loss for row in rows}, "Gold tag restored", RESTORED, scale=1)
             by_layer(axes, {row.layer: row.random_added_loss for row in rows}, "Random, same rank", CONTROL, scale=1)
             axes.set(
-                title=f"{rows[0].title}, {rows[0].task}", xlabel="Layer erased", ylabel="Added loss (nats a piece)"
+                title=f"{rows[0].title}{at_positions(rows[0].positions)}, {rows[0].task}",
+                xlabel="Layer erased",
+                ylabel="Added loss (nats a piece)",
             )
         return shared_legend(figure)
 

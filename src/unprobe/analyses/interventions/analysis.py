@@ -1,7 +1,12 @@
-"""Erasing a concept inside a language model at each layer, and scoring its predictions."""
+"""Erasing a concept inside a model at each layer, and scoring what it then does."""
 
+import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from unprobe.analyses.base import (
     FEWEST_SENTENCES,
@@ -15,25 +20,29 @@ from unprobe.analyses.base import (
 )
 from unprobe.analyses.conditions import Erasure, erasures
 from unprobe.analyses.interventions.account import account
+from unprobe.analyses.interventions.agenda import Agenda, Scoring, counterfactuals
+from unprobe.analyses.interventions.behaviour_tables import BehaviourTables
 from unprobe.analyses.interventions.fitting import Treatment
-from unprobe.analyses.interventions.jobs import Fits
+from unprobe.analyses.interventions.gold import Answers, column_of_answers, require_one_a_sentence
+from unprobe.analyses.interventions.jobs import Sweep
 from unprobe.analyses.interventions.plan import AmnesicPlan
-from unprobe.analyses.interventions.rows import TASK_PREFIX
-from unprobe.analyses.interventions.spec import MODES, AmnesicSpec, InterventionsSpec
+from unprobe.analyses.interventions.rows import PAIRS
+from unprobe.analyses.interventions.spec import AmnesicSpec, InterventionsSpec
+from unprobe.analyses.interventions.swept import Swept
 from unprobe.analyses.interventions.tables import SweepTables, recovery_rows
-from unprobe.analyses.interventions.workbench import ModelInputs, checked_model
+from unprobe.analyses.interventions.variants import Fits
+from unprobe.analyses.interventions.workbench import check_model, inputs_for, reader_for, write_sentences
 from unprobe.analyses.labels import Labels, checked_tasks
 from unprobe.analyses.rows import FittedRow, WarningRow
 from unprobe.erasers.methods import projecting_method
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
+from unprobe.models.classifier import output_names
 from unprobe.models.encoder import source_of
-from unprobe.models.language_model import Reader
-from unprobe.models.sites import check_layer, one_thread_at_a_time
+from unprobe.models.sites import check_layer
 from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
-from unprobe.storage import write_json
 
 PIECES_PER_WORD = 1.5
 COPIES_OF_STATES = 4
@@ -50,8 +59,6 @@ class Interventions(Analysis[InterventionsSpec]):
         corpus, depth = subject.corpus, subject.encoder.depth
         assert spec.amnesic is not None
         self._amnesic = amnesic = spec.amnesic
-        if corpus.level != "word":
-            raise UnprobeError(f"Amnesic probing needs a tag for each word, and {corpus.name} labels whole texts.")
         amnesic.concepts = checked_tasks(corpus, amnesic.concepts, spec)
         self.tasks = checked_tasks(corpus, [*(amnesic.tasks or spec.class_tasks), *amnesic.concepts], spec)
         if numeric := [task for task in spec.numeric or [] if task in self.tasks]:
@@ -63,15 +70,31 @@ class Interventions(Analysis[InterventionsSpec]):
         for layer in amnesic.layers or []:
             check_layer(layer, depth)
         self._layers = amnesic.layers = sorted(amnesic.layers or range(depth + 1))
-        self._reader = Reader(source_of(subject.encoder), spec.model.verbatim)
-        predicts_next = self._reader.predicts_next
-        possible = [name for name, mode in MODES.items() if mode.predicts_next == predicts_next]
-        self._modes = amnesic.modes = list(dict.fromkeys(amnesic.modes or possible))
-        if impossible := [mode for mode in self._modes if mode not in possible]:
-            only = ", ".join(possible)
-            raise UnprobeError(f"{spec.model.name} cannot be scored in the mode {impossible[0]}, only {only}.")
-        available = len(corpus.sentences("test"))
-        self._sentences = min(amnesic.max_sentences or available, available)
+        is_classifier = source_of(subject.encoder).classifier_kind() is not None
+        if is_classifier and amnesic.pairs:
+            raise UnprobeError(f"{spec.model.name} is a classifier, and minimal pairs need a language model.")
+        self._reader = reader_for(subject, spec, classifies=is_classifier and not amnesic.modes)
+        self._recovered, self._outputs = (
+            self.tasks,
+            output_names(self._reader.source) if self._reader.classifies else (),
+        )
+        self._settle_gold()
+        labels = Labels.of(corpus, self.tasks, spec)
+        self._answers = Answers.of(self._outputs, labels, amnesic.gold) if self._outputs else None
+        self._scorings = Agenda(amnesic, self._reader, corpus, labels).scorings
+        self._counterfactuals, self._notes = counterfactuals(
+            amnesic, labels, is_scored=bool(amnesic.pairs or self._outputs)
+        )
+
+    def _settle_gold(self) -> None:
+        amnesic, corpus = self._amnesic, self.subject.corpus
+        if amnesic.gold and not self._outputs:
+            raise UnprobeError("--gold is for a model's own classifier, and this study scores none.")
+        if column := amnesic.gold or (self._outputs and column_of_answers(corpus, self._outputs)):
+            (amnesic.gold,) = checked_tasks(corpus, [column], self.spec)
+            self.tasks = list(dict.fromkeys([*self.tasks, amnesic.gold]))
+            if self._reader.head == "sequence":
+                require_one_a_sentence(corpus, amnesic.gold)
 
     @staticmethod
     def is_asked(spec: InterventionsSpec) -> bool:
@@ -82,69 +105,71 @@ class Interventions(Analysis[InterventionsSpec]):
         return spec.amnesic.concepts if spec.amnesic and not spec.amnesic.tasks else []
 
     def check(self, has_model: bool) -> Unseen:
-        corpus = self.subject.corpus
-        if has_model:
-            with one_thread_at_a_time():
-                checked_model(self._reader, self.subject.machine.device).check_layers(self._layers)
-        cut = self._reader.cut([words for split in corpus.splits for words in corpus.model_words(split)])
-        return Unseen(cut.notes, cut.unknown_share)
+        scrubs_norms = self._amnesic.scrub and "norms" in self._amnesic.scrub_at
+        blocks = [layer for layer in self._layers if layer and scrubs_norms]
+        unseen = check_model(self._reader, self.subject, self._layers if has_model else None, blocks)
+        return replace(unseen, notes=[*unseen.notes, *self._notes])
 
     def _plan(self, workspace: Workspace) -> AmnesicPlan:
-        source, corpus_hash = self._reader.source, self.subject.corpus.fingerprint
-        inputs = ModelInputs(
-            source.revision,
-            source.dtype,
-            self._reader.verbatim,
-            workspace.labels.key,
-            self._reader,
-            sentences=workspace.labels_file.with_name(f"words-{corpus_hash[:24]}.json"),
-            labels=workspace.labels_file,
-            device=self.subject.machine.device,
-        )
-        return AmnesicPlan(self._amnesic, inputs, self._erasures, self._layers, self.tasks, self._sentences)
+        inputs, scored = inputs_for(self._reader, self.subject, workspace), (self._scorings, self._counterfactuals)
+        return AmnesicPlan(self._amnesic, inputs, self._erasures, self._layers, self._recovered, *scored)
 
     def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
         return self._plan(workspace).jobs()
 
     def write_inputs(self, workspace: Workspace) -> None:
-        corpus = self.subject.corpus
-        write_json(
-            self._plan(workspace).inputs.sentences, {split: corpus.model_words(split) for split in corpus.splits}
-        )
+        write_sentences(self._plan(workspace).inputs, self.subject.corpus)
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
         plan, labels = self._plan(workspace), workspace.labels
         groups = labels.units[labels.rows("test")] if self.subject.corpus.split_by else None
         for erasure in self._erasures:
             yield from _fitting_rows(plan, done, erasure)
-            if recovery := done.get(plan.recovery(erasure)):
-                yield from recovery_rows(erasure, recovery, labels, groups)
-            for mode in self._modes:
-                jobs = plan.sweeps(erasure, mode)
+            for job in (job for job in plan.recovery(erasure) if job in done):
+                yield from recovery_rows(erasure, done[job], labels, groups)
+            for scoring in self._scorings[erasure.erased]:
+                jobs = plan.sweeps(erasure, scoring)
                 # A sweep that lost a part would pass for one over all its sentences.
                 if all(job in done and done[job].scored for job in jobs):
-                    sweeps = [done[job] for job in jobs]
-                    tables = SweepTables(self.subject.model, erasure, TASK_PREFIX + mode, sweeps, labels, groups)
-                    fits = plan.fits(done, Treatment(erasure))
-                    yield from tables.rows(self._obstacles(workspace, fits, tables.units))
+                    fits, sweeps = plan.fits(done, Treatment(erasure), scoring), [done[job] for job in jobs]
+                    yield from self._sweep_rows(workspace, erasure, scoring, fits, sweeps, groups)
 
-    def _obstacles(self, workspace: Workspace, fits: Fits, units: int) -> dict[int, str]:
-        """Why there is no verdict, for the layers that have none."""
-        places = fits.by_place()
-        if workspace.unknown_share >= MOSTLY_UNKNOWN:
-            return dict.fromkeys(places, "unknown words")
-        if units < FEWEST_SENTENCES:
-            return dict.fromkeys(places, "too few sentences")
-        return {place: "collapsed" for place, erasers in places.items() if any(each.collapsed for each in erasers)}
+    def _sweep_rows(
+        self, workspace: Workspace, erasure: Erasure, scoring: Scoring, fits: Fits, sweeps: list[Sweep],
+        groups: np.ndarray | None,
+    ) -> Iterator[Row]:  # fmt: skip
+        # A pair has no tag, and nor has a sentence whose words have them.
+        is_untagged = scoring.task == PAIRS or (self._reader.head, self._reader.level) == ("sequence", "word")
+        classes = [] if is_untagged else workspace.labels.classes[erasure.erased]
+        parts = [sweep.scored for sweep in sweeps if sweep.scored]
+        swept, model = (
+            Swept(parts, sweeps[0].variants, classes, None if scoring.task == PAIRS else groups),
+            self.subject.model,
+        )
+        obstacles = _obstacles(workspace, fits, swept.units)
+        if not swept.units:
+            text = f"No sentence that was scored has a label for {erasure.erased}. Raise --max-sentences."
+            yield WarningRow(None, "nothing scored", f"in the model: {erasure.title}", text)
+        elif scoring.is_of_language:
+            hits = sum(sweep.majority_hits for sweep in sweeps)
+            yield from SweepTables(model, erasure, scoring.task, scoring.where.name, swept, hits).rows(obstacles)
+        else:
+            yield from BehaviourTables(model, erasure, scoring, swept, self._answers).rows(obstacles)
 
     def disk_needed(self, labels: Labels) -> int:
-        width, layers, (train, _, test) = self.subject.encoder.width, len(self._layers), labels.sizes
+        corpus, width, layers = self.subject.corpus, self.subject.encoder.width, len(self._layers)
+        train, test = (
+            sum(len(word.split()) for words in corpus.sentences(split) for word in words) for split in ("train", "test")
+        )
         states = COPIES_OF_STATES * train * PIECES_PER_WORD * width * 4
         placebos = self._amnesic.placebos
         # Alone and for scrubbing: the eraser, a table that is a quarter of its size, and the placebos' erasers.
         erasers = 2 * (1.25 + placebos) * layers * sum(erasure.most_bytes(labels, width) for erasure in self._erasures)
-        pieces = PIECES_PER_WORD * test * self._sentences / len(self.subject.corpus.sentences("test"))
-        variants = len(self._erasures) * len(self._modes) * (layers + 1) * (2 + len(self._amnesic.seeds) + placebos)
+        pieces = (
+            PIECES_PER_WORD * test * min((self._amnesic.max_sentences or math.inf) / len(corpus.sentences("test")), 1)
+        )
+        sweeps = sum(len(self._scorings[erasure.erased]) for erasure in self._erasures)
+        variants = sweeps * (layers + 1) * (2 + len(self._amnesic.seeds) + placebos)
         return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
 
     @staticmethod
@@ -166,10 +191,17 @@ class Interventions(Analysis[InterventionsSpec]):
         assert earlier is not None
         if later is None:
             return [f"the amnesic results for {', '.join(earlier.concepts)}"]
-        changes = [*dropped_values(earlier, later, "concepts", "tasks", "erasers", "layers", "seeds", "modes")]
+        changes = [
+            *dropped_values(
+                earlier, later, "concepts", "tasks", "erasers", "layers", "seeds", "modes", "positions", "scrub_at"
+            )
+        ]
+        kept = {Path(path).resolve() for path in later.pairs or []}
+        changes += [f"the pairs {Path(path).name}" for path in earlier.pairs or [] if Path(path).resolve() not in kept]
         changes += changed_values(
-            earlier, later, "placebos", "max_sentences", "recovery", "recovery_sentences", "scrub"
-        )
+            earlier, later, "placebos", "max_sentences", "recovery", "recovery_sentences", "scrub", "train_sentences",
+            "pair_columns", "pair_scoring", "gold", "counterfactual", "toward",
+        )  # fmt: skip
         return [f"the amnesic results that were made with {' or '.join(changes)}"] if changes else []
 
 
@@ -177,15 +209,29 @@ def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:
     return spec.amnesic.model_copy(update={"tasks": spec.amnesic.tasks or spec.tasks}) if spec.amnesic else None
 
 
+def _obstacles(workspace: Workspace, fits: Fits, units: int) -> dict[int, str]:
+    """Why there is no verdict, for the layers that have none."""
+    places = fits.by_place()
+    if workspace.unknown_share >= MOSTLY_UNKNOWN:
+        return dict.fromkeys(places, "unknown words")
+    if units < FEWEST_SENTENCES:
+        return dict.fromkeys(places, "too few sentences")
+    return {place: "collapsed" for place, erasers in places.items() if any(each.collapsed for each in erasers)}
+
+
 def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[Row]:
-    if plan.fit() not in done:
-        return
-    for each in plan.fitted(done, Treatment(erasure)).erasers:
-        yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, "pieces", each.eraser)
+    kinds = [tokens for tokens in plan.kinds_of_token if plan.fit(tokens) in done]
+    for tokens in kinds:
+        for each in plan.fitted(done, Treatment(erasure), tokens).erasers:
+            yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, tokens, each.eraser)
     for treatment in plan.treatments(erasure):
         # All the placebos share a subject, so that the report says once what befell several.
         title = erasure.title + (", a placebo" if treatment.placebo else "")
-        cautions = {title: plan.fitted(done, treatment).cautions}
-        cautions |= {f"scrubbing by {title}": done[job][0].cautions for job in plan.scrubbing(treatment) if job in done}
-        for subject, said in cautions.items():
-            yield from (WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in said)
+        cautions = [(title, plan.fitted(done, treatment, tokens)) for tokens in kinds]
+        cautions += [
+            (f"scrubbing by {title}", done[job][0]) for job in plan.scrubbing(treatment).values() if job in done
+        ]
+        for subject, fitted in cautions:
+            yield from (
+                WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in fitted.cautions
+            )

@@ -1,16 +1,25 @@
 """The report's sentences on amnesic probing."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from unprobe.analyses.base import FEWEST_SENTENCES
-from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow
-from unprobe.analyses.interventions.spec import MODES
+from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, BehaviourRow
+from unprobe.analyses.interventions.spec import ALL, MODES
 from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, RELIES
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
 from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, number, percent
 
 _MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
+_PLACES = {
+    "first": "the first token or word",
+    "last": "the last token or word",
+    "prompt": "the words before the difference",
+    "generated": "the words from the difference on",
+    "differing": "the word that differs",
+    "previous": "the word before the difference",
+}
 _WITHHELD = {
     None: "this run is of a version that had no placebos, so repeat it",
     "too few placebos": "too few placebos could be erased",
@@ -30,7 +39,7 @@ def _plain_nats(loss: float | None) -> str:
 
 def finding(sweep: list[AmnesicRow]) -> Finding:
     """Of one erasure in one mode, from its rows for every layer."""
-    alone = [row for row in sweep if row.layer != EVERY_LAYER]
+    alone = [row for row in sweep if row.layer >= 0]
     relied_on = [row for row in alone if row.verdict == RELIES]
     shown = max(relied_on or alone, key=lambda row: row.added_loss.value)
     most = f"the most loss {'of those layers ' if relied_on else ''}" if len(relied_on or alone) > 1 else "loss "
@@ -40,10 +49,10 @@ def finding(sweep: list[AmnesicRow]) -> Finding:
     if shown.placebos:
         evidence += f" The edit changes {percent(shown.state_change)} of the states' variance, a placebo's "
         evidence += f"{percent(shown.placebo_state_change)} and a random one {percent(shown.random_state_change)}."
-    for row in (row for row in sweep if row.layer == EVERY_LAYER):
-        evidence += f" Scrubbing all these layers at once adds {_losses(row)}"
+    for row in (row for row in sweep if row.layer < 0):
+        evidence += f" {scrubbing_title(row.layer)} adds {_losses(row)}"
         evidence += f" Its verdict is: {row.verdict}." if row.verdict else ""
-    return Finding(_claim(alone), evidence)
+    return Finding(claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone), evidence)
 
 
 def _losses(row: AmnesicRow) -> str:
@@ -55,13 +64,23 @@ def _losses(row: AmnesicRow) -> str:
     return f"{text}{random} for random directions.{excess}"
 
 
-def _claim(rows: list[AmnesicRow]) -> str:
+def scrubbing_title(place: int) -> str:
+    return "Scrubbing the residual stream at all these layers" if place == EVERY_LAYER else "Scrubbing after each norm"
+
+
+def at_positions(positions: str | None) -> str:
+    return "" if positions in (None, ALL) else f" in {_PLACES.get(positions or ALL, positions)}"
+
+
+def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow]) -> str:
+    """From one sweep's rows for single layers. `prediction` is what was scored."""
     first, layers = rows[0], defaultdict(list)
     for row in rows:
         layers[row.verdict].append(row.layer)
-    prediction, concept = f"{_MODE_TITLES[first.task]} prediction", first.erasure.erased
+    concept = first.erasure.erased
     if first.erasure.method.spares_second:
         concept = f"what {concept} adds beyond {first.erasure.given}"
+    concept += at_positions(first.positions)
     if first.sentences < FEWEST_SENTENCES:
         return f"There is no verdict on {first.title} and {prediction}: too few sentences were scored."
     if RELIES in layers:

@@ -1,4 +1,4 @@
-"""The job that fits erasers inside the model."""
+"""The jobs that fit erasers inside the model."""
 
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.placebos import placebo_codes
+from unprobe.analyses.interventions.placebos import placebo_for
+from unprobe.analyses.interventions.where import Tokens
 from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
 from unprobe.analyses.labels import Labels
 from unprobe.edits.projection import Projection, leaves_nothing
@@ -38,10 +39,10 @@ class Treatment:
     def title(self) -> str:
         return self.erasure.title + (f", placebo {self.placebo.draw}" if self.placebo else "")
 
-    def codes(self, labels: Labels) -> np.ndarray:
+    def codes(self, bench: Workbench) -> np.ndarray:
         if self.placebo is None:
-            return labels.column(self.erasure.erased)
-        return placebo_codes(labels, self.erasure.erased, self.placebo.seed, self.placebo.draw)
+            return bench.labels.column(self.erasure.erased)
+        return placebo_for(bench.labels, bench.texts, self.erasure.erased, self.placebo.seed, self.placebo.draw)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class LayerEraser:
     """`variance` is that of the states that it was fitted on, summed over their dimensions.
 
     `components` holds what the eraser takes from each tag's mean, which the restoring control adds back. A placebo
-    has none.
+    has them only for a counterfactual. For an eraser after a norm, `layer` is that norm's site.
     """
 
     layer: int
@@ -76,48 +77,106 @@ class InModel:
 
 @dataclass(frozen=True)
 class FitInModel:
-    """Fit on the pieces of train at each layer. With `scrubs`, each layer's one eraser is applied before the next."""
+    """Fit at each layer, on `sample` sentences of train. With `scrubs`, each layer is erased before the next."""
 
     inputs: ModelInputs
     treatments: list[Treatment]
     layers: list[int]
+    sample: int
     scrubs: bool = False
+    tokens: Tokens = "pieces"
+    moves_placebos: bool = False
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
-        bench, results = Workbench(self.inputs, self.layers), [InModel() for _ in self.treatments]
-        labels, needs_dev = bench.labels, any(each.erasure.method.trains_probes for each in self.treatments)
-        walks = {split: bench.walk(split) for split in (("train", "dev") if needs_dev else ("train",))}
-        words = {split: walk.words + labels.rows(split).start for split, walk in walks.items()}
-        codes = [treatment.codes(labels) for treatment in self.treatments]
-        projection: Projection | None = None
+        bench = Workbench(self.inputs, self.layers)
+        fitter = _Fitter(folder, bench, self.treatments, self.sample, self.tokens, self.moves_placebos)
+        below: dict[int, Projection] = {}
         for layer in self.layers:
-            for walk in walks.values():
-                walk.advance(layer, projection if self.scrubs else None)
-            pieces = {split: resident(walk.pieces(), bench.model.device) for split, walk in walks.items()}
-            labelled = lru_cache(maxsize=1)(partial(_labelled, labels, pieces, words, SharedRows(pieces["train"])))
-            for treatment, tags, result in zip(self.treatments, codes, results, strict=True):
-                erasure = treatment.erasure
-                train, X_dev, own_words = labelled(erasure.erased)
-                y = tags[own_words["train"]]
-                second = labels.column(erasure.given)[own_words["train"]] if erasure.given else None
-                try:
-                    if y.min() == y.max():
-                        raise NoSolution("A placebo needs two kinds of word in train, and there is one.")
-                    fitted = erasure.method.fit(
-                        train, y, second, None if X_dev is None else (X_dev, tags[own_words["dev"]])
+            for walk in fitter.walks.values():
+                walk.advance(layer, below)
+            projection = fitter.fit(layer, {split: walk.pieces() for split, walk in fitter.walks.items()})
+            if self.scrubs:
+                if projection is None:
+                    return fitter.abandoned()
+                below = {layer: projection}
+        return fitter.results
+
+
+@dataclass(frozen=True)
+class ScrubNorms:
+    """Scrubbing as Belrose et al. (2023) do it: after each norm in these blocks, and never in the residual stream."""
+
+    inputs: ModelInputs
+    treatment: Treatment
+    blocks: list[int]
+    sample: int
+
+    @one_thread_at_a_time()
+    def run(self, folder: Path) -> list[InModel]:
+        bench = Workbench(self.inputs, [block - 1 for block in self.blocks])
+        fitter, erasers = _Fitter(folder, bench, [self.treatment], self.sample), dict[int, Projection]()
+        for block in self.blocks:
+            for walk in fitter.walks.values():
+                walk.advance(block - 1, erasers)
+            erasers = {}
+            for site in bench.model.norms_of(block):
+                pieces = {split: next(walk.pieces_after(erasers, [site]))[1] for split, walk in fitter.walks.items()}
+                if (projection := fitter.fit(site, pieces)) is None:
+                    return fitter.abandoned()
+                erasers[site] = projection
+        return fitter.results
+
+
+class _Fitter:
+    """Fits every treatment at one site after another. `walks` has train's, and dev's if an eraser needs that."""
+
+    def __init__(
+        self, folder: Path, bench: Workbench, treatments: list[Treatment], sample: int, tokens: Tokens = "pieces",
+        moves_placebos: bool = False,
+    ) -> None:  # fmt: skip
+        self._folder, self._bench, self._treatments, self._moves_placebos = folder, bench, treatments, moves_placebos
+        concepts = list(dict.fromkeys(each.erasure.erased for each in treatments))
+        splits = ["train", *["dev"] * any(each.erasure.method.trains_probes for each in treatments)]
+        self.walks = {
+            split: bench.walk(split, bench.sample(split, sample, concepts), tokens, concepts) for split in splits
+        }
+        self._words = {split: walk.words + bench.labels.rows(split).start for split, walk in self.walks.items()}
+        self._codes = [treatment.codes(bench) for treatment in treatments]
+        self.results = [InModel() for _ in treatments]
+
+    def abandoned(self) -> list[InModel]:
+        """Scrubbing that has a gap is no scrubbing."""
+        return [InModel(cautions=result.cautions) for result in self.results]
+
+    def fit(self, site: int, states: dict[str, np.ndarray]) -> Projection | None:
+        """The last treatment's eraser, or None if it has no solution."""
+        labels, model = self._bench.labels, self._bench.model
+        pieces, layer = (
+            {split: resident(X, model.device) for split, X in states.items()},
+            model.sites.norms.get(site, site),
+        )
+        labelled = lru_cache(maxsize=1)(partial(_labelled, labels, pieces, self._words, SharedRows(pieces["train"])))
+        for treatment, tags, result in zip(self._treatments, self._codes, self.results, strict=True):
+            erasure, projection = treatment.erasure, None
+            train, X_dev, words = labelled(erasure.erased)
+            y, second = tags[words["train"]], labels.column(erasure.given)[words["train"]] if erasure.given else None
+            try:
+                if len(np.unique(y)) < 2:
+                    raise NoSolution(
+                        "An eraser needs two kinds of word among those that it is fitted on, and there is one."
                     )
-                except NoSolution as refusal:
-                    result.cautions.append(Caution(layer, "refused", str(refusal)))
-                    if self.scrubs:
-                        return [InModel(cautions=result.cautions)]
-                    continue
-                assert isinstance(fitted.edit, Projection)
-                projection = fitted.edit
-                kept = _kept(folder, layer, treatment, projection, train, y, labels.classes[erasure.erased])
-                result.erasers.append(kept)
-                result.cautions.extend(_cautions(erasure, fitted, kept))
-        return results
+                fitted = erasure.method.fit(train, y, second, None if X_dev is None else (X_dev, tags[words["dev"]]))
+            except NoSolution as refusal:
+                result.cautions.append(Caution(layer, "refused", str(refusal)))
+                continue
+            assert isinstance(fitted.edit, Projection)
+            projection = fitted.edit
+            classes, with_components = labels.classes[erasure.erased], self._moves_placebos or not treatment.placebo
+            kept = _kept(self._folder, site, treatment, projection, train, y, classes, with_components)
+            result.erasers.append(kept)
+            result.cautions.extend(_cautions(erasure, fitted, kept, layer))
+        return projection
 
 
 def _labelled(
@@ -139,22 +198,24 @@ def _kept(
     train: SharedRows,
     y: np.ndarray,
     classes: list[str],
+    with_components: bool,
 ) -> LayerEraser:
     stem, components = "placebo", None
     if treatment.placebo is None:
         stem, projection.labels = treatment.erasure.eraser, tuple(classes[code] for code in np.unique(y))
+    if with_components:
         components = keep_fitted(folder, "tags", _gold_components(projection, train.X, y, len(classes)).write)
     file = keep_fitted(folder, stem, projection.save)
     return LayerEraser(layer, file, components, train.moments.variance, leaves_nothing(projection, train.X))
 
 
-def _cautions(erasure: Erasure, fitted: Fitted, kept: LayerEraser) -> list[Caution]:
-    cautions = [Caution(kept.layer, "ill-conditioned", text) for text in fitted.cautions]
+def _cautions(erasure: Erasure, fitted: Fitted, kept: LayerEraser, layer: int) -> list[Caution]:
+    cautions = [Caution(layer, "ill-conditioned", text) for text in fitted.cautions]
     if kept.collapsed:
-        cautions.append(Caution(kept.layer, "collapse", f"Erasing {erasure.erased} removes every direction."))
+        cautions.append(Caution(layer, "collapse", f"Erasing {erasure.erased} removes every direction."))
     if fitted.rounds and not fitted.rounds.finished:
         text = f"{erasure.method.title} stopped before {erasure.erased} was at majority."
-        cautions.append(Caution(kept.layer, "incomplete erasure", text))
+        cautions.append(Caution(layer, "incomplete erasure", text))
     return cautions
 
 

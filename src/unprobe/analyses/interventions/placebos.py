@@ -3,9 +3,31 @@
 import numpy as np
 
 from unprobe.analyses.labels import Labels
+from unprobe.analyses.references import word_shares
 
 WORDS_PER_BAND = 10
 """Fewer would leave the commonest words too much of their own tags, and more would blur the tags' frequencies."""
+
+
+def placebo_for(labels: Labels, texts: list[str] | None, task: str, seed: int, draw: int) -> np.ndarray:
+    """A code for each row of all splits. `texts` has those rows, if whole texts are what is labelled."""
+    return placebo_codes(labels, task, seed, draw) if texts is None else _of_texts(labels, texts, task, seed, draw)
+
+
+def _of_texts(labels: Labels, texts: list[str], task: str, seed: int, draw: int) -> np.ndarray:
+    """Each word gets a random score for each class. A class takes as many texts as it has: those that score highest.
+
+    Shuffled labels would not do: no layer can read them, so to erase them costs nothing.
+    """
+    shares, codes = word_shares(texts), labels.column(task).copy()
+    scores = shares @ np.random.default_rng([seed, draw]).standard_normal((shares.shape[1], len(labels.classes[task])))
+    # A mean of few words strays further, and the rare classes would take the short texts.
+    scores /= np.sqrt(shares.power(2).sum(axis=1))[:, None]
+    left, sizes = np.flatnonzero(labels.kept(task)), np.bincount(codes[labels.kept(task)])
+    for code in np.argsort(sizes, kind="stable"):
+        taken, left = np.split(left[np.argsort(-scores[left, code], kind="stable")], [sizes[code]])
+        codes[taken] = code
+    return codes
 
 
 def placebo_codes(labels: Labels, task: str, seed: int, draw: int) -> np.ndarray:

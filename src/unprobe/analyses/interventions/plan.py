@@ -1,39 +1,45 @@
 """The amnesic jobs of a study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.fitting import FitInModel, InModel, Placebo, Treatment
-from unprobe.analyses.interventions.jobs import Fits, ProbeRecovery, Recovery, ScoreVariants, Sweep
-from unprobe.analyses.interventions.spec import MODES, AmnesicSpec, ModeName
+from unprobe.analyses.interventions.agenda import Scoring
+from unprobe.analyses.interventions.behaviours import Behaviour
+from unprobe.analyses.interventions.fitting import FitInModel, InModel, Placebo, ScrubNorms, Treatment
+from unprobe.analyses.interventions.jobs import ProbeRecovery, Recovery, ScoreVariants, Sweep
+from unprobe.analyses.interventions.spec import ALL, AmnesicSpec
+from unprobe.analyses.interventions.variants import Counterfactual, Fits, Variants
+from unprobe.analyses.interventions.where import Tokens
 from unprobe.analyses.interventions.workbench import ModelInputs
 from unprobe.jobs.job import Done, Job
-
-SENTENCES_PER_JOB = 100
 
 
 @dataclass(frozen=True)
 class AmnesicPlan:
-    """`sentences` is how many of test are scored."""
+    """`scorings` and `counterfactuals` are by concept."""
 
     spec: AmnesicSpec
     inputs: ModelInputs
     erasures: list[Erasure]
     layers: list[int]
     tasks: list[str]
-    sentences: int
+    scorings: Mapping[str, list[Scoring]]
+    counterfactuals: Mapping[str, Counterfactual]
 
     def jobs(self) -> Iterator[Job[Any]]:
-        yield self.fit()
+        yield from map(self.fit, self.kinds_of_token)
         for erasure in self.erasures:
-            if self.spec.recovery:
-                yield self.recovery(erasure)
+            yield from self.recovery(erasure)
             yield from self._every_scrubbing(erasure)
-            for mode in self.spec.modes or []:
-                yield from self.sweeps(erasure, mode)
+            for scoring in self.scorings[erasure.erased]:
+                yield from self.sweeps(erasure, scoring)
+
+    @cached_property
+    def kinds_of_token(self) -> list[Tokens]:
+        return list(dict.fromkeys(scoring.tokens for own in self.scorings.values() for scoring in own))
 
     def treatments(self, erasure: Erasure) -> list[Treatment]:
         """The real one, and then its placebos."""
@@ -44,45 +50,56 @@ class AmnesicPlan:
     def _every_treatment(self) -> list[Treatment]:
         return [treatment for erasure in self.erasures for treatment in self.treatments(erasure)]
 
-    def fit(self) -> Job[list[InModel]]:
+    def fit(self, tokens: Tokens = "pieces") -> Job[list[InModel]]:
         """One job for all the erasures and their placebos, as they share the pass through the model."""
-        work = FitInModel(self.inputs, self._every_treatment, self.layers)
-        return Job("in the model: fit erasers", lambda _: work)
+        settings = (self.inputs, self._every_treatment, self.layers, self.spec.train_sentences)
+        work = FitInModel(*settings, tokens=tokens, moves_placebos=bool(self.counterfactuals))
+        return Job("in the model: fit erasers" + f" on {tokens} tokens" * (tokens != "pieces"), lambda _: work)
 
-    def fitted(self, done: Done, treatment: Treatment) -> InModel:
-        return done[self.fit()][self._every_treatment.index(treatment)]
+    def fitted(self, done: Done, treatment: Treatment, tokens: Tokens = "pieces") -> InModel:
+        return done[self.fit(tokens)][self._every_treatment.index(treatment)]
 
-    def scrubbing(self, treatment: Treatment) -> list[Job[list[InModel]]]:
-        """One job, or none if there is nothing to scrub."""
-        work = FitInModel(self.inputs, [treatment], self.layers, scrubs=True)
-        is_wanted = self.spec.scrub and len(self.layers) > 1
-        return [Job(f"in the model: fit scrubbing by {treatment.title}", lambda _: work)] if is_wanted else []
+    def scrubbing(self, treatment: Treatment) -> dict[str, Job[list[InModel]]]:
+        """By where it is done. The residual stream needs more than one layer, and the norms a block."""
+        if not self.spec.scrub or ALL not in (self.spec.positions or []):
+            return {}
+        jobs, sample, blocks = {}, self.spec.train_sentences, [layer for layer in self.layers if layer]
+        if "residual" in self.spec.scrub_at and len(self.layers) > 1:
+            residual = FitInModel(self.inputs, [treatment], self.layers, sample, scrubs=True)
+            jobs["residual"] = Job(f"in the model: fit scrubbing by {treatment.title}", lambda _: residual)
+        if "norms" in self.spec.scrub_at and blocks:
+            norms = ScrubNorms(self.inputs, treatment, blocks, sample)
+            jobs["norms"] = Job(f"in the model: fit scrubbing of the norms by {treatment.title}", lambda _: norms)
+        return jobs
 
     def _every_scrubbing(self, erasure: Erasure) -> list[Job[list[InModel]]]:
-        return [job for treatment in self.treatments(erasure) for job in self.scrubbing(treatment)]
+        return [job for treatment in self.treatments(erasure) for job in self.scrubbing(treatment).values()]
 
-    def fits(self, done: Done, treatment: Treatment) -> Fits:
-        scrubbing = [eraser for job in self.scrubbing(treatment) for eraser in done[job][0].erasers]
-        return Fits(self.fitted(done, treatment).erasers, scrubbing)
+    def fits(self, done: Done, treatment: Treatment, scoring: Scoring) -> Fits:
+        jobs = self.scrubbing(treatment) if scoring.where.name == ALL else {}
+        scrubbing = (done[jobs[site]][0].erasers if site in jobs else [] for site in ("residual", "norms"))
+        return Fits(self.fitted(done, treatment, scoring.tokens).erasers, *scrubbing)
 
-    def recovery(self, erasure: Erasure) -> Job[Recovery]:
+    def recovery(self, erasure: Erasure) -> list[Job[Recovery]]:
+        """One job, or none. It goes with the language model's own predictions."""
+
         def work(done: Done) -> ProbeRecovery:
             erasers = self.fitted(done, Treatment(erasure)).erasers
             return ProbeRecovery(self.inputs, erasers, self.layers, self.tasks, self.spec.recovery_sentences)
 
-        return Job(f"in the model: recovery after {erasure.title}", work, needs=[self.fit()])
+        is_wanted = self.spec.recovery and self.spec.modes and ALL in (self.spec.positions or [])
+        return [Job(f"in the model: recovery after {erasure.title}", work, needs=[self.fit()])] if is_wanted else []
 
-    def sweeps(self, erasure: Erasure, mode: ModeName) -> list[Job[Sweep]]:
-        return [self._sweep(erasure, mode, start) for start in range(0, self.sentences, SENTENCES_PER_JOB)]
+    def sweeps(self, erasure: Erasure, scoring: Scoring) -> list[Job[Sweep]]:
+        return [self._sweep(erasure, scoring, *part) for part in scoring.parts.items()]
 
-    def _sweep(self, erasure: Erasure, mode: ModeName, start: int) -> Job[Sweep]:
-        stop = min(start + SENTENCES_PER_JOB, self.sentences)
-
+    def _sweep(self, erasure: Erasure, scoring: Scoring, title: str, behaviour: Behaviour) -> Job[Sweep]:
         def work(done: Done) -> ScoreVariants:
-            real, *placebos = (self.fits(done, treatment) for treatment in self.treatments(erasure))
-            return ScoreVariants(
-                self.inputs, erasure.erased, real, placebos, MODES[mode], self.spec.seeds, self.sentences, start, stop
-            )
+            real, *placebos = (self.fits(done, treatment, scoring) for treatment in self.treatments(erasure))
+            counterfactual = None if scoring.is_of_language else self.counterfactuals.get(erasure.erased)
+            variants = Variants(real, placebos, self.spec.seeds, scoring.is_of_language, counterfactual)
+            return ScoreVariants(self.inputs, erasure.erased, variants, behaviour, scoring.where)
 
-        name = f"in the model: {erasure.title}, {mode}, sentences {start + 1} to {stop}"
-        return Job(name, work, needs=[self.fit(), *self._every_scrubbing(erasure)])
+        is_everywhere = scoring.where.name == ALL
+        name = f"in the model: {erasure.title}{f' at {scoring.where.name}' * (not is_everywhere)}, {title}"
+        return Job(name, work, needs=[self.fit(scoring.tokens), *self._every_scrubbing(erasure) * is_everywhere])

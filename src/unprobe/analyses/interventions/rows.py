@@ -5,9 +5,14 @@ from typing import Annotated
 
 from unprobe.analyses.conditions import Erasure
 from unprobe.metrics.estimate import Interval
+from unprobe.report.phrases import EVERY_NORM
 from unprobe.report.rows import Column, Row
 
-TASK_PREFIX = "lm-"
+TASK_PREFIX, PAIRS, CLASSIFIER = "lm-", "pairs", "classifier"
+
+
+def site_of(layer: int) -> str:
+    return "norms" if layer == EVERY_NORM else "residual"
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,72 @@ class AmnesicRow(Row):
     state_change: float | None
     placebo_state_change: float | None
     random_state_change: float | None
+    positions: str | None = None
+    site: str | None = None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A share, with its placebos' mean, least and most. The last interval holds over all layers at once."""
+
+    own: Annotated[Interval | None, Column("{}")] = None
+    placebos: Annotated[float | None, Column("placebo_{}")] = None
+    least: Annotated[float | None, Column("least_placebo_{}")] = None
+    most: Annotated[float | None, Column("most_placebo_{}")] = None
+    beyond_placebos: Annotated[Interval | None, Column("{}_beyond_placebos")] = None
+
+
+@dataclass(frozen=True)
+class BehaviourRow(Row):
+    """The same for minimal pairs or a classifier.
+
+    Attributes:
+        skipped, offered: How many of the file's pairs could not be scored or edited, and how many it has.
+        damage: The accuracy lost on the pairs, or the share of the classifier's decisions that change.
+        followed: The share of right choices, or of decisions, that the counterfactual flips.
+    """
+
+    table = "amnesic"
+    layer: int
+    erasure: Erasure
+    task: str
+    title: Annotated[str, Column("erasure")]
+    directions_removed: int
+    sentences: int
+    original_accuracy: float | None
+    accuracy: float | None
+    verdict: str
+    placebos: int
+    state_change: float
+    placebo_state_change: float | None
+    positions: str
+    site: str
+    eval_set: str
+    skipped: int
+    offered: int
+    damage: Effect
+    random_damage: float
+    followed: Effect
+    counterfactual_accuracy: float | None
+    counterfactual_verdict: str | None
+
+
+@dataclass(frozen=True)
+class ShiftRow(Row):
+    """A classifier's mean `probability` of one of its labels, `output`, in one class of the concept, and its shift."""
+
+    table = "classifier_shifts"
+    layer: int
+    erasure: Erasure
+    positions: str
+    edit: str
+    group: str
+    output: str
+    rows: int
+    probability: float
+    shift: Interval
+    least_placebo_shift: float | None
+    most_placebo_shift: float | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +128,7 @@ class AmnesicTagRow(Row):
     accuracy_before: float
     accuracy_after: float
     added_loss: float
+    positions: str | None = None
 
 
 @dataclass(frozen=True)

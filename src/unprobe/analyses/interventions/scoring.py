@@ -1,56 +1,40 @@
-"""Scoring a language model under many interventions, sharing the untouched pass between them."""
+"""Running a model under many interventions, sharing the untouched pass between them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from unprobe.analyses.interventions.spec import Mode
 from unprobe.arrays import Array
-from unprobe.edits.projection import Projection
-from unprobe.errors import UnprobeError
-from unprobe.linalg.rows import spans
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
-from unprobe.models.language_model import NOT_FINITE, LanguageModel, Passage
+from unprobe.models.batches import stacked
+from unprobe.models.headed_model import HeadedModel
+from unprobe.models.reader import Passage
+from unprobe.models.sites import Hook
 from unprobe.models.walk import erase_pieces
-
-MASK_STRIDE = 7
-"""Each copy of a sentence masks every seventh piece, near the 15% that BERT was trained with."""
-CPU_LOGITS, FEWEST_CPU_ROWS = 2**25, 512
-"""A CPU's batch has 128 MiB of logits, unless that is too few rows for a matrix product to run at full rate."""
-LOGIT_COPIES = 6
-"""The untouched logits, their logs and their chances, and as many under an edit."""
-CACHED_ROWS = 16
-"""On a CPU, the logits of this many pieces stay in its cache while they are scored."""
 
 
 @dataclass(frozen=True)
 class Intervention:
-    """Erasures by layer.
+    """Edits by their site: a layer, or a norm.
 
     Attributes:
-        restored: For a layer, the vector to add back for each tag, shape (tags, width).
-        variances: For a layer, that of its states, which is the unit of the squared change to one.
+        restored: For a site, the vector to add back for each tag, shape (tags, width).
+        variances: For a site, that of its states, which is the unit of the squared change to one.
     """
 
-    projections: dict[int, Projection]
-    restored: dict[int, torch.Tensor] = field(default_factory=dict)
-    variances: dict[int, float] = field(default_factory=dict)
+    edits: Mapping[int, Hook]
+    restored: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    variances: Mapping[int, float] = field(default_factory=dict)
 
-    @property
-    def rank(self) -> int:
-        """The most directions that it removes at any layer."""
-        return max(projection.rank for projection in self.projections.values())
-
-    def edit(self, layer: int, word: torch.Tensor, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-        states = erase_pieces(states, word, self.projections[layer])
-        if layer in self.restored:
+    def edit(self, site: int, word: torch.Tensor, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        states = erase_pieces(states, word, self.edits[site])
+        if site in self.restored:
             # A word with no label has one code more, and gets nothing back.
-            components = torch.nn.functional.pad(self.restored[layer].to(states), (0, 0, 0, 1))
+            components = torch.nn.functional.pad(self.restored[site].to(states), (0, 0, 0, 1))
             states = states + components[tags[word]] * (word >= 0)[..., None]
         return states
 
@@ -60,8 +44,8 @@ class Scored:
     """The same rows, scored untouched and under each intervention. The arrays have shape (rows,).
 
     Attributes:
-        units, tags: Each row's sentence, and its word's tag.
-        words: The place of its word in the split.
+        units, tags: Each row's sentence or pair, and its tag.
+        words: The place of its word or text in the split.
     """
 
     units: Array
@@ -78,102 +62,49 @@ class Scorer(Protocol):
 
 
 @dataclass(frozen=True)
-class LanguageScorer:
-    """A row is a word piece, and its unit the sentence. `tags` has one code a word of the passages' split."""
+class Passes:
+    """One batch. `shown` has the ids that the model gets, and as its `word` -1 for each token that is not edited.
 
-    model: LanguageModel
-    passages: Sequence[Passage]
-    tags: np.ndarray
-    mode: Mode
+    Attributes:
+        asked: For each passage, a mask of the tokens whose logits are wanted.
+        tags: A code for each row of the split, which only restoring needs.
+    """
+
+    model: HeadedModel
+    shown: Sequence[Passage]
+    asked: Sequence[np.ndarray]
+    tags: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     shares_lower_layers: bool = True
 
-    def score(self, interventions: Sequence[Intervention]) -> Scored:
-        questions = list(self._questions())
-        rows = sum(int(passage.counted.sum()) for passage, _ in questions)
-        units, words = np.empty((2, rows), np.int32)
-        scores = np.empty((1 + len(interventions), 4, rows), np.float32)
-        lengths, filled = [len(shown) for _, shown in questions], 0
-        for group in by_length(lengths, self._batch_tokens(), self.model.batching):
-            batch = [questions[at][0] for at in group]
-            asked = slice(filled, filled := filled + sum(int(passage.counted.sum()) for passage in batch))
-            units[asked] = np.concatenate([np.full(passage.counted.sum(), passage.sentence) for passage in batch])
-            words[asked] = np.concatenate([passage.word[passage.counted] for passage in batch])
-            for position, found in enumerate(self._passes(batch, [questions[at][1] for at in group], interventions)):
-                scores[position, :, asked] = found.T
-        untouched, *edited = (
-            Predictions(credit=hits, losses=losses, divergences=kl, changes=changes)
-            for hits, losses, kl, changes in scores
-        )
-        return Scored(units, self.tags[words], untouched, edited, words)
-
-    def _batch_tokens(self) -> int:
-        model, tokens_per_row = self.model, MASK_STRIDE if self.mode.hides else 1
-        logits = LOGIT_COPIES * model.vocabulary * torch.float32.itemsize // tokens_per_row
-        tokens = batch_tokens(model.device, state_bytes(model.sites.width, model.sites.depth) + logits)
-        if model.device.type != "cpu":
-            return tokens
-        return min(tokens, tokens_per_row * max(CPU_LOGITS // model.vocabulary, FEWEST_CPU_ROWS))
-
-    def _questions(self) -> Iterator[tuple[Passage, np.ndarray]]:
-        """Passages that count only the tokens to be predicted, each with the ids that the model is shown."""
-        if not self.mode.hides:
-            yield from ((passage, passage.ids) for passage in self.passages)
-            return
-        if (mask := self.model.splitter.mask) is None:
-            raise UnprobeError("This model's tokenizer has no mask token. Use --modes unmasked.")
-        for passage in self.passages:
-            turn = (np.cumsum(passage.counted) - 1) % MASK_STRIDE
-            for copy in range(min(MASK_STRIDE, passage.counted.sum())):
-                hidden = passage.counted & (turn == copy)
-                yield replace(passage, counted=hidden), np.where(hidden, mask, passage.ids)
-
-    def _passes(
-        self, batch: list[Passage], shown: list[np.ndarray], interventions: Sequence[Intervention]
-    ) -> Iterator[np.ndarray]:
-        """One batch's `token_scores`, and the change to each token's state: untouched, and then under each edit."""
-        model, inputs = self.model, self.model.inputs(shown)
-        word = stacked([passage.word for passage in batch], -1, model.device)
-        counted = stacked([passage.counted for passage in batch], 0, model.device).bool()
-        targets = stacked([passage.ids for passage in batch], 0, model.device)[counted]
-        asked = counted.roll(-1, dims=1) if self.mode.predicts_next else counted
-        tags = torch.as_tensor(self.tags, device=model.device)
-
-        with model.sites.reading(sorted({min(each.projections) for each in interventions}), stop=False) as clean:
+    def under(self, interventions: Sequence[Intervention]) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """Untouched and then under each: the logits asked for, and the change to each state, shape (batch, tokens)."""
+        model, inputs = self.model, self.model.inputs([passage.ids for passage in self.shown])
+        word = stacked([passage.word for passage in self.shown], -1, model.device)
+        asked, tags = stacked(self.asked, 0, model.device).bool(), torch.as_tensor(self.tags, device=model.device)
+        entries = [self._entry(min(intervention.edits)) for intervention in interventions]
+        model.check_layers(sorted(set(entries)))
+        with model.sites.reading(sorted(set(entries)), stop=False) as clean:
             logits = model.logits(inputs, asked, {})
-        logs = logits.float().log_softmax(dim=1)
-        chances = logs.exp()
-        yield np.column_stack([token_scores(logits, targets, logs, chances), np.zeros(len(targets))])
+        yield logits, torch.zeros(word.shape, device=model.device)
 
-        def edit(intervention: Intervention, layer: int, changes: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-            edited = intervention.edit(layer, word, tags, states)
-            squared = (edited[counted].float() - states[counted].float()).square().sum(dim=1)
-            changes += squared / (intervention.variances.get(layer) or 1.0) / len(intervention.projections)
+        def edit(intervention: Intervention, site: int, changes: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+            edited = intervention.edit(site, word, tags, states)
+            squared = (edited.float() - states.float()).square().sum(dim=-1)
+            changes += squared / (intervention.variances.get(site) or 1.0) / len(intervention.edits)
             return edited
 
-        for intervention in interventions:
-            changes = torch.zeros(len(targets), device=model.device)
-            edits = {layer: partial(edit, intervention, layer, changes) for layer in intervention.projections}
-            lowest = min(edits)
-            start = (lowest, edits.pop(lowest)(clean[lowest])) if self.shares_lower_layers else None
-            found = token_scores(model.logits(inputs, asked, edits, start), targets, logs, chances)
-            yield np.column_stack([found, changes.cpu().numpy()])
+        for intervention, entry in zip(interventions, entries, strict=True):
+            changes, start = torch.zeros(word.shape, device=model.device), None
+            edits: dict[int, Hook] = {site: partial(edit, intervention, site, changes) for site in intervention.edits}
+            if self.shares_lower_layers:
+                start = (entry, edits.pop(entry)(clean[entry]) if entry in edits else clean[entry])
+            yield model.logits(inputs, asked, edits, start), changes
+
+    def _entry(self, site: int) -> int:
+        """The last layer whose untouched states an edit at that site can start from."""
+        return self.model.sites.norms[site] - 1 if site in self.model.sites.norms else site
 
 
-def token_scores(
-    logits: torch.Tensor, targets: torch.Tensor, untouched_logs: torch.Tensor, untouched_chances: torch.Tensor
-) -> np.ndarray:
-    """Shape (tokens, 3): how right each is, its loss, and the KL divergence from the untouched model."""
-    blocks = []
-    for rows in spans(len(logits), CACHED_ROWS if logits.device.type == "cpu" else len(logits)):
-        logs = logits[rows].float().log_softmax(dim=1)
-        loss = -logs.gather(1, targets[rows, None])[:, 0]
-        # Of several equal best guesses, each gets its share.
-        best = logs == logs.amax(dim=1, keepdim=True)
-        right = best.gather(1, targets[rows, None])[:, 0] / best.sum(dim=1)
-        divergence = -logs.sub_(untouched_logs[rows]).mul_(untouched_chances[rows]).sum(dim=1)
-        # Rounding can take a divergence of zero just below it.
-        blocks.append(torch.stack([right, loss, divergence.clamp(min=0)], dim=1))
-    scores = torch.cat(blocks).cpu().numpy()
-    if not np.isfinite(scores).all():
-        raise UnprobeError(NOT_FINITE)
-    return scores
+def only_at(passage: Passage, chosen: np.ndarray) -> Passage:
+    """The passage with no other token to be edited."""
+    return Passage(passage.sentence, passage.ids, np.where(chosen, passage.word, -1), passage.counted)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from unprobe.analyses.spec import ERASERS, LAYERS, SEEDS, CommonSpec, Erasers
-from unprobe.options import Count, Counts, Flag, Names, Settings
+from unprobe.options import Count, Counts, Flag, Names, Settings, distinct
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,55 @@ MODES: dict[ModeName, Mode] = {
 Modes = Annotated[list[ModeName], Field(min_length=1)]
 FEWEST_PLACEBOS = 3
 """Fewer say next to nothing of how placebos vary."""
+Placebos = Annotated[int, Field(ge=FEWEST_PLACEBOS, le=1000)]
+PairScoring = Literal["masked", "pll"]
+ALL, WORDS, COLUMN = "all", "words=", "column="
+OF_PAIRS = ("prompt", "generated", "differing", "previous")
+
+PLACEBOS = Flag("Placebo concepts for each. Default: 6.")
+MAX_SENTENCES = Flag("Test sentences scored, or pairs of each file; 0 for all. Default: 200.")
+TRAIN_SENTENCES = Flag("Training sentences fitted on; 0, the default, for all.")
+_PAIRS = Flag("A file of minimal pairs, or a folder of them. May be repeated.", repeats=True, splits=False)
+_POSITIONS = Flag(
+    "The tokens edited: all (default), first, last or words=A,B; in pairs also prompt, generated, differing, previous "
+    "or column=NAME. Each is a sweep of its own.", repeats=True, splits=False,
+)  # fmt: skip
+
+
+def _known_positions(typed: list[str]) -> list[str]:
+    positions = [name.strip() for each in typed for name in ([each] if "=" in each else each.split(","))]
+    for name in positions:
+        is_listed = name.startswith((WORDS, COLUMN)) and name.partition("=")[2].strip()
+        if not is_listed and name not in (known := (ALL, "first", "last", *OF_PAIRS)):
+            raise ValueError(f"unknown position {name!r}. Choose from {', '.join(known)}, {WORDS}A,B and {COLUMN}NAME")
+    return distinct(positions)
 
 
 class AmnesicSpec(Settings):
-    concepts: Annotated[Names, Flag("The tag column to erase. May be repeated.", "--concept", repeats=True)]
+    concepts: Annotated[Names, Flag("The column of labels to erase. May be repeated.", "--concept", repeats=True)]
     tasks: Names | None = None
     erasers: Annotated[Erasers, Field(min_length=1), ERASERS] = ["leace"]
     layers: Annotated[Counts | None, LAYERS] = None
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
-    placebos: Annotated[int, Field(ge=FEWEST_PLACEBOS, le=1000), Flag("Placebo concepts for each. Default: 6.")] = 6
+    placebos: Annotated[Placebos, PLACEBOS] = 6
     modes: Annotated[Modes | None, Flag("Of masked, unmasked, next. Default: all that apply.")] = None
-    max_sentences: Annotated[Count, Flag("Test sentences scored, 0 for all. Default: 200.")] = 200
+    max_sentences: Annotated[Count, MAX_SENTENCES] = 200
+    train_sentences: Annotated[Count, TRAIN_SENTENCES] = 0
     recovery: Annotated[bool, Flag("Do not probe the layers above an erasure.")] = True
     recovery_sentences: Annotated[Count, Flag("Sentences a split for recovery, 0 for all. Default: 1000.")] = 1000
     scrub: Annotated[bool, Flag("Do not erase at every layer at once.")] = True
+    scrub_at: Annotated[
+        list[Literal["residual", "norms"]], Field(min_length=1), Flag("residual (default), norms, or both.")
+    ] = ["residual"]
+    positions: Annotated[Annotated[Names, AfterValidator(_known_positions)] | None, _POSITIONS] = None
+    pairs: Annotated[Names | None, _PAIRS] = None
+    pair_columns: Annotated[
+        Annotated[Names, Field(min_length=2, max_length=2)] | None, Flag("Those of the pairs, as GOOD,BAD.")
+    ] = None
+    pair_scoring: Annotated[PairScoring, Flag("For an encoder: masked (default) or pll.")] = "masked"
+    gold: Annotated[str | None, Flag("The column of a classifier's right answers.")] = None
+    counterfactual: Annotated[bool, Flag("Do not move states to another class's side.")] = True
+    toward: Annotated[str | None, Flag("The class that a counterfactual gives. Default: the other of two.")] = None
 
 
 class InterventionsSpec(CommonSpec):

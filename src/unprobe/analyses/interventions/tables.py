@@ -1,14 +1,16 @@
 """From what the amnesic jobs stored to rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.jobs import Recovery, Sweep, Variant
-from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.interventions.jobs import Recovery
+from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow, site_of
+from unprobe.analyses.interventions.swept import Swept, joined, numbered
+from unprobe.analyses.interventions.variants import Variant
 from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.rows import NOT_CONVERGED, Cell, ResultRow, WarningRow
@@ -19,19 +21,15 @@ from unprobe.metrics.predictions import Predictions, Target
 from unprobe.report.rows import Row
 
 
-def _numbered(units: np.ndarray) -> np.ndarray:
-    return np.unique(units, return_inverse=True)[1]
-
-
 def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Labels, groups: np.ndarray | None) -> Iterator[Row]:
     """`groups` has that of each test word, where those are resampled and not sentences."""
     units = recovery.sentences if groups is None else groups[recovery.words]
     for probe in recovery.probes:
         classes, codes = labels.classes[probe.task], labels.column(probe.task)[labels.rows("test")][recovery.words]
         if (kept := codes < len(classes)).any():
-            pieces = Target(slice(None), codes[kept], tuple(classes), _numbered(units[kept]))
+            pieces = Target(slice(None), codes[kept], tuple(classes), numbered(units[kept]))
             majority = float(np.mean(pieces.codes == recovery.commonest[probe.task]))
-            found = accuracy(pieces, _joined([probe.predictions], kept)).interval
+            found = accuracy(pieces, joined([probe.predictions], kept)).interval
             yield RecoveryRow(erasure, probe.erased_at, probe.probed_at, probe.task, probe.converged, majority, found)
     if not all(probe.converged for probe in recovery.probes):
         subject = f"in the model: recovery after {erasure.title}"
@@ -52,45 +50,18 @@ class _Scores:
         return cls(*(Estimate.mean_of([found for run in runs if (found := metric(target, run))]) for metric in metrics))
 
 
-def _joined(parts: Sequence[Predictions], kept: np.ndarray) -> Predictions:
-    names = [part.name for part in fields(Predictions) if getattr(parts[0], part.name) is not None]
-    return Predictions(**{name: np.concatenate([getattr(part, name) for part in parts])[kept] for name in names})
-
-
 class SweepTables:
-    """One erasure in one mode, from the jobs that each scored some of its sentences. Only labelled words count."""
+    """One erasure in one mode. `majority_hits` counts the pieces that are the commonest one of train."""
 
     def __init__(
-        self,
-        model: str,
-        erasure: Erasure,
-        task: str,
-        sweeps: Sequence[Sweep],
-        labels: Labels,
-        groups: np.ndarray | None,
+        self, model: str, erasure: Erasure, task: str, positions: str, swept: Swept, majority_hits: int
     ) -> None:
-        self._model, self._erasure, self._task = model, erasure, task
-        parts, classes = [sweep.scored for sweep in sweeps if sweep.scored], tuple(labels.classes[erasure.erased])
-        firsts = np.cumsum([0, *(part.units.max() + 1 for part in parts)])
-        sentences = np.concatenate([part.units + first for part, first in zip(parts, firsts, strict=False)])
-        units = sentences if groups is None else np.concatenate([groups[part.words] for part in parts])
-        tags = np.concatenate([part.tags for part in parts])
-        kept = tags < len(classes)
-        self._target = Target(slice(None), tags[kept], classes, _numbered(units[kept]))
-        self.units, self._sentences = len(np.unique(units[kept])), len(np.unique(sentences[kept]))
-        self._majority_hits = sum(sweep.majority_hits for sweep in sweeps)
-        self._untouched = _joined([part.untouched for part in parts], kept)
-        self._edited = {
-            variant: _joined([part.edited[position] for part in parts], kept)
-            for position, variant in enumerate(sweeps[0].variants)
-        }
+        self._model, self._erasure, self._task, self._positions = model, erasure, task, positions
+        self._target, self._sentences, self._majority_hits = swept.target, swept.sentences, majority_hits
+        self._untouched, self._edited = swept.untouched, swept.edited
 
     def rows(self, obstacles: Mapping[int, str]) -> Iterator[Row]:
         """`obstacles` says, for the layers that can have no verdict, why not."""
-        if not self.units:
-            text = f"No sentence that was scored has a label for {self._erasure.erased}. Raise --max-sentences."
-            yield WarningRow(None, "nothing scored", f"in the model: {self._erasure.title}", text)
-            return
         for variant, predictions in self._edited.items():
             if variant.control is None:
                 yield self._result(Variant(variant.layer, "none", seed=0, rank=0), self._untouched)
@@ -102,7 +73,15 @@ class SweepTables:
         target = self._target
         condition = self._erasure.control(variant.control) if variant.control else self._erasure.condition()
         return ResultRow(
-            Cell(self._model, variant.layer, condition, self._task, probe=None, seed=variant.seed),
+            Cell(
+                self._model,
+                variant.layer,
+                condition,
+                self._task,
+                probe=None,
+                seed=variant.seed,
+                positions=self._positions,
+            ),
             directions_removed=variant.rank,
             majority=self._majority_hits / len(target.codes),
             metrics=measured(target, predictions),
@@ -153,6 +132,8 @@ class SweepTables:
             state_change=erased.change.value,
             placebo_state_change=fmean(placebo.change.value for placebo in placebos) if placebos else None,
             random_state_change=random.change.value,
+            positions=self._positions,
+            site=site_of(layer),
         )
 
     def _by_tag(self, variant: Variant) -> Iterator[AmnesicTagRow]:
@@ -162,5 +143,6 @@ class SweepTables:
         sums = [np.bincount(target.codes, values) for values in (before.hits(target), after.hits(target), added_losses)]
         for code, count in enumerate(np.bincount(target.codes).tolist()):
             if count:
-                means = (total[code] / count for total in sums)
-                yield AmnesicTagRow(variant.layer, self._erasure, self._task, target.classes[code], count, *means)
+                right_before, right_after, added = (total[code] / count for total in sums)
+                place = (variant.layer, self._erasure, self._task, target.classes[code])
+                yield AmnesicTagRow(*place, count, right_before, right_after, added, self._positions)

@@ -9,15 +9,15 @@ from scipy import stats
 from unprobe.analyses.interventions.spec import FEWEST_PLACEBOS
 from unprobe.metrics.estimate import Estimate, Interval
 
-RELIES, NOT_BEYOND_PLACEBOS = "relies", "not beyond placebos"
+RELIES, FOLLOWS, NOT_BEYOND_PLACEBOS = "relies", "follows", "not beyond placebos"
 ERROR_RATE = 0.05
 
 RULE = (
-    "The model is said to rely on a concept at a layer when erasing it adds more loss than erasing placebo concepts "
-    "does, and more than any draw of random directions. "
-    "A placebo trades the tags between words that are about as frequent, "
-    "and gets the same eraser on the same rows. The 95% interval of the difference covers the variation between "
-    "placebos and between test sentences, and holds over all the layers at once."
+    "The model is said to rely on a concept at a layer when erasing it does more damage than erasing placebo concepts "
+    "does, and more than any draw of random directions. A placebo trades the tags between words that are about as "
+    "frequent, or labels whole texts by random scores for their words. It gets the same eraser on the same rows. The "
+    "95% interval of the difference covers the variation between placebos and between test sentences, and holds over "
+    "all the layers at once."
 )
 
 
@@ -44,3 +44,8 @@ def verdict_on(added: Estimate, beyond_random: Estimate, excess: Interval | None
     if excess.low <= 0:
         return NOT_BEYOND_PLACEBOS
     return RELIES if added.exceeds() and beyond_random.exceeds() else "not beyond random"
+
+
+def verdict_on_following(excess: Interval | None) -> str:
+    """`excess` is how much more often the behaviour flips than under the placebos' counterfactuals."""
+    return "too few placebos" if excess is None else FOLLOWS if excess.low > 0 else NOT_BEYOND_PLACEBOS

@@ -1,21 +1,69 @@
 """The model and the corpus, as a job that runs the model sees them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from unprobe.analyses.labels import Labels
+from unprobe.analyses.base import Subject, Unseen, Workspace
+from unprobe.analyses.interventions.where import Tokens, to_fit_on
+from unprobe.analyses.labels import SPLITS, Labels
+from unprobe.analyses.spec import CommonSpec
+from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import is_chat
+from unprobe.errors import UnprobeError
 from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
-from unprobe.models.language_model import LanguageModel, Passage, Reader
+from unprobe.models.classifier import Classifier
+from unprobe.models.encoder import source_of
+from unprobe.models.headed_model import HeadedModel
+from unprobe.models.language_model import LanguageModel
+from unprobe.models.reader import Cutter, Passage, Reader
+from unprobe.models.sites import one_thread_at_a_time
 from unprobe.models.walk import LayerWalk
+from unprobe.storage import write_json
+
+Item = TypeVar("Item")
 
 
-def checked_model(reader: Reader, device: str | None) -> LanguageModel:
+def seeded_sample(items: Sequence[Item], most: int) -> list[Item]:
+    """In their order. 0 means all."""
+    return [items[at] for at in np.sort(np.random.default_rng(0).permutation(len(items))[: most or None])]
+
+
+def scored_sentences(corpus: Corpus, labels: Labels, concept: str, most: int) -> list[int]:
+    """The sentences that are scored. A text with no label would be run for nothing, but any sentence may have some."""
+    if corpus.level == "word":
+        return seeded_sample(range(len(corpus.sentences("test"))), most)
+    return seeded_sample(np.flatnonzero(labels.kept(concept)[labels.rows("test")]).tolist(), most)
+
+
+def reader_for(subject: Subject, spec: CommonSpec, classifies: bool = False) -> Reader:
+    if is_chat(subject.corpus):
+        raise UnprobeError(
+            f"Edits inside the model are fitted on words or plain texts, and {subject.corpus.name} has chats."
+        )
+    return Reader(source_of(subject.encoder), spec.model.verbatim, subject.corpus.level, classifies)
+
+
+def checked_model(reader: Reader, device: str | None) -> HeadedModel:
     """A process keeps one model from job to job."""
-    return kept((LanguageModel, reader, device), lambda: LanguageModel(reader, pick_device(device)))
+    kind = Classifier if reader.classifies else LanguageModel
+    return kept((HeadedModel, reader, device), lambda: kind(reader, pick_device(device)))
+
+
+def check_model(reader: Reader, subject: Subject, layers: list[int] | None, blocks: Sequence[int] = ()) -> Unseen:
+    """With no `layers`, the model is not loaded. `blocks` are those that must have norms."""
+    if layers is not None:
+        with one_thread_at_a_time():
+            (model := checked_model(reader, subject.machine.device)).check_layers(layers)
+            for block in blocks:
+                model.norms_of(block)
+    cut = Cutter(reader).cut([words for split in SPLITS for words in subject.corpus.model_words(split)])
+    return Unseen(cut.notes, cut.unknown_share)
 
 
 @dataclass(frozen=True)
@@ -25,11 +73,22 @@ class ModelInputs:
     revision: str
     dtype: str
     verbatim: bool
+    classifies: bool
     corpus_hash: str
     reader: Reader = field(compare=False)
     sentences: Path = field(compare=False)
     labels: Path = field(compare=False)
     device: str | None = field(compare=False)
+
+
+def inputs_for(reader: Reader, subject: Subject, workspace: Workspace) -> ModelInputs:
+    what = (reader.source.revision, reader.source.dtype, reader.verbatim, reader.classifies, workspace.labels.key)
+    sentences = workspace.labels_file.with_name(f"words-{subject.corpus.fingerprint[:24]}.json")
+    return ModelInputs(*what, reader, sentences, workspace.labels_file, subject.machine.device)
+
+
+def write_sentences(inputs: ModelInputs, corpus: Corpus) -> None:
+    write_json(inputs.sentences, {split: corpus.model_words(split) for split in SPLITS})
 
 
 class Workbench:
@@ -39,7 +98,21 @@ class Workbench:
         self.model.check_layers(layers)
         self.labels = Labels.load(inputs.labels)
         self._scratch = inputs.sentences.parent
-        self._sentences = json.loads(inputs.sentences.read_text(encoding="utf-8"))
+        self._sentences: dict[str, list[list[str]]] = json.loads(inputs.sentences.read_text(encoding="utf-8"))
+
+    @property
+    def language_model(self) -> LanguageModel:
+        assert isinstance(self.model, LanguageModel)
+        return self.model
+
+    @property
+    def texts(self) -> list[str] | None:
+        """Those of every split, if whole texts are what is labelled."""
+        return (
+            None
+            if self.model.cutter.level == "word"
+            else [text for split in SPLITS for (text,) in self._sentences[split]]
+        )
 
     def tags(self, task: str, split: str) -> np.ndarray:
         return self.labels.column(task)[self.labels.rows(split)]
@@ -47,16 +120,28 @@ class Workbench:
     def has_label(self, task: str, split: str) -> np.ndarray:
         return self.labels.kept(task)[self.labels.rows(split)]
 
+    def _has_any(self, tasks: Sequence[str], split: str) -> np.ndarray:
+        return np.logical_or.reduce([self.has_label(task, split) for task in tasks])
+
     def labelled_pieces(self, task: str, split: str, passages: list[Passage]) -> np.ndarray:
         """The ids of the pieces whose words have a label."""
         has_label = self.has_label(task, split)
         return np.concatenate([each.ids[each.counted & has_label[each.word]] for each in passages])
 
-    def passages(self, split: str, most: int = 0, part: slice = slice(None)) -> list[Passage]:
-        """All of a split, or a seeded sample of `most` sentences."""
-        sentences = self._sentences[split]
-        chosen = np.sort(np.random.default_rng(0).permutation(len(sentences))[: most or None])
-        return self.model.passages(sentences, chosen[part].tolist())
+    def sample(self, split: str, most: int, tasks: Sequence[str] = ()) -> list[int]:
+        """The positions of `most` sentences, or of all. With `tasks`, each has a label for one of those."""
+        sentences = np.repeat(np.arange(len(self._sentences[split])), list(map(len, self._sentences[split])))
+        return seeded_sample(np.unique(sentences[self._has_any(tasks, split)] if tasks else sentences).tolist(), most)
 
-    def walk(self, split: str, most: int = 0) -> LayerWalk:
-        return LayerWalk(self.model, self.passages(split, most), self._scratch)
+    def passages(self, split: str, chosen: Sequence[int]) -> list[Passage]:
+        return self.model.passages(self._sentences[split], chosen)
+
+    def walk(
+        self, split: str, chosen: Sequence[int], tokens: Tokens = "pieces", tasks: Sequence[str] = ()
+    ) -> LayerWalk:
+        """`tasks` says which words are worth masking."""
+        has_label, cutter = self._has_any(tasks, split), self.model.cutter
+        passages = [own for each in self.passages(split, chosen) for own in to_fit_on(tokens, each, cutter, has_label)]
+        if not passages:
+            raise UnprobeError(f"No labelled word of {split} is a single piece, so there is no mask token to fit on.")
+        return LayerWalk(self.model, passages, self._scratch)

@@ -54,17 +54,19 @@ def draw(rows: list[PointRow]) -> Figure:
 
 
 def _scatter(axes: Axes, places: np.ndarray, rows: list[PointRow], title: str) -> None:
+    x, y = places.T
     if rows[0].classes:
         labels = np.array([row.label for row in rows], object)
         commonest = sorted(str(label) for label, _ in Counter(labels).most_common(MOST_COLOURS))
         if (rest := ~np.isin(labels, commonest)).any():
-            axes.scatter(*places[rest].T, s=6, color="#BBBBBB", linewidths=0, label="Other labels")
+            axes.scatter(x[rest], y[rest], s=6, color="#BBBBBB", linewidths=0, label="Other labels")
         for position, label in enumerate(commonest):
-            style, name = series_style(position), in_legend(clip(label))
-            look = {"color": style["color"], "marker": style["marker"], "label": name}
-            axes.scatter(*places[labels == label].T, s=14, alpha=0.7, linewidths=0, **look)  # type: ignore[arg-type]
+            style, own, name = series_style(position), labels == label, in_legend(clip(label))
+            axes.scatter(
+                x[own], y[own], 14, style["color"], marker=style["marker"], alpha=0.7, linewidths=0, label=name
+            )
     else:
-        axes.scatter(places[:, 0], places[:, 1], s=12, c=[row.number for row in rows], cmap="cividis", linewidths=0)  # type: ignore[arg-type]
+        axes.scatter(x, y, s=12, c=np.array([row.number for row in rows]), cmap="cividis", linewidths=0)
     distances = np.abs(places - np.median(places, axis=0))
     typical = np.median(distances, axis=0)
     # On one side of a two-class probe, half the points can be in one place.

@@ -111,7 +111,7 @@ def _model(side: Side[ProbingSpec], task: str, kind: str) -> _Model | None:
 
     layers, best = entrants(Sweep(side.spec, side.subject, side.workspace))
     _, untrained = entrants(Sweep(side.spec, side.subject, side.workspace, UNTRAINED))
-    return best and _Model(layers, best, untrained)
+    return _Model(layers, best, untrained) if best else None
 
 
 def _pairs(first: _Model, second: _Model) -> Iterator[tuple[str, _Entrant, _Entrant]]:

@@ -22,7 +22,10 @@ from unprobe.saved import Origin
 
 @dataclass(frozen=True)
 class LayerInputs:
-    """One layer's vectors and the corpus's labels: hashes of what they are, and paths to where they are."""
+    """One layer's vectors and the corpus's labels: hashes of what they are, and paths to where they are.
+
+    With `is_grouped`, the rows' units are the groups of --split-by.
+    """
 
     checksum: str
     corpus_hash: str
@@ -30,6 +33,7 @@ class LayerInputs:
     vectors: Path = field(compare=False)
     labels: Path = field(compare=False)
     device: str | None = field(compare=False)
+    is_grouped: bool = False
 
     def open(self, *tasks: str) -> tuple[Layer, Labels]:
         """The rows that have a label for all these tasks.

@@ -42,6 +42,7 @@ class LayerPlan:
             layer_file(activations, layer),
             self.workspace.labels_file,
             self.subject.machine.device,
+            is_grouped=self.subject.corpus.split_by is not None,
         )
 
     @property

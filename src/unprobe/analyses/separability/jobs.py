@@ -130,12 +130,13 @@ class EraseAndProbe:
         if isinstance(edit, Projection):
             concept = labels.task(self.erasure.erased)
             train, test = layer.original.labelled(concept.train), layer.original.labelled(concept.test)
+            groups = concept.test.units if self.inputs.is_grouped else None
             if concept.train.is_numeric:
-                found = replace(found, numeric_audit=audit_numbers(edit, train, test, self.seed))
+                found = replace(found, numeric_audit=audit_numbers(edit, train, test, self.seed, groups))
             else:
                 C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)
                 found = replace(
-                    found, audit=attack(edit, fits[self.erasure.erased], train, test, classes, C, self.seed)
+                    found, audit=attack(edit, fits[self.erasure.erased], train, test, classes, C, self.seed, groups)
                 )
                 # It was fitted on the classes' codes, and is handed over with their names.
                 edit.labels = tuple(classes[: concept.train.codes.max() + 1])

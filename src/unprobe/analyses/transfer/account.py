@@ -74,7 +74,7 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
         is_worse = score and best.on_test and score.high < best.on_test.low
         claim += _ONLY_BY.get(best.measure, ", but less well than on test" if is_worse else "")
     text = f"{measure.title} at layer {best.layer} is {measure.with_interval(score)} on its {count(best.rows, 'row')}"
-    text += f", against {measure.worded(best.on_test and best.on_test.value)} on test"
+    text += f", against {measure.worded(best.on_test.value if best.on_test else None)} on test"
     text += "." if best.majority is None else f"; train's majority class gives {percent(best.majority)}."
     if ranking := _ranking(best):
         text += f" {'Rank correlation' if _main(best) == R2 else 'AUC'} is {interval(ranking, digits=2, scale=1)}."

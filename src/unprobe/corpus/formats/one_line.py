@@ -6,7 +6,7 @@ import unicodedata
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, fault
-from unprobe.corpus.wording import clip
+from unprobe.corpus.wording import clip, count, name_some
 from unprobe.errors import UnprobeError
 
 _FASTTEXT = "__label__"
@@ -49,4 +49,11 @@ def read_slash(source: Source, options: Options) -> Part:
             if not all(pair):
                 raise fault(source.name, number, f"{clip(''.join(pair))!r} is not a word, a slash and a tag.")
         part.add(f"{source.name}, line {number}", [word for word, _, _ in pairs], {"tag": [tag for *_, tag in pairs]})
+    words = [word for sentence in part.sentences for word in sentence.words]
+    # Dates and fractions are rare. Tags that hold slashes, as CCG's do, are not.
+    if len(divided := [word for word in words if "/" in word]) > len(words) / 20:
+        part.notes.append(
+            f"{source.name}: the last slash divides a word from its tag, and {count(len(divided), 'word')} kept one "
+            f"({name_some(divided, 3)}). If the tags hold slashes, use another format."
+        )
     return part

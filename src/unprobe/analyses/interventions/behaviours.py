@@ -1,0 +1,55 @@
+"""What one job scores: some sentences of test, or some pairs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unprobe.analyses.interventions.decisions import DecisionScorer
+from unprobe.analyses.interventions.language import LanguageScorer
+from unprobe.analyses.interventions.pairs import PairScorer
+from unprobe.analyses.interventions.scoring import Scorer
+from unprobe.analyses.interventions.spec import Mode, PairScoring
+from unprobe.analyses.interventions.where import Where
+from unprobe.analyses.interventions.workbench import Workbench
+from unprobe.corpus.pairs import Pair
+
+
+@dataclass(frozen=True)
+class OfLanguage:
+    """`sentences` are positions in test."""
+
+    sentences: list[int]
+    mode: Mode
+
+    def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
+        passages, tags = bench.passages("test", self.sentences), bench.tags(concept, "test")
+        return LanguageScorer(bench.language_model, passages, tags, self.mode, where=where)
+
+    def majority_hits(self, bench: Workbench, concept: str) -> int:
+        """How many of its pieces are the commonest one of train."""
+        train, test = (
+            bench.passages("train", bench.sample("train", 0, [concept])),
+            bench.passages("test", self.sentences),
+        )
+        commonest = np.bincount(bench.labelled_pieces(concept, "train", train)).argmax()
+        return int((bench.labelled_pieces(concept, "test", test) == commonest).sum())
+
+
+@dataclass(frozen=True)
+class OfClassifier:
+    sentences: list[int]
+
+    def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
+        return DecisionScorer(bench.model, bench.passages("test", self.sentences), bench.tags(concept, "test"), where)
+
+
+@dataclass(frozen=True)
+class OfPairs:
+    pairs: list[Pair]
+    way: PairScoring
+
+    def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
+        return PairScorer(bench.language_model, self.pairs, self.way, where)
+
+
+Behaviour = OfLanguage | OfClassifier | OfPairs

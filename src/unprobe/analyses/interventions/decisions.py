@@ -1,0 +1,54 @@
+"""What a model's own classifier decides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unprobe.analyses.interventions.scoring import Intervention, Passes, Scored, only_at
+from unprobe.analyses.interventions.where import Where
+from unprobe.errors import UnprobeError
+from unprobe.metrics.predictions import Predictions
+from unprobe.models.batches import batch_tokens, by_length, state_bytes
+from unprobe.models.headed_model import NOT_FINITE, HeadedModel
+from unprobe.models.reader import Passage
+
+
+@dataclass(frozen=True)
+class DecisionScorer:
+    """A row is a text, or for a classifier of tokens a word's first piece. `tags` has one code a row of the split."""
+
+    model: HeadedModel
+    passages: Sequence[Passage]
+    tags: np.ndarray
+    where: Where
+
+    def score(self, interventions: Sequence[Intervention]) -> Scored:
+        model, units, words = self.model, [], []
+        logs: list[list[np.ndarray]] = [[] for _ in range(1 + len(interventions))]
+        changes: list[list[np.ndarray]] = [[] for _ in logs]
+        tokens = batch_tokens(model.device, state_bytes(model.sites.width, model.sites.depth))
+        for group in by_length([len(passage.ids) for passage in self.passages], tokens, model.batching):
+            batch = [self.passages[at] for at in group]
+            shown = [only_at(passage, self.where.chosen(passage, model.cutter)) for passage in batch]
+            asked, edited = list(map(self._asked, batch)), np.array([max(1, sum(each.word >= 0)) for each in shown])
+            rows = [mask.sum() for mask in asked]
+            units.append(np.repeat([passage.sentence for passage in batch], rows))
+            words += [passage.word[mask] for passage, mask in zip(batch, asked, strict=True)]
+            for position, (logits, change) in enumerate(Passes(model, shown, asked).under(interventions)):
+                if not logits.isfinite().all():
+                    raise UnprobeError(NOT_FINITE)
+                logs[position].append(logits.float().log_softmax(dim=1).cpu().numpy())
+                changes[position].append(np.repeat(change.sum(dim=1).cpu().numpy() / edited, rows))
+        untouched, *others = (
+            Predictions(logs=np.concatenate(own), changes=np.concatenate(change).astype(np.float32))
+            for own, change in zip(logs, changes, strict=True)
+        )
+        places = np.concatenate(words)
+        return Scored(np.concatenate(units), self.tags[places], untouched, others, places)
+
+    def _asked(self, passage: Passage) -> np.ndarray:
+        if self.model.cutter.head == "sequence":
+            return np.arange(len(passage.ids)) == passage.counted.argmax()
+        is_first_piece = passage.word != np.r_[-1, passage.word[:-1]]
+        return passage.counted & is_first_piece if self.model.cutter.level == "word" else passage.counted

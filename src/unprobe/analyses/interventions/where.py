@@ -1,0 +1,83 @@
+"""Which tokens a study edits, and which kind of token its erasers are therefore fitted on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from unprobe.analyses.interventions.spec import ALL, COLUMN, OF_PAIRS, WORDS
+from unprobe.models.reader import Cutter, Passage
+from unprobe.models.words import tokens_of, word_spans
+
+Tokens = Literal["pieces", "first", "last", "masked"]
+MASK_STRIDE = 7
+"""Each copy of a sentence masks every seventh piece, near the 15% that BERT was trained with."""
+
+
+@dataclass(frozen=True)
+class Where:
+    """`name` is one value of --positions."""
+
+    name: str = ALL
+
+    @property
+    def column(self) -> str | None:
+        return self.name.removeprefix(COLUMN) if self.name.startswith(COLUMN) else None
+
+    @property
+    def needs_pairs(self) -> bool:
+        return self.name in OF_PAIRS or self.column is not None
+
+    def fitted_on(self, level: str, is_masked: bool) -> Tokens:
+        """`is_masked` says that the word in which a pair differs is hidden."""
+        if self.name == "differing" and is_masked:
+            return "masked"
+        return (
+            "pieces"
+            if level == "word"
+            else "first"
+            if self.name == "first"
+            else "last"
+            if self.name == "last"
+            else "pieces"
+        )
+
+    def chosen(
+        self, passage: Passage, cutter: Cutter, differing: range = range(0), cells: Mapping[str, str] | None = None
+    ) -> np.ndarray:
+        """A mask of its tokens. `differing` and `cells` are those of the pair that it is a sentence of."""
+        has_word, ids = passage.word >= 0, passage.ids.tolist()
+        if self.name == ALL:
+            return has_word
+        if self.name.startswith(WORDS) or self.column:
+            listed = (cells or {})[self.column] if self.column else self.name.removeprefix(WORDS)
+            return has_word & tokens_of(listed.split(","), ids, cutter.tokenizer)
+        # A concept of whole texts was fitted on the very first or last token, and one of words on whole words.
+        is_by_token = self.name in ("first", "last") and cutter.level != "word"
+        spans = [range(at, at + 1) for at in range(len(ids))] if is_by_token else word_spans(ids, cutter.tokenizer)
+        words = [span for span in spans if has_word[span.start]]
+        span = {
+            "first": words[0],
+            "last": words[-1],
+            "prompt": range(differing.start),
+            "generated": range(differing.start, len(ids)),
+            "differing": differing,
+            "previous": next((span for span in reversed(words) if span.stop <= differing.start), range(0)),
+        }[self.name]
+        return has_word & np.isin(np.arange(len(ids)), span)
+
+
+def to_fit_on(tokens: Tokens, passage: Passage, cutter: Cutter, has_label: np.ndarray) -> list[Passage]:
+    """Passages that count only tokens of that kind. `has_label` is by row of the split."""
+    if tokens == "pieces":
+        return [passage]
+    if tokens != "masked":
+        return [replace(passage, counted=Where(tokens).chosen(passage, cutter))]
+    hidden = passage.counted & has_label[passage.word]
+    if cutter.level == "word":
+        # The other pieces of a longer word would give it away.
+        hidden &= (passage.word != np.roll(passage.word, 1)) & (passage.word != np.roll(passage.word, -1))
+    copies = (hidden & (np.arange(len(hidden)) % MASK_STRIDE == turn) for turn in range(MASK_STRIDE))
+    mask = cutter.splitter.mask or 0
+    return [replace(passage, ids=np.where(own, mask, passage.ids), counted=own) for own in copies if own.any()]

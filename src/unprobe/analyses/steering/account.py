@@ -1,0 +1,125 @@
+"""Steering's rows, and what the report says and shows of them."""
+
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+
+from unprobe.metrics.estimate import Interval
+from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.drawing import MAIN, PLACEBO, blank, by_layer, shared_legend
+from unprobe.report.phrases import interval, joined, number
+from unprobe.report.rows import Row, Tables
+
+STEERS, REVERSES, NOT_BEYOND_PLACEBOS = "steers", "reverses", "not beyond placebos"
+RULE = (
+    "A direction steers when it makes the test pieces of its class likelier than the others, or with a negative "
+    "strength less likely, by more than placebo directions of the same length do. The interval holds over all the "
+    "strengths and layers at once."
+)
+
+
+@dataclass(frozen=True)
+class SteeringRow(Row):
+    """In nats a piece.
+
+    Attributes:
+        effect: The log probability that the class `toward` gains, less what the other classes gain.
+        added_loss: The cost, over all the labelled pieces.
+    """
+
+    table = "steering"
+    layer: int
+    concept: str
+    toward: str
+    strength: float
+    sentences: int
+    effect: Interval
+    added_loss: Interval
+    verdict: str
+    placebo_effect: Interval | None
+    placebo_added_loss: Interval | None
+    effect_beyond_placebos: Interval | None
+
+
+@dataclass(frozen=True)
+class GenerationRow(Row):
+    table = "generations"
+    layer: int
+    strength: float
+    prompt: str
+    text: str
+
+
+def _nats(found: Interval | None) -> str:
+    return interval(found, digits=3, scale=1)
+
+
+def account(tables: Tables) -> Account:
+    rows = tables.rows(SteeringRow)
+    sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
+    sweep = Table.of(
+        "steering",
+        "The effect of each strength, and its cost, in nats a piece.",
+        rows,
+        {
+            "Layer": lambda row: row.layer,
+            "Strength": lambda row: f"{row.strength:g}",
+            "Effect": lambda row: _nats(row.effect),
+            "Beyond placebos": lambda row: _nats(row.effect_beyond_placebos),
+            "Added loss": lambda row: _nats(row.added_loss),
+            "Verdict": lambda row: row.verdict,
+        },
+    )
+    samples = Table.of(
+        "generations",
+        "What the model writes at each strength, by greedy decoding. These are examples, and no evidence.",
+        sorted(tables.rows(GenerationRow), key=lambda row: (row.layer, row.prompt, row.strength)),
+        {
+            "Layer": lambda row: row.layer,
+            "Prompt": lambda row: row.prompt,
+            "Strength": lambda row: f"{row.strength:g}",
+            "Text": lambda row: row.text,
+        },
+    )
+    charts = [Chart("steering", "The effect beside its cost, with 95% intervals.", lambda: _draw(sweeps))] * bool(rows)
+    return Account(list(map(_finding, sweeps)), [Section("Steering", charts, [sweep, samples])], RULE * bool(rows))
+
+
+def _finding(sweep: list[SteeringRow]) -> Finding:
+    steering, reversing = ([row for row in sweep if row.verdict == verdict] for verdict in (STEERS, REVERSES))
+    shown = min(steering or sweep, key=lambda row: (row.strength < 0, row.added_loss.value))
+    subject = f"At layer {shown.layer}, the direction of {shown.concept} = {shown.toward}"
+    if steering:
+        claim = f"{subject} steers the model, at the strength{'s' * (len(steering) > 1)} {_strengths(steering)}."
+    elif reversing or shown.verdict == NOT_BEYOND_PLACEBOS:
+        claim = f"{subject} does not clearly steer the model more than placebos do."
+    else:
+        claim = f"{subject} has no verdict ({shown.verdict})."
+    claim += f" At {_strengths(reversing)}, it works the other way." * bool(reversing)
+    evidence = f"Over {shown.sentences} test sentences, strength {shown.strength:g} moves the log probability of that "
+    evidence += f"class's pieces by {_nats(shown.effect)} nats beside the others'"
+    if placebos := shown.placebo_effect:
+        evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
+    return Finding(claim, f"{evidence}. It adds {_nats(shown.added_loss)} nats of loss.")
+
+
+def _strengths(rows: list[SteeringRow]) -> str:
+    return joined([f"{row.strength:g}" for row in rows])
+
+
+def _draw(sweeps: list[list[SteeringRow]]) -> Figure:
+    figure = blank(9, 2.8 * len(sweeps) + 0.5)
+    for sweep, pair in zip(sweeps, figure.subplots(len(sweeps), 2, squeeze=False), strict=True):
+        for axes, name, title in zip(pair, ("effect", "added_loss"), ("Effect", "Added loss"), strict=True):
+            for column, label, style in (
+                (name, "The concept", MAIN),
+                (f"placebo_{name}", "Placebos, least to most", PLACEBO),
+            ):
+                found = {0.0: Interval(0, 0, 0)} | {row.strength: getattr(row, column) for row in sweep}
+                by_layer(axes, {at: found[at] for at in sorted(found) if found[at]}, label, style, scale=1)
+            axes.set(
+                title=f"{title}, layer {sweep[0].layer}",
+                xlabel=f"Strength toward {sweep[0].toward}",
+                ylabel="Nats a piece",
+            )
+    return shared_legend(figure)
