@@ -1,5 +1,6 @@
 PYTHON ?= python3
-DATA ?= ../shared/data
+UNPROBE_DATA ?= data
+DATA ?= $(UNPROBE_DATA)
 REPEATS ?= 3
 BIN := .venv/bin
 

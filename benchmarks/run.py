@@ -9,6 +9,7 @@ import probing
 import release_one
 import scale
 import silver
+import stronger
 import torch
 import wide
 from threadpoolctl import threadpool_limits
@@ -35,24 +36,29 @@ ON_FILES = {
     "demo": release_one.demo,
     "amnesic-memory": scale.amnesic_memory,
 }
-USUAL, ON_REQUEST = [*ON_VECTORS, *ON_FILES], ["silver"]
+USUAL, ON_REQUEST = [*ON_VECTORS, *ON_FILES, "stronger"], ["silver", "gendered"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
     parser.add_argument(
-        "--data", type=Path, required=True, help="a folder with paper-gold, and sem-0.1.0.zip for silver"
+        "--data", type=Path, required=True, help="a folder with paper-gold, and sem-0.1.0.zip or gendered-words"
     )
     parser.add_argument("--repeats", type=int, default=3, help="timings of each side")
     options = parser.parse_args()
     if unknown := set(options.names) - {*USUAL, *ON_REQUEST}:
         parser.error(f"unknown benchmark {min(unknown)}")
-    corpus = read_corpus(gold := options.data / "paper-gold")
-    activations = Encoder(MODEL).encode(corpus)
-    benchmarks = {name: partial(work, corpus, activations, options.repeats) for name, work in ON_VECTORS.items()}
-    benchmarks |= {name: partial(work, corpus, gold, options.repeats) for name, work in ON_FILES.items()}
-    benchmarks["silver"] = partial(silver.silver, options.data / "sem-0.1.0.zip")
+    benchmarks = {
+        "silver": partial(silver.silver, options.data / "sem-0.1.0.zip"),
+        "stronger": partial(stronger.speed, options.repeats),
+        "gendered": partial(stronger.what_is_left, options.data / "gendered-words"),
+    }
+    if set(options.names or USUAL) - set(benchmarks):
+        corpus = read_corpus(gold := options.data / "paper-gold")
+        activations = Encoder(MODEL).encode(corpus)
+        benchmarks |= {name: partial(work, corpus, activations, options.repeats) for name, work in ON_VECTORS.items()}
+        benchmarks |= {name: partial(work, corpus, gold, options.repeats) for name, work in ON_FILES.items()}
     print(hardware())
     disagreed = False
     for name in options.names or USUAL:

@@ -15,7 +15,8 @@ from unprobe.report.phrases import layer_name, number
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
-SPEED = ("probe", "inlp", "leace", "amnesic")
+SPEED = ("probe", "inlp", "leace", "stronger", "amnesic")
+GROUPS = ("aae", "white")
 WHOLE = ("encoding", "study", "demo")
 WIDE = ("wide", "wide-leace", "prefix")
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
@@ -190,6 +191,48 @@ def amnesic_sweep(study):
         }
 
 
+def agreement():
+    for row in rows("agreement", "amnesic"):
+        yield {
+            "Layer": row["layer"],
+            "Untouched %": number(row["original_accuracy"]),
+            "Erased %": number(row["accuracy"]),
+            "Points lost": f"{interval(row, 'damage')}, {row['verdict']}",
+            "Placebos": _placebo_range(row, "damage"),
+            "Counterfactual, flipped %": f"{interval(row, 'followed')}, {row['counterfactual_verdict']}",
+            "Its placebos": _placebo_range(row, "followed"),
+        }
+
+
+def _placebo_range(row, effect):
+    return " to ".join(number(row[f"{end}_placebo_{effect}"]) for end in ("least", "most"))
+
+
+def agreement_by_position():
+    places = {"Subject": rows("agreement-subject", "amnesic"), "Masked verb": rows("agreement-verb", "amnesic")}
+    for at_layer in zip(*places.values(), strict=True):
+        cells = {"Layer": at_layer[0]["layer"]}
+        for place, row in zip(places, at_layer, strict=True):
+            cells[f"{place}: points lost"] = interval(row, "damage") + ", relies" * (row["verdict"] == "relies")
+            cells[f"{place}: flipped %"] = number(row["followed"])
+        yield cells
+
+
+def tweets():
+    for row in rows("tweets", "fairness"):
+        arm = {name: row[name] for name in ("eraser", "classifier")}
+        flagged = (one("tweets", "group_rates", group=group, label="hate or offensive", **arm) for group in GROUPS)
+        yield {
+            "Eraser": row["eraser"],
+            "Classifier": "" if row["eraser"] == "none" else row["classifier"],
+            "Accuracy %": interval(row, "accuracy"),
+            **{f"Harmless {each['group']} flagged %": interval(each, "fpr", 0) for each in flagged},
+            "TPR gap": interval(row, "tpr_gap", 3, 1),
+            "Floor": number(row["tpr_gap_floor"], 3, 1),
+            "Verdict": row["verdict"],
+        }
+
+
 def calibration(part):
     return json.loads((RESULTS / "calibration.json").read_text())[part]
 
@@ -199,7 +242,9 @@ def _benchmarks():
 
 
 def benchmark(*names):
-    return [row for name in names for row in _benchmarks()[name]["rows"]]
+    """A target is for whoever runs the benchmark, and tells a user nothing."""
+    found = (row for name in names for row in _benchmarks()[name]["rows"])
+    return [{column: cell for column, cell in row.items() if column != "Target"} for row in found]
 
 
 def hardware():
@@ -234,9 +279,12 @@ TABLES = {
     "amnesic-gold": amnesic_gold,
     "amnesic-ewt": partial(amnesic_sweep, "amnesic-ewt"),
     "amnesic-gpt2": partial(amnesic_sweep, "amnesic-gpt2"),
+    "agreement": agreement,
+    "agreement-by-position": agreement_by_position,
+    "tweets": tweets,
     "hardware": hardware,
     "speed": partial(benchmark, *SPEED),
     "whole": partial(benchmark, *WHOLE),
     "wide": partial(benchmark, *WIDE),
-    **{name: partial(benchmark, name) for name in ("scale", "silver", "float16", "amnesic-memory")},
+    **{name: partial(benchmark, name) for name in ("scale", "silver", "float16", "amnesic-memory", "gendered")},
 }

@@ -27,6 +27,8 @@ TABLES = (
     "warnings",
     "amnesic",
     "recovery",
+    "fairness",
+    "group_rates",
 )
 FIGURES = {
     "gold": ("accuracy_by_layer", "inlp_path"),

@@ -3,11 +3,15 @@ from .corpus import read_corpus as read_corpus
 from .edits.projection import Projection as Projection
 from .edits.steer import Steer as Steer
 from .erasers.audit import audit as audit
+from .erasers.covariance import CovarianceProjection as CovarianceProjection
 from .erasers.inlp import INLP as INLP
 from .erasers.leace import LEACE as LEACE
 from .erasers.mean import MeanProjection as MeanProjection
+from .erasers.oracle import OracleLEACE as OracleLEACE
+from .erasers.quadratic import QuadraticLEACE as QuadraticLEACE
 from .erasers.random import RandomProjection as RandomProjection
 from .erasers.splince import SPLINCE as SPLINCE
+from .erasers.transport import ClassTransport as ClassTransport
 from .errors import UnprobeError as UnprobeError
 from .errors import UnprobeWarning as UnprobeWarning
 from .loading import load as load

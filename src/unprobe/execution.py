@@ -3,6 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 
+NEEDS_A_FAILED_JOB = "It needs a job that failed"
+LASTING_FAULTS = (
+    *("LinAlgError", "_LinAlgError", "Arpack", "FloatingPointError", "OverflowError", "ZeroDivisionError"),
+    *("UnprobeError", "NoSolution"),
+)
+"""How the cause of a job's failure begins, where the same job would only fail again."""
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the work done and the work in all."""
 

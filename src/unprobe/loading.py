@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from unprobe.edits.class_maps import ClassMaps
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection
 from unprobe.edits.steer import Steer
@@ -13,6 +14,7 @@ from unprobe.saved import Saved, opened
 
 EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {
     Projection.kind: Projection.from_saved,
+    ClassMaps.kind: ClassMaps.from_saved,
     Steer.kind: Steer.from_saved,
 }
 

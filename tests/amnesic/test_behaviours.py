@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers as t
-from locations import DATA, needs_data
+from locations import real
 from samples import largest_offset, write_jsonl
 from tiny_models import SHAPE, VOCABULARY, save_with_tokenizer, tiny_tokenizer
 
@@ -140,12 +140,11 @@ def test_untouched_pairs_are_scored_as_by_plain_passes_and_the_rest_are_counted(
     assert set(run.results["task"]) == {"pairs"} and set(run.results["eval_set"]) == {"agreement"}
 
 
-@needs_data
 @pytest.mark.parametrize(
     ("name", "way"), [("distilbert/distilgpt2", "next"), ("google-bert/bert-base-uncased", "masked")]
 )
 def test_blimp_in_real_models(tmp_path, name, way):
-    lines = (DATA / "blimp" / "regular_plural_subject_verb_agreement_1.jsonl").read_text().splitlines()
+    lines = (real("blimp") / "regular_plural_subject_verb_agreement_1.jsonl").read_text().splitlines()
     pairs, corpus = list(map(json.loads, lines[:30])), read_corpus(list(map(tagged, drawn(40, 0))))
     run = studied(name, tmp_path, corpus, pairs, layers=[6], placebos=3, counterfactual=False, positions=["all"])
     model = (t.AutoModelForCausalLM if way == "next" else t.AutoModelForMaskedLM).from_pretrained(name)
@@ -194,21 +193,18 @@ def test_a_decoder_relies_on_number_follows_its_counterfactual_and_ignores_what_
 
 
 def test_an_encoder_needs_number_at_the_subject_below_and_at_the_mask_above(taught, tmp_path):
-    records = [tagged(each) | {"number": ["_", each["number"], each["number"], "_"]} for each in drawn(400, 0)]
-    pairs = [each | {"subject": each["good"][2]} for each in PAIRS]
-    run = studied(
-        taught("masked"),
-        tmp_path,
-        read_corpus(records),
-        pairs,
-        layers=[0, 2],
-        positions=["previous,differing", "column=subject"],
-    )
-    rows = run.table("amnesic").set_index(["positions", "layer"])
-    assert rows.loc[("previous", 0), "damage"] > 0.2 < rows.loc[("differing", 2), "damage"]
-    assert rows.loc[("previous", 2), "damage"] == rows.loc[("differing", 0), "damage"] == 0
-    assert rows.loc["column=subject", "damage"].tolist() == rows.loc["previous", "damage"].tolist()
-    assert set(run.table("fitted")["fitted_on"]) == {"pieces", "masked"}
+    """Subjects and verbs code number in their own ways, so each gets an eraser of its own."""
+    pairs, positions = [each | {"subject": each["good"][2]} for each in PAIRS], ["previous,differing", "column=subject"]
+    verbs = read_corpus([tagged(each) | {"number": ["_", "_", each["number"], "_"]} for each in drawn(400, 0)])
+    runs = [
+        studied(taught("masked"), tmp_path, corpus, pairs, layers=[0, 2], positions=positions).table("amnesic")
+        for corpus in (WORDS, verbs)
+    ]
+    of_subjects, of_verbs = (run.set_index(["positions", "layer"])["damage"].sort_index() for run in runs)
+    assert of_subjects["previous", 0] > 0.2 < of_verbs["differing", 2]
+    assert of_subjects["previous", 2] == of_verbs["differing", 0] == 0
+    assert of_subjects["column=subject"].tolist() == of_subjects["previous"].tolist()
+    assert set(open_run(tmp_path / "run").table("fitted")["fitted_on"]) == {"pieces", "masked"}
 
 
 @pytest.mark.parametrize("kind", ["sequence", "decoder"])

@@ -1,6 +1,7 @@
 """Which tokens `intervene` edits, in one pass and under `generate`."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -203,3 +204,21 @@ def test_steer_adds_its_direction_and_a_probes_moves_that_probe(tmp_path):
     ):
         with pytest.raises(UnprobeError, match=cause):
             Steer(direction)
+
+
+@torch.no_grad()
+def test_in_a_real_chat_model_strength_0_changes_nothing_and_generated_spares_the_prompt():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    chat = [{"role": "user", "content": "Hello."}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
+
+    def states(edits):
+        with intervene(model, edits, positions="generated") if edits else nullcontext():
+            found = model.generate(**prompt, max_new_tokens=3, output_hidden_states=True, return_dict_in_generate=True)
+        return [step[-1] for step in found.hidden_states]
+
+    plain, idle, steered = map(states, ({}, *({15: Steer(torch.ones(576), strength)} for strength in (0, 2))))
+    assert list(map(torch.equal, plain, idle)) == [True] * 3
+    assert list(map(torch.equal, plain, steered)) == [True, False, False]

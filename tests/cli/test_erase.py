@@ -166,3 +166,35 @@ def test_words_may_hold_spaces_anywhere_in_a_file(command, files, header, gap):
     np.testing.assert_array_equal(read_vectors(files / "spaced.txt").rows, X)
     assert erase(command, files, {"word": words, "group": Y}, "spaced.txt").status == 0
     assert read_vectors(files / "out/cleaned.txt").words == words
+
+
+@pytest.mark.parametrize("name", ["v.npy", "glove.txt"])
+@pytest.mark.parametrize("eraser", ["oracle", "quadratic", "transport:b"])
+def test_an_eraser_that_needs_labels_edits_each_vector_by_its_own(command, files, name, eraser):
+    labels = ["--labels", files / "labels.csv"]
+    printed = command("erase", files / name, *labels, "--eraser", eraser, "--out", files / "out")
+    (path,) = (files / "out").glob("cleaned.*")
+    cleaned, record = read_vectors(path), json.loads((files / "out/audit.json").read_text())
+    y, train = Y if cleaned.words is None else Y[::-1], np.setdiff1d(np.arange(200), record["held_out"])
+    assert largest_offset(cleaned.rows[train], y[train]) < 1e-5
+    assert "needs labels" in printed.out and record["concepts"]["group"]["needs_labels"]
+    again = ["erase", files / name, "--apply", files / "out/eraser.safetensors", "--out", files / "again"]
+    assert "Give --labels" in command(*again).err
+    assert command(*again, *labels).status == 0 and (files / "again" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_an_eraser_that_needs_labels_refuses_a_vector_with_none(command, files):
+    pd.read_csv(files / "labels.csv", keep_default_na=False).iloc[:-5].to_csv(files / "some.csv", index=False)
+    printed = command(
+        "erase", files / "glove.txt", "--labels", files / "some.csv", "--eraser", "oracle", "--out", files / "o"
+    )
+    assert "5 have no group" in printed.err and not (files / "o").exists()
+
+
+def test_the_curve_is_stored_printed_and_drawn(command, files):
+    options = ["--labels", files / "labels.csv", "--eraser", "covariance:4", "--curve", "--out", files / "out"]
+    printed = command("erase", files / "v.npy", *options)
+    found = json.loads((files / "out/audit.json").read_text())["concepts"]["group"]
+    own = {name: found[name] for name in ("rank", "variance_changed", "mlp_accuracy")}
+    assert [point["rank"] for point in found["curve"]] == [0, 2, 3, 4, 5] and found["curve"][3] == pytest.approx(own)
+    assert "small MLP" in printed.out and (files / "out/curve.png").read_bytes().startswith(b"\x89PNG")

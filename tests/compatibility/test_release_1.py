@@ -56,6 +56,9 @@ def test_every_flag_and_argument_is_as_it_was():
     # Release 1 declared this verb's one argument after a flag.
     found["amnesic argument 1"] = found.pop("amnesic argument 0")
     expected = json.loads((RELEASE / "flags.json").read_text())
+    # These may now be repeated, to compare models. Given once, they do what they did.
+    for name in (name for name in expected if name.endswith((" --model", " --revision")) and "supertag" not in name):
+        expected[name]["repeats"] = True
     assert {name: found.get(name) for name in expected} == expected
 
 

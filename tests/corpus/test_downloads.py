@@ -12,7 +12,7 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
-from locations import CASES, DATA, needs_data
+from locations import CASES, real
 
 from unprobe.cli.corpora import fetch
 from unprobe.corpus import read_corpus
@@ -49,18 +49,16 @@ def serve(monkeypatch):
         server.server_close()
 
 
-@needs_data
 def test_the_paper_s_pickles_equal_the_tables_and_are_cached(serve):
-    server = serve("paper-gold", DATA / "upstream")
+    server = serve("paper-gold", real("upstream"))
     corpus = paper_corpus()
-    assert corpus.fingerprint == read_corpus(DATA / "paper-gold").fingerprint
+    assert corpus.fingerprint == read_corpus(real("paper-gold")).fingerprint
     assert (corpus.name, corpus.notes) == ("paper-gold", ())
     server.shutdown()
     server.server_close()
     assert paper_corpus().fingerprint == corpus.fingerprint
 
 
-@needs_data
 @pytest.mark.parametrize(
     ("name", "served", "expected"),
     [
@@ -72,16 +70,15 @@ def test_the_paper_s_pickles_equal_the_tables_and_are_cached(serve):
     ],
 )
 def test_fetch_gives_the_published_files(serve, tmp_path, name, served, expected):
-    serve(name, DATA / served)
+    serve(name, real(served))
     fetch_corpus(name, tmp_path / "out")
     fetched = {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
     assert re.search(b"BY|MIT", fetched.pop("NOTICE.txt"))
-    assert fetched == {file.name: file.read_bytes() for file in (DATA / expected).iterdir() if file.suffix != ".txt"}
+    assert fetched == {file.name: file.read_bytes() for file in (real(expected)).iterdir() if file.suffix != ".txt"}
 
 
-@needs_data
 def test_the_whole_of_ewt_is_fetched_unzipped(serve, write, tmp_path):
-    for file in (DATA / "ud-english-ewt-full").iterdir():
+    for file in real("ud-english-ewt-full").iterdir():
         write(f"site/{file.stem}", gzip.decompress(file.read_bytes()))
     serve("ud-english-ewt-full", tmp_path / "site")
     fetch_corpus("ud-english-ewt-full", tmp_path / "out")

@@ -10,6 +10,7 @@ from examples import run_program
 from fill_docs import MARKED, PAGES, filled
 
 import unprobe
+from unprobe.analyses.fairness.spec import FairnessSettings
 from unprobe.analyses.interventions.spec import AmnesicSpec
 from unprobe.analyses.steering.spec import SteeringSettings
 from unprobe.cli.main import app
@@ -73,7 +74,9 @@ def test_commands_use_real_verbs_and_options(line):
 def test_every_public_name_key_and_option_is_documented():
     manual = "\n".join(TEXT.values())
     keys = [
-        key for section in (Study, CorpusSpec, ModelSpec, AmnesicSpec, SteeringSettings) for key in section.model_fields
+        key
+        for section in (Study, CorpusSpec, ModelSpec, AmnesicSpec, SteeringSettings, FairnessSettings)
+        for key in section.model_fields
     ]
     flags = [flag for verb in VERBS.values() for option in verb.params for flag in option.opts if flag[0] == "-"]
     assert [name for name in unprobe.__all__ if f"`{name}" not in TEXT["api.md"]] == []

@@ -5,7 +5,16 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from unprobe import INLP, LEACE, SPLINCE, LinearProbe, MeanProjection, RandomProjection, RidgeProbe
+from unprobe import (
+    INLP,
+    LEACE,
+    SPLINCE,
+    CovarianceProjection,
+    LinearProbe,
+    MeanProjection,
+    RandomProjection,
+    RidgeProbe,
+)
 
 
 class SplinceWithNothingToPreserve(SPLINCE):
@@ -19,7 +28,16 @@ class SplinceWithNothingToPreserve(SPLINCE):
 
 
 @parametrize_with_checks(
-    [LinearProbe(), RidgeProbe(), LEACE(), MeanProjection(), SplinceWithNothingToPreserve(), INLP(), RandomProjection()]
+    [
+        LinearProbe(),
+        RidgeProbe(),
+        LEACE(),
+        MeanProjection(),
+        SplinceWithNothingToPreserve(),
+        INLP(),
+        RandomProjection(),
+        CovarianceProjection(),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from locations import CASES, DATA, needs_data
+from locations import CASES, real
 from samples import corpus_of, tagged_sentences
 from sklearn.linear_model import LogisticRegression
 
@@ -164,9 +164,8 @@ def test_cuda_gives_the_cpus_results(tiny, tmp_path):
 
 
 @slow
-@needs_data
 def test_real_bert_on_the_papers_data():
-    corpus = read_corpus(DATA / "paper-gold" / "test.tsv")
+    corpus = read_corpus(real("paper-gold") / "test.tsv")
     found = Encoder(BERT).encode(corpus, [6])
     X, X_test = found[6, "train"], found[6, "test"]
     y, y_test = corpus.labels("sem", "train"), corpus.labels("sem", "test")

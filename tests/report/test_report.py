@@ -3,14 +3,20 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from planted import TAGS, planted_study
 
-from unprobe import open_run
-from unprobe.report.content import Table
+from unprobe import INLP, UnprobeWarning, open_run
+from unprobe.erasers.methods import METHODS
+from unprobe.report import fonts
+from unprobe.report.content import Chart, Table
+from unprobe.report.drawing import drawn, panels, rendered
 from unprobe.report.exports import as_latex
 from unprobe.report.phrases import layer_list
+from unprobe.study.run import page_for
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -31,7 +37,7 @@ def test_figures_and_tables_are_saved(folder):
 
 def test_the_page_needs_no_network(folder):
     links = re.findall(r'(?:src|href)="(.{5})', (folder / "report.html").read_text())
-    assert set(links) <= {"data:", "#warn"} and len(links) > 5
+    assert set(links) <= {"data:", "#warn", "#find", "#sect", "#meth"} and len(links) > 5
 
 
 def test_tags_stay_text_in_plots(folder):
@@ -53,16 +59,77 @@ def test_tags_stay_text_in_latex():
     assert line == r"{[}S\textbackslash{}NP{]} PRP\$ \textless{}b\textgreater{} a\_b\&c 5\% \\"
 
 
+def test_the_page_and_the_terminal_open_with_the_same_few_lines(folder, command):
+    run, printed = open_run(folder), command("report", folder).out
+    opening = (folder / "report.html").read_text().partition("<nav")[0]
+    assert opening.count("<li>") == printed.count("\n- ") + 1 == 4 < len(run.findings) and opening.count("<img") == 1
+    assert all(each.claim in " ".join(printed.split()) for each in run.findings[:4])
+    assert run.findings[0].evidence not in " ".join(printed.split())
+
+
+def test_one_layer_gets_a_dot_for_each_series(folder):
+    axes = open_run(folder).figure("accuracy_by_layer").axes[0]
+    names = [label.get_text() for label in axes.get_xticklabels()]
+    dots = {line.get_label(): line.get_xydata()[0] for line in axes.lines if line.get_label() in names}
+    assert len(names) == 7 and [dots[name][0] for name in names] == list(range(7)) and axes.get_xlabel() == "Layer: 1"
+    erased = open_run(folder).results.query(
+        "eraser == 'leace' and erased == 'one' and task == 'two' and keep == 'rest'"
+    )
+    assert dots["LEACE"][1] == pytest.approx(100 * erased["accuracy"].item()) and axes.get_ylim()[0] > 0
+
+
+def test_an_erasure_that_did_not_finish_is_ringed(folder, tiny, tmp_path, monkeypatch):
+    def rings(run):
+        return [line for line in run.figure("accuracy_by_layer").axes[0].lines if "not finish" in line.get_label()]
+
+    monkeypatch.setitem(METHODS, "inlp", replace(METHODS["inlp"], estimator=partial(INLP, max_rounds=0)))
+    planted_study(tiny("bert"), tmp_path, 0, erasers=["inlp"], seeds=[0])
+    assert (len(rings(open_run(tmp_path / "run"))), len(rings(open_run(folder)))) == (1, 0)
+
+
+def test_the_pairs_of_six_tasks_fit_on_a_page():
+    assert panels(30)[0].get_figheight() < 15
+
+
+def titled(text):
+    figure, (axes,) = panels(1)
+    axes.set_title(text)
+    return figure
+
+
+def test_characters_that_no_font_has_are_warned_of():
+    with pytest.warns(UnprobeWarning, match="No installed font has \U00017000"):
+        drawn(Chart("", "", lambda: titled("a \U00017000")))
+
+
+@pytest.mark.skipif(not fonts._font_with_most(frozenset("名詞動")), reason="no font has Chinese characters")
+@pytest.mark.filterwarnings("error")
+def test_chinese_is_drawn_in_a_font_that_has_it():
+    noun, verb = (drawn(Chart("", "", partial(titled, text))) for text in ("名詞", "動詞"))
+    assert rendered(noun, "png") != rendered(verb, "png") and rendered(noun, "pdf").startswith(b"%PDF")
+
+
+def test_only_a_failure_that_may_pass_advises_repeating(folder):
+    def advice(*causes):
+        return replace(page_for(open_run(folder)), failures=dict(enumerate(causes))).advice
+
+    assert "Repeat" in advice("OSError: No space left on device")
+    assert "Repeat" not in advice("_LinAlgError: not positive-definite", "It needs a job that failed: a.")
+
+
 def test_layers_are_listed_in_runs():
     assert layer_list([12, 0, 1, 2, 5, 6]) == "layers 0 to 2, 5, 6, 12"
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-@pytest.mark.parametrize("width", [500, 1300])
+@pytest.mark.parametrize("width", [500, 1100])
 def test_the_page_in_a_browser(folder, tmp_path, width):
-    survey = """<script>onload = () => { document.body.innerText = [
+    survey = """<script>onload = () => { document.querySelectorAll("details").forEach(each => each.open = true);
+    document.body.innerText = [
       document.title, document.scripts.length, [...document.images].filter(image => image.naturalWidth).length,
       document.documentElement.scrollWidth <= innerWidth,
+      innerWidth < 1000 || [...document.querySelectorAll(".scroll")].every(box => box.scrollWidth <= box.clientWidth),
+      [...document.querySelectorAll("nav a")].every(link => document.querySelector(link.hash)),
       ["S\\\\NP", "PRP$", "<b>", "=A1"]
         .every(tag => [...document.querySelectorAll("td")].some(c => c.textContent == tag)),
     ].join("|") }</script>"""
@@ -72,4 +139,4 @@ def test_the_page_in_a_browser(folder, tmp_path, width):
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert re.search(r"<body>one, two in bert\d*\|1\|7\|true\|true</body>", page), page[-300:]
+    assert re.search(r"<body>one, two in bert\d*\|1\|7(\|true){4}</body>", page), page[-300:]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimates import verdict_for
-from locations import DATA, needs_data
+from locations import real
 from planted import planted_study
 
 from unprobe import read_corpus, run_study
@@ -66,9 +66,8 @@ def test_baselines_and_overlap_of_known_labels():
     assert (overlap.mutual_information, overlap.first_entropy) == pytest.approx((1, 2))
 
 
-@needs_data
 def test_the_papers_majority_baselines():
-    labels = Labels.of(read_corpus(DATA / "paper-gold"), ["ccg", "sem"])
+    labels = Labels.of(read_corpus(real("paper-gold")), ["ccg", "sem"])
     found = [row.metrics["accuracy"].value for row in baselines(labels, True) if row.baseline == "majority"]
     assert found == pytest.approx([0.2293, 0.1657], abs=5e-5)
 

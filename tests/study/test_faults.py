@@ -14,7 +14,7 @@ import tomlkit
 from samples import tagged_sentences, write_jsonl
 
 from unprobe import run_study
-from unprobe.analyses.interventions import plan
+from unprobe.analyses.interventions import agenda
 from unprobe.analyses.separability import jobs
 from unprobe.jobs.cluster import worker_environments
 from unprobe.models import shards
@@ -178,7 +178,7 @@ def test_threads_are_divided_and_gpus_dealt_out():
 
 def test_threads_that_share_a_model_do_not_disturb_each_other(small_study, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_TOKENS", 40)
-    monkeypatch.setattr(plan, "SENTENCES_PER_JOB", 4)
+    monkeypatch.setattr(agenda, "ROWS_PER_JOB", 4)
     small_study |= {"layers": [3], "erasers": [], "amnesic": {"concepts": ["kind"], "seeds": [0], "layers": [1, 2]}}
     with ThreadPoolExecutor(4) as threads:
         found = run_study(small_study, tmp_path / "threads", executor=threads, cache=tmp_path / "threads")

@@ -6,7 +6,7 @@ import conllu
 import numpy as np
 import pandas as pd
 import pytest
-from locations import CASES, DATA, needs_data
+from locations import CASES, real
 from planted import numbered_texts, plant, with_signal
 from samples import largest_offset, tagged_sentences, write_jsonl
 from sklearn.linear_model import LogisticRegression
@@ -100,7 +100,7 @@ def test_gaps_are_left_out_only_when_that_is_asked(command):
         ({"where": ["sort=N"]}, "no task 'sort'"),
         ({"where": ["kind=N", "act=ran"]}, "No row has kind=N and act=ran"),
         ({"where": ["kind=N"], "tasks": ["kind"]}, "only one class"),
-        ({"where": ["kind=N"], "ignore_labels": ["_"], "tasks": ["act"]}, "leave no row with a label for act"),
+        ({"where": ["kind=N"], "ignore_labels": ["_"], "tasks": ["act"]}, "leaves has a label for act"),
         ({"numeric": ["kind"]}, "kind is numeric, and holds '[A-Z]+'"),
         ({"corpus": {"split_by": "doc"}}, "give split_by to read_corpus"),
     ],
@@ -151,13 +151,10 @@ def test_amnesic_probing_fits_and_scores_the_labelled_words(study, tiny, tmp_pat
     assert (set(run.table("amnesic")["verdict"]) == {"too few sentences"}) == verdict_is_withheld
 
 
-@needs_data
 def test_tense_in_ewt_is_scored_on_the_tensed_words(command, tiny, tmp_path):
     flags = ["--model", tiny("bert"), "--layers", "1", "--erasers", "leace", "--seeds", "0", "--no-references"]
-    found = command(
-        "run", DATA / "ud-english-ewt", "--tasks", "Tense", "--ignore-label", "_", *flags, "--out", tmp_path
-    )
-    parsed = conllu.parse((DATA / "ud-english-ewt" / "en_ewt-ud-test.conllu").read_text(encoding="utf-8"))
+    found = command("run", real("ud-english-ewt"), "--tasks", "Tense", "--ignore-label", "_", *flags, "--out", tmp_path)
+    parsed = conllu.parse((real("ud-english-ewt") / "en_ewt-ud-test.conllu").read_text(encoding="utf-8"))
     tensed = sum(isinstance(word["id"], int) and "Tense" in (word["feats"] or {}) for words in parsed for word in words)
     assert found.status == 0 and set(open_run(tmp_path).results["rows"]) == {tensed}
     assert f"{tensed:,} of the 25,094 test words" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 from calibration.reliance import amnesic_table, relied_on
-from locations import DATA, needs_data
+from locations import real
 from tiny_models import LETTERS, SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import open_run, read_corpus
@@ -81,16 +81,15 @@ def test_the_change_to_the_states_is_that_of_a_plain_computation(folder):
     assert found == pytest.approx(expected.item(), rel=0.05)
 
 
-@needs_data
 @pytest.mark.parametrize("task", ["upos", "deprel"])
 def test_placebos_keep_the_frequencies_follow_the_word_and_lose_the_meaning(task):
-    labels = Labels.of(read_corpus(DATA / "ud-english-ewt"), [task])
-    train, real = labels.rows("train"), labels.task(task).train.codes
+    labels = Labels.of(read_corpus(real("ud-english-ewt")), [task])
+    train, gold = labels.rows("train"), labels.task(task).train.codes
     first, second = (placebo_codes(labels, task, 0, draw) for draw in (0, 1))
     assert max(Counter(word for word, _ in set(zip(labels.word_types, first, strict=True))).values()) == 1
-    assert set(first) == set(first[train]) == set(real)
-    assert np.abs(np.bincount(first[train]) - np.bincount(real)).sum() / 2 < 0.15 * len(real)
-    assert np.mean(first[train] == real) < 0.4 and np.mean(first == second) < 0.4
+    assert set(first) == set(first[train]) == set(gold)
+    assert np.abs(np.bincount(first[train]) - np.bincount(gold)).sum() / 2 < 0.15 * len(gold)
+    assert np.mean(first[train] == gold) < 0.4 and np.mean(first == second) < 0.4
 
 
 def steady(loss):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from unprobe.analyses.base import Analysis
+from unprobe.analyses.fairness.analysis import Fairness
 from unprobe.analyses.information.beyond import BeyondLayerZero
 from unprobe.analyses.information.code_length import CodeLength
 from unprobe.analyses.interventions.analysis import Interventions
@@ -15,7 +16,7 @@ from unprobe.analyses.transfer.analysis import Transfer
 
 ANALYSES: tuple[type[Analysis[Any]], ...] = (
     *(Probing, Transfer, Picture, BeyondLayerZero, CodeLength),
-    *(Separability, Interventions, Steering),
+    *(Separability, Interventions, Steering, Fairness),
 )
 
 

@@ -12,7 +12,8 @@ from unprobe.errors import UnprobeError
 from unprobe.execution import Progress
 from unprobe.linalg.devices import full_precision
 from unprobe.models.encoder import Encoder, encoder_for, streamed
-from unprobe.models.spec import Machine, ModelSpec, name_and_revision
+from unprobe.models.provenance import source_for
+from unprobe.models.spec import Machine, ModelSpec
 from unprobe.probes.base import Probe
 from unprobe.saved import Origin
 
@@ -31,23 +32,11 @@ def origin_of(probe: object, path: Path) -> Origin:
 
 
 def encoder_of(origin: Origin, model: str | None, machine: Machine) -> Encoder:
-    """`model` says where the probe's model is now. Any other is refused: its vectors would give nonsense."""
-    name, revision = name_and_revision(model) if model else (origin.model, None)
-    is_local = origin.revision.startswith("sha256:")
-    if is_local and not model and not Path(name).is_dir():
-        raise UnprobeError(f"The probe was fitted on the model in {name}, which is gone. Give its folder with --model.")
-    if name == origin.model and not (is_local or revision):
-        # An adapter's revision is followed by that of its base.
-        revision = origin.revision.partition("+")[0]
+    files = source_for(origin, model, "probe").files
     settings = {key: getattr(origin, key) for key in ("pooling", "bos", "verbatim", "dtype", "chat")}
-    encoder = encoder_for(ModelSpec.parse({"name": name, "revision": revision, **settings}, "The probe"), machine)
-    if encoder.revision != origin.revision:
-        theirs, ours = (each.removeprefix("sha256:")[:8] for each in (origin.revision, encoder.revision))
-        raise UnprobeError(
-            f"The probe is another model's. It was fitted on {origin.model} (revision {theirs}), and this is {name} "
-            f"(revision {ours})."
-        )
-    return encoder
+    return encoder_for(
+        ModelSpec.parse({"name": files.name, "revision": files.commit, **settings}, "The probe"), machine
+    )
 
 
 @full_precision()

@@ -35,7 +35,9 @@ def start(
 ) -> None:
     """With `adds`, what the folder holds is carried on. `name` is that of the default folder, if not the corpus's."""
     prepared = prepare(study, machine)
-    name = name or prepared.subject.corpus.name + "-probe" * (not study.erasing)
+    name = name or prepared.subject.corpus.name + (
+        "-fair" if study.fairness and not study.probing else "-probe" * (not study.erasing)
+    )
     for note in prepared.subject.corpus.notes:
         typer.echo(f"Note: {note}", err=True)
 
@@ -81,11 +83,12 @@ def _show_report(folder: Path) -> None:
     page = page_for(write_report(folder))
     for alert in page.alerts:
         typer.echo(alert)
+    answers = [f"{each.claim} {each.gist or ''}" for each in page.answers]
     printed = [section for section in page.sections if section.is_printed]
     for table in (table for section in printed for table in section.tables):
         typer.echo(table.caption)
         show_table(table.header, table.rows)
-    for line in [remark for section in printed for remark in section.remarks] or map(str, page.findings):
+    for line in [remark for section in printed for remark in section.remarks] or answers:
         _say(line)
     noted_at_the_start = read_record(folder).corpus["notes"]
     for warning in (warning for warning in page.warnings if warning not in noted_at_the_start):
@@ -94,4 +97,5 @@ def _show_report(folder: Path) -> None:
     for name, cause in page.failures.items():
         typer.echo(f"Failed: {name}: {cause}", err=True)
     if page.failures:
+        typer.echo(page.advice, err=True)
         raise typer.Exit(JOBS_FAILED)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from unprobe.cli import apply, cache, corpora, erase, studies
+from unprobe.cli import apply, cache, corpora, erase, export, studies
 from unprobe.cli.options import with_groups
 from unprobe.errors import UnprobeError
 
@@ -15,8 +15,8 @@ BAD_INPUT = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for verb in (
-    *(studies.probe, apply.apply, studies.run, studies.paper, studies.amnesic, studies.steer, studies.report),
-    *(erase.erase, corpora.inspect, corpora.fetch, corpora.supertag, cache.cache),
+    *(studies.probe, apply.apply, studies.run, studies.paper, studies.amnesic, studies.steer, studies.fair),
+    *(studies.report, erase.erase, export.export, corpora.inspect, corpora.fetch, corpora.supertag, cache.cache),
 ):
     app.command()(with_groups(verb))
 

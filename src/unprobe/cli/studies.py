@@ -7,6 +7,7 @@ from typing import Annotated, cast
 import typer
 from pydantic import Field
 
+from unprobe.analyses.fairness.spec import FairnessSettings
 from unprobe.analyses.interventions.spec import AmnesicSpec
 from unprobe.analyses.steering.spec import SteeringSettings
 from unprobe.cli.corpora import ReadingFlags
@@ -43,7 +44,7 @@ def probe(
     reading: ReadingFlags,
 ) -> None:
     """Probe each task at each layer, beside baselines and references, and write a report. Nothing is erased."""
-    only_probing = {"probing": True, "erasing": False, "erasers": None, "amnesic": None, "steering": None}
+    only_probing = {"probing": True, "erasing": False} | dict.fromkeys(["erasers", "amnesic", "steering", "fairness"])
     _start(_laid_over(_study_of(source), study | only_probing, model, reading), source, launch, machine)
 
 
@@ -109,6 +110,23 @@ def steer(
     section = base.steering.model_dump(exclude_none=True) if base.steering else {}
     tasks = {} if base.tasks or base.probing else {"tasks": [steering["concept"]]}
     _start(_laid_over(base, study | tasks | {"steering": section | steering}, model, reading), source, launch, machine)
+
+
+def fair(
+    source: SourceArgument = None,
+    *,
+    fairness: Annotated[Chosen, Group(FairnessSettings, "Fairness")],
+    study: Annotated[Chosen, Group(Study, "Fairness", only=["where", "ignore_labels"])],
+    model: ModelFlags,
+    launch: LaunchFlags,
+    machine: MachineFlags,
+    reading: ReadingFlags,
+) -> None:
+    """Measure a classifier's accuracy and its gaps between groups, before and after erasing those groups."""
+    base = _study_of(source, probing=False)
+    section = base.fairness.model_dump(exclude_none=True) if base.fairness else {}
+    tasks = {} if base.tasks or base.probing else {"tasks": [fairness["task"]]}
+    _start(_laid_over(base, study | tasks | {"fairness": section | fairness}, model, reading), source, launch, machine)
 
 
 def report(folder: Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]) -> None:

@@ -93,7 +93,7 @@ class Projection(torch.nn.Module):
             raise UnprobeError(f"This projection is for vectors of {self.dim} dimensions, not shape {tuple(x.shape)}.")
         if isinstance(x, torch.Tensor):
             x = x if x.is_floating_point() else x.float()
-            return self._map_tensor(x.to(_exact_dtype(x)), removed).to(x.dtype)
+            return self._map_tensor(x.to(exact_dtype(x)), removed).to(x.dtype)
         flat = x.reshape(-1, self.dim)
         mapped = np.empty(flat.shape, dtype=x.dtype if x.dtype.kind == "f" else np.float64)
         for rows in spans(len(flat)):
@@ -143,7 +143,7 @@ class Projection(torch.nn.Module):
         return projection
 
 
-def _exact_dtype(x: torch.Tensor) -> torch.dtype:
+def exact_dtype(x: torch.Tensor) -> torch.dtype:
     """At least float32, and float64 where torch has been allowed to round float32 products, as TF32 does."""
     backend = {"cuda": torch.backends.cuda.matmul, "cpu": getattr(torch.backends.mkldnn, "matmul", None)}
     rounds = getattr(backend.get(x.device.type), "fp32_precision", None) in ("tf32", "bf16")

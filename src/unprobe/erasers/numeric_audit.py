@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from unprobe.edits.projection import Projection, coordinates
-from unprobe.erasers.audit import (
+from unprobe.erasers.readers import (
     MOST_QUERY_ROWS,
     MOST_REFERENCE_ROWS,
+    Labelled,
     halves,
     nearest_rows,
     sample_rows,
@@ -17,12 +18,10 @@ from unprobe.erasers.audit import (
 )
 from unprobe.linalg.bases import Basis
 from unprobe.linalg.devices import full_precision
-from unprobe.linalg.rows import Matrix
 from unprobe.probes.features import Features
 from unprobe.probes.ranking import MOST_RANKED_ROWS
 from unprobe.probes.ridge import best_ridge, fit_ridge
 
-Labelled = tuple[Matrix, np.ndarray]
 FEWEST_ROWS = 20
 """With fewer, a fifth of them is too little to choose a penalty on."""
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unprobe.execution import Progress, run_calls
+from unprobe.execution import NEEDS_A_FAILED_JOB, Progress, run_calls
 from unprobe.jobs.files import run_and_store, stored_result
 from unprobe.jobs.job import Done, Job, Work, key_of
 
@@ -43,7 +43,7 @@ def run_jobs(jobs: Iterable[Job[Any]], folder: Path, executor: Executor | None, 
         ready: dict[str, _Shared] = {}
         for job in list(waiting):
             if failed := [needed.name for needed in job.needs if needed.name in done.failures]:
-                settle([job], None, f"It needs a job that failed: {failed[0]}.")
+                settle([job], None, f"{NEEDS_A_FAILED_JOB}: {failed[0]}.")
             elif all(needed in done for needed in job.needs):
                 key = key_of(work := job.work(done))
                 ready.setdefault(key, _Shared(work, folder / JOBS_FOLDER / f"{key}.json", [])).jobs.append(job)

@@ -143,6 +143,10 @@ class Sites:
         """Whether a module of the model gives this layer's states, so that they can be edited."""
         return layer in self._sites
 
+    def module_of(self, layer: int) -> nn.Module:
+        """The one that gives a hooked layer's states, or for layer 0 takes them."""
+        return self._sites[layer].module
+
     def states(self, inputs: Inputs, layers: list[int]) -> dict[int, torch.Tensor]:
         """Each layer's states, shape (batch, tokens, width). No deeper block is run than has to be."""
         if all(map(self.is_hooked, layers)):

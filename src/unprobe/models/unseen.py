@@ -26,7 +26,8 @@ def unknown_share(
             tokens.update([piece for piece in pieces[text] if piece not in splitter.markers] * count)
         unknown, total = tokens[splitter.unknown], tokens.total()
         what = f"Tokens that are this model's unknown token: {unknown:,} of {total:,}"
-        where = f"in texts such as {examples(affected)}"
+        # Labelled texts are often private or abusive, so none is quoted.
+        where = f"in {sum(affected.values()):,} of the texts"
     else:
         unknown, total = sum(affected.values()), counts.total()
         what = f"Words that are, or hold, this model's unknown token: {unknown:,} of {total:,}"

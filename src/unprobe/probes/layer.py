@@ -10,7 +10,7 @@ import torch
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection, coordinates
 from unprobe.linalg.moments import SharedRows
-from unprobe.linalg.rows import Matrix, resident
+from unprobe.linalg.rows import Matrix, read, resident
 from unprobe.metrics.predictions import Target, Task
 from unprobe.probes.features import Features
 from unprobe.probes.survey import Survey
@@ -43,8 +43,10 @@ class Layer:
         if isinstance(edit, Projection):
             return View(self.vectors, self._survey, edit, keep)
         targets = (concept.train, concept.dev, concept.test) if concept and edit.needs_labels else ()
-        edited = edit(self.vectors, np.concatenate([target.codes for target in targets]) if targets else None)
-        seen = edited if keep == "rest" else self.vectors - edited
+        # Half precision would round part of the concept back in.
+        vectors = self.vectors if self.vectors.itemsize > 2 else read(self.vectors, slice(None), torch.float32).numpy()
+        edited = edit(vectors, np.concatenate([target.codes for target in targets]) if targets else None)
+        seen = edited if keep == "rest" else vectors - edited
         return View(seen, Survey(seen[self.train], self.device))
 
 

@@ -11,10 +11,14 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Finding:
-    """One sentence that a study supports, and the figures behind it."""
+    """One sentence that a study supports, and the figures behind it.
+
+    One with a `gist`, which is its key figure in a few words or "", answers the user's question and opens the report.
+    """
 
     claim: str
     evidence: str
+    gist: str | None = None
 
     def __str__(self) -> str:
         return f"{self.claim} {self.evidence}"

@@ -2,8 +2,9 @@
 
 import io
 import math
+import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
 from typing import Any, TypedDict, TypeVar
@@ -12,12 +13,19 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from unprobe.corpus.wording import name_some
+from unprobe.errors import UnprobeWarning
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart
+from unprobe.report.fonts import supply_fonts
 
 Place = TypeVar("Place", int, float)
+SERIES, ITS_MARK = "series", "mark of the series before it"
+"""The `gid` of the lines that `by_layer` draws."""
+MOST_COLUMNS, TITLE_LETTERS_PER_INCH = 5, 13
 
 
 class Style(TypedDict):
@@ -73,9 +81,24 @@ class _HouseFigure(Figure):
         return rendered(self, "png")
 
 
-def drawn(chart: Chart) -> Figure:
+def drawn(chart: Chart, undrawn: set[str] | None = None) -> Figure:
+    """The characters that no font has are added to `undrawn`, or else warned of."""
     with house_style():
-        return chart.draw()
+        figure = chart.draw()
+        missing = set(supply_fonts(figure))
+    if undrawn is not None:
+        undrawn |= missing
+    elif missing:
+        warn_of_boxes(missing)
+    return figure
+
+
+def warn_of_boxes(characters: set[str]) -> str:
+    """It also returns the warning."""
+    text = f"No installed font has {name_some(sorted(characters))}, so the figures show boxes in their place. "
+    text += "Install one, such as Noto Sans CJK, and run `unprobe report` on the folder. The tables are not affected."
+    warnings.warn(text, UnprobeWarning, stacklevel=2)
+    return text
 
 
 def laid_out(figure: Figure) -> Figure:
@@ -99,19 +122,47 @@ def blank(width: float, height: float) -> Figure:
 
 
 def panels(count: int, height: float = 3.2) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 2)
+    """The more there are, the smaller each is, so that the whole stays near the shape of a screen."""
+    columns = min(count, 2 if count <= 4 else 3 if count <= 12 else MOST_COLUMNS)
     rows = math.ceil(count / columns)
-    figure = blank(6.4 if columns == 1 else 9, height * rows + 0.5)
+    width, shrunk = {1: (6.4, 1), 2: (9, 1), 3: (11, 0.9)}.get(columns, (14, 0.7))
+    figure = blank(width, shrunk * height * rows + 0.5)
     return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
 
 
 def shared_legend(figure: Figure) -> Figure:
+    """The last step of a chart. It also fits the titles to their panels, and parts series that share one place."""
+    named_on_axis = {line for axes in figure.axes for line in _set_side_by_side(axes)}
     entries = {
-        name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
+        name: handle
+        for axes in figure.axes
+        for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
+        if handle not in named_on_axis
     }
-    columns = min(len(entries), len(figure.axes) + 2, 4)
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    for axes in figure.axes:
+        letters = int(TITLE_LETTERS_PER_INCH * (figure.get_figwidth() / axes.get_gridspec().ncols - 0.6))  # type: ignore[union-attr]
+        axes.set_title("\n".join(textwrap.fill(line, letters) for line in axes.get_title().split("\n")))
+    if entries:
+        widest = max(map(len, entries)) / TITLE_LETTERS_PER_INCH + 0.6
+        columns = max(1, min(len(entries), int(figure.get_figwidth() / widest), 4))
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
     return figure
+
+
+def _set_side_by_side(axes: Axes) -> list[Line2D]:
+    """Where every series has only the same one layer, each gets a place and a name of its own on that axis."""
+    lines = [line for line in axes.lines if line.get_gid() in (SERIES, ITS_MARK)]
+    if len(places := {place for line in lines for place in np.ravel(line.get_xdata())}) != 1:
+        return []
+    series: list[Line2D] = []
+    for line in lines:
+        series += [line] * (line.get_gid() == SERIES)
+        line.set_xdata(np.full(np.size(line.get_xdata()), len(series) - 1))
+    for line in series:
+        line.set(linestyle="", markersize=7)
+    axes.set_xticks(range(len(series)), [str(line.get_label()) for line in series], rotation=30, ha="right")
+    axes.set(xlim=(-0.6, len(series) - 0.4), xlabel=f"{axes.get_xlabel()}: {places.pop():g}")
+    return series
 
 
 def in_legend(name: str) -> str:
@@ -119,17 +170,28 @@ def in_legend(name: str) -> str:
     return f" {name}" if name.startswith("_") else name
 
 
-def by_layer(axes: Axes, figures: Mapping[Place, Interval], label: str, style: Style, scale: float = 100) -> None:
-    """A line with its 95% band, or a bar where there is one layer."""
+def by_layer(
+    axes: Axes,
+    figures: Mapping[Place, Interval],
+    label: str,
+    style: Style,
+    scale: float = 100,
+    unfinished: Collection[int] = (),
+) -> None:
+    """A line with its 95% band, or a dot with a bar where there is one layer. `unfinished` layers get a ring."""
     if not figures:
         return
-    layers = list(figures)
-    value, low, high = scale * np.array([(each.value, each.low, each.high) for each in figures.values()]).T
-    axes.plot(layers, value, label=in_legend(label), **style)
+    layers: np.ndarray = np.array(list(figures))
+    values: np.ndarray = scale * np.array([(each.value, each.low, each.high) for each in figures.values()])
+    value, low, high = values[:, 0], values[:, 1], values[:, 2]
+    axes.plot(layers, value, label=in_legend(label), gid=SERIES, **style)
     if len(layers) > 1:
         axes.fill_between(layers, low, high, color=style["color"], alpha=0.18, linewidth=0)
     else:
-        axes.vlines(layers, low, high, color=style["color"])
+        axes.plot(layers.repeat(2), values[0, 1:], color=style["color"], gid=ITS_MARK)
+    if (ringed := np.isin(layers, list(unfinished))).any():
+        label = "The erasure did not finish"
+        axes.plot(layers[ringed], value[ringed], "o", ms=13, mfc="none", mec="#cc0000", label=label, gid=ITS_MARK)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_xlabel("Layer")
 

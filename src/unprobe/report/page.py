@@ -2,23 +2,25 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 import jinja2
 
-from unprobe.report.content import Finding, Section
-from unprobe.report.drawing import drawn, laid_out, rendered
+from unprobe.execution import LASTING_FAULTS, NEEDS_A_FAILED_JOB
+from unprobe.report.content import Chart, Finding, Section
+from unprobe.report.drawing import drawn, laid_out, rendered, warn_of_boxes
 from unprobe.report.exports import as_latex
 
 PIXELS_PER_INCH = 105
+MOST_ANSWERS = 6
 
 
 @dataclass(frozen=True)
 class Page:
     """`failures` gives the cause for each job that failed, and `provenance` a text for each term.
 
-    `resampled` is what the bootstrap draws, such as "test sentences".
+    `resampled` is what the bootstrap draws, such as "test sentences". `lead` is the chart that opens the page.
     """
 
     title: str
@@ -32,23 +34,48 @@ class Page:
     warnings: Sequence[str]
     provenance: Mapping[str, str]
     command: str
+    lead: Chart | None
+
+    @property
+    def answers(self) -> list[Finding]:
+        """The few findings that open the page, and that the terminal prints."""
+        answers = [each for each in self.findings if each.gist is not None] or list(self.findings[:2])
+        if (rest := len(answers) - MOST_ANSWERS) <= 1:
+            return answers
+        return [*answers[:MOST_ANSWERS], Finding(f"{rest} more such findings are in the report.", "")]
+
+    @property
+    def advice(self) -> str:
+        """On the jobs that failed."""
+        causes = [cause for cause in self.failures.values() if not cause.startswith(NEEDS_A_FAILED_JOB)]
+        lasting = [cause.startswith(LASTING_FAULTS) for cause in causes]
+        if not any(lasting):
+            return "Repeat the command to retry them."
+        advice = (
+            "A numerical failure or a refusal comes of the data or the settings, and will recur until those change."
+        )
+        return advice + " The other jobs are tried again by the same command." * (not all(lasting))
 
     def with_files(self) -> tuple[str, dict[str, bytes]]:
         """The HTML, and the content of each figure and table by its path."""
         exports: dict[str, bytes] = {}
-        pictures = {}
+        pictures, undrawn = {}, set[str]()
         for section in self.sections:
             exports |= {f"tables/{table.name}.tex": as_latex(table).encode() for table in section.tables}
             for chart in section.charts:
-                figure = laid_out(drawn(chart))
+                figure = laid_out(drawn(chart, undrawn))
                 exports |= {f"figures/{chart.name}.{kind}": rendered(figure, kind) for kind in ("png", "pdf")}
                 png = base64.b64encode(exports[f"figures/{chart.name}.png"]).decode()
                 pictures[chart.name] = {"png": png, "width": round(PIXELS_PER_INCH * figure.get_figwidth())}
-        return _template("page.html").render(vars(self), pictures=pictures), exports
+        rest = (replace(each, charts=[chart for chart in each.charts if chart != self.lead]) for each in self.sections)
+        shown = {"answers": self.answers, "advice": self.advice, "pictures": pictures}
+        shown["below"] = [each for each in rest if each.charts or each.tables]
+        shown["warnings"] = [*self.warnings, *([warn_of_boxes(undrawn)] if undrawn else [])]
+        return _template("page.html").render(vars(self) | shown), exports
 
     def summary(self) -> str:
         """The findings and warnings alone, as HTML for a notebook."""
-        return _template("summary.html").render(vars(self))
+        return _template("summary.html").render(vars(self), answers=self.answers)
 
 
 def _template(name: str) -> jinja2.Template:

@@ -48,8 +48,9 @@ def corpus_warnings(corpus: Corpus, tasks: Sequence[str], selection: Selection |
     seen = set(corpus.sentences("train"))
     if repeated := [" ".join(words) for words in corpus.sentences("test") if words in seen]:
         verb = "occurs" if len(repeated) == 1 else "occur"
-        examples = name_some(map(repr, dict.fromkeys(repeated)), 3)
-        found.append(f"{count(len(repeated), 'test sentence')} also {verb} in train ({examples}).")
+        # Labelled texts are often private or abusive, and a report is passed around.
+        examples = f" ({name_some(map(repr, dict.fromkeys(repeated)), 3)})" * (corpus.level == "word")
+        found.append(f"{count(len(repeated), 'test sentence')} also {verb} in train{examples}.")
     return found
 
 

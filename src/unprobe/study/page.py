@@ -13,7 +13,7 @@ from unprobe.analyses.coverage import account_of_coverage
 from unprobe.analyses.rows import ResultRow, WarningRow
 from unprobe.corpus.wording import count
 from unprobe.models.unseen import MOSTLY_UNKNOWN
-from unprobe.report.content import Account, Finding, Section
+from unprobe.report.content import Account, Chart, Finding, Section
 from unprobe.report.page import Page
 from unprobe.report.phrases import about, joined, layer_list, percent
 from unprobe.report.rows import Tables
@@ -87,16 +87,16 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         for section in account.sections
     ]
     tasks = dict.fromkeys(row.task for row in tables.rows(BaselineRow))
+    fitted = "Erasers and probes" if study.erasing or study.amnesic or study.fairness else "Probes"
     method = [
-        f"{'Erasers and probes' if study.erasing or study.amnesic else 'Probes'} are fitted on train, choices are made "
-        "on dev, and test is only scored.",
+        f"{fitted} are fitted on train, choices are made on dev, and test is only scored.",
         *dict.fromkeys(account.method for account in accounts),
         "Texts were given to the model verbatim." if study.model.verbatim else "",
         "Each plain text was put in the model's chat template, as a user's turn." if study.model.chat else "",
     ]
     return Page(
         title=f"{', '.join(tasks)} in {joined([PurePath(each.label or study.model.name).name for each in models])}",
-        subtitle=_subtitle(record),
+        subtitle=_subtitle(record, study),
         alerts=[SYNTHETIC] * record.corpus["synthetic"] + [UNCHECKED] * record.is_of_release_1,
         failures=record.failures,
         findings=findings,
@@ -111,7 +111,15 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
             "Packages": ", ".join(f"{name} {version}" for name, version in record.packages.items()),
         },
         command=f"unprobe run {record.study_file} --out DIR",
+        lead=_lead([*models[0].accounts, *comparisons]),
     )
+
+
+def _lead(accounts: list[Account]) -> Chart | None:
+    """The first chart of the last analysis that has an answer, since each builds on those before it."""
+    answering = [account for account in accounts if any(each.gist is not None for each in account.findings)]
+    charts = (chart for account in reversed(answering) for section in account.sections for chart in section.charts)
+    return next(charts, None)
 
 
 def _every_warning(models: list[_Model]) -> list[str]:
@@ -120,10 +128,12 @@ def _every_warning(models: list[_Model]) -> list[str]:
     return [*(about(model.label, text) for model in models for text in model.warnings if text not in shared), *shared]
 
 
-def _subtitle(record: Record) -> str:
+def _subtitle(record: Record, study: Study) -> str:
     unit = "words" if record.corpus["level"] == "word" else "texts"
     sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
-    return f"An unprobe study of the corpus {record.corpus['name']}: {sizes} {unit}."
+    conditions = [*(study.where or []), *(f"a label other than {label!r}" for label in study.ignore_labels or [])]
+    only = f" Only those with {' and '.join(conditions)} count." * bool(conditions)
+    return f"An unprobe study of the corpus {record.corpus['name']}: {sizes} {unit}.{only}"
 
 
 def _no_verdict(record: Record) -> list[Finding]:
@@ -133,10 +143,10 @@ def _no_verdict(record: Record) -> list[Finding]:
             f"It sees {percent(record.unknown_share)} of it as its unknown token, so the figures below reflect little "
             "but positions and lengths. Choose a model whose vocabulary covers this script."
         )
-        return [Finding("There is no verdict: the model cannot read this corpus.", evidence)]
+        return [Finding("There is no verdict: the model cannot read this corpus.", evidence, gist=evidence)]
     if (sentences := record.corpus["splits"]["test"]["sentences"]) < FEWEST_SENTENCES:
         evidence = f"It has {count(sentences, 'sentence')}, and an interval needs at least {FEWEST_SENTENCES}."
-        return [Finding("There is no verdict: the test split is too small.", evidence)]
+        return [Finding("There is no verdict: the test split is too small.", evidence, gist=evidence)]
     return []
 
 

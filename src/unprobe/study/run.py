@@ -15,6 +15,7 @@ from unprobe.corpus.names import canonical
 from unprobe.corpus.wording import name_some
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection
+from unprobe.erasers.methods import needs_labels
 from unprobe.errors import UnprobeError
 from unprobe.jobs.files import is_intact
 from unprobe.loading import load
@@ -32,7 +33,7 @@ _COLUMN_OF = {"eraser": "name", "kind": "name", "concept": "task"}
 
 
 def open_run(folder: str | Path) -> "Run":
-    """Open what `unprobe probe`, `run`, `amnesic` or `run_study` wrote. It needs neither the model nor the corpus.
+    """Open the folder that a command or `run_study` wrote. It needs neither the model nor the corpus.
 
     Example:
         >>> run = open_run("runs/mine")
@@ -64,7 +65,7 @@ class Run:
     @property
     def results(self) -> pd.DataFrame:
         """The rows of results.csv, one a measurement, at full precision."""
-        frame = self._tables.frame("results")
+        frame = self._frame("results")
         return frame.reindex(columns=list(dict.fromkeys([*LEADING_COLUMNS, *frame.columns])))
 
     @property
@@ -96,7 +97,13 @@ class Run:
     def table(self, name: str) -> pd.DataFrame:
         """The rows of `tables/NAME.csv`, with their text unchanged and their numbers at full precision."""
         self._require("table", name, self.tables)
-        return self.results if name == "results" else self._tables.frame(name)
+        return self.results if name == "results" else self._frame(name)
+
+    def _frame(self, name: str) -> pd.DataFrame:
+        """A table that has an eraser which needs labels says so of every row."""
+        frame = self._tables.frame(name)
+        marked = frame.filter(["eraser", "matched", "name"]).astype(object).map(needs_labels).any(axis=1)
+        return frame.assign(needs_labels=marked) if marked.any() else frame
 
     def figure(self, name: str) -> Figure:
         """One of the report's figures, drawn afresh, to show, change or save with matplotlib."""
@@ -105,8 +112,8 @@ class Run:
 
     def eraser(
         self,
-        eraser: str,
-        concept: str,
+        eraser: str | None = None,
+        concept: str | None = None,
         layer: int | None = None,
         *,
         given: str | None = None,
@@ -118,11 +125,12 @@ class Run:
         A `Projection` has an `origin`, which says which vectors it was fitted on.
 
         Args:
-            eraser, concept: Such as "leace" and "ccg".
-            layer: May be left out if the study has only one.
+            eraser, concept: Such as "leace" and "ccg". Each may be left out if the study has only one.
+            layer: The same.
             given: The second concept of an eraser that takes one. May be left out if there is only one.
             fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
-                model. Its positions may also give "first", "last" or "masked". By default, the first that the run has.
+                model. Its positions may also give "first", "last" or "masked". Those of `unprobe fair` have "fairness".
+                By default, the first that the run has.
             model: One of `models`, if there are several.
         """
         wanted = {"eraser": eraser, "concept": concept, "layer": layer, "given": given, "fitted_on": fitted_on}
@@ -134,7 +142,8 @@ class Run:
             spec = record.study(self.folder).model
             spec.name = str(Path(spec.name).resolve()) if Path(spec.name).is_dir() else spec.name
             origin = origin_of(spec, record.model_revision, record.corpus["level"], row.layer, row.task)
-            edit.origin = origin if row.fitted_on == "vectors" else replace(origin, pooling=row.fitted_on, bos=True)
+            in_model = replace(origin, pooling=row.fitted_on, bos=True)
+            edit.origin = edit.origin or (origin if row.fitted_on == "vectors" else in_model)
         return edit
 
     def probe(

@@ -8,6 +8,7 @@ from pathlib import Path
 import tomlkit
 from pydantic import JsonValue
 
+from unprobe.analyses.fairness.spec import FairnessSpec
 from unprobe.analyses.information.spec import InformationSpec
 from unprobe.analyses.interventions.spec import InterventionsSpec
 from unprobe.analyses.separability.spec import SeparabilitySpec
@@ -23,7 +24,7 @@ from unprobe.storage import check_version
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
 
 
-class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, SteeringSpec):
+class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, SteeringSpec, FairnessSpec):
     """Each analysis reads the part that it declared. `compare_with` has further models, as NAME or NAME@REVISION."""
 
     compare_with: Names | None = None

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from unprobe.corpus.names import canonical
+from unprobe.edits.class_maps import ClassMaps
 from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.audit import Audit, audit
-from unprobe.erasers.methods import METHODS, Fitted, Method, projecting_method
+from unprobe.erasers.methods import METHODS, Fitted, Method, method_named
 from unprobe.erasers.numeric_audit import NumericAudit, audit_numbers
 from unprobe.errors import UnprobeError
 from unprobe.linalg.moments import SharedRows
@@ -67,7 +68,22 @@ def _as_one_concept(columns: list[np.ndarray]) -> np.ndarray:
     return np.column_stack([pd.get_dummies(each).to_numpy(float) if each.dtype == object else each for each in columns])
 
 
-def _cautions(method: Method, fitted: Fitted, projection: Projection) -> Iterator[str]:
+def labels_of_every_vector(vectors: Vectors, labels: dict[str, list[str]], concepts: list[str]) -> np.ndarray:
+    """For an eraser that needs them, in the order of the vectors."""
+    rows, labels = labelled_rows(vectors, labels)
+    if len(concepts := concepts or list(labels)) != 1:
+        raise UnprobeError(f"This eraser is for one column of labels, not {', '.join(concepts)}. Give --concept.")
+    every = np.full(len(vectors.rows), "", object)
+    every[rows] = column_named(labels, concepts[0])
+    if missing := np.sum(every == ""):
+        raise UnprobeError(f"This eraser needs the label of every vector, and {missing:,} have no {concepts[0]}.")
+    return every
+
+
+def _cautions(method: Method, fitted: Fitted, projection: Projection | ClassMaps) -> Iterator[str]:
+    if projection.rank is None:
+        yield f"{method.title} needs each row's label to edit it, so its audit is not comparable with a projection's."
+        return
     if projection.rank == 0:
         yield "The eraser found nothing to remove, so the cleaned vectors are the same as the input."
     if projection.rank > projection.dim / 2:
@@ -108,20 +124,27 @@ def fit_and_audit(
     second: tuple[str, str] | None,
     test_share: float,
     seed: int,
-) -> tuple[Projection, Record]:
+    curve: bool = False,
+) -> tuple[Projection | ClassMaps, Record]:
     """`second` is the flag that named a second concept, and that concept's column."""
-    method, (flag, other) = projecting_method(eraser, "unprobe erase"), second or (None, None)
+    method, (flag, other) = method_named(eraser), second or (None, None)
     if flag != (method.second.argument if method.second else None):
         need = f"needs --{method.second.argument}" if method.second else "takes neither --given nor --preserve"
         raise UnprobeError(f"The eraser {eraser} {need}.")
-    if selection.numeric and method.trains_probes:
+    if selection.numeric and not method.takes_numbers:
         raise UnprobeError(f"The eraser {eraser} is for classes. Use leace or mean with --numeric.")
     if not 0 < test_share < 1:
         raise UnprobeError(f"--test-share must lie between 0 and 1, not {test_share}.")
+    if not method.projects and (selection.where or selection.ignore_labels):
+        raise UnprobeError(f"The eraser {eraser} needs the label of every vector, so no row can be left out.")
     rows, labels = labelled_rows(vectors, labels)
     kept, columns, said = _chosen_labels(labels, concepts, other, selection)
     rows, second_labels = rows[kept], columns.pop(other) if other else None
     classes = {name: tags for name, tags in columns.items() if tags.dtype == object}
+    if len(columns) > 1 and (method.has_covariances or not method.projects):
+        raise UnprobeError(
+            f"The eraser {eraser} is for one column of labels, not {', '.join(columns)}. Give --concept."
+        )
     strata = ["\0".join(row) for row in zip([""] * len(rows), *classes.values(), strict=True)]
     test = _held_out(np.array(strata, dtype=object), test_share, seed)
     X_train, X_test, y = vectors.rows[rows[~test]], vectors.rows[rows[test]], _as_one_concept(list(columns.values()))
@@ -129,20 +152,21 @@ def fit_and_audit(
         SharedRows(X_train), y[~test], None if second_labels is None else second_labels[~test], seed=seed
     )
     projection = fitted.edit
-    assert isinstance(projection, Projection)
+    assert isinstance(projection, Projection | ClassMaps)
     if is_constant(X_train):
         raise UnprobeError("Every vector is the same, so there is nothing to erase.")
-    if leaves_nothing(projection, X_train):
+    if isinstance(projection, Projection) and leaves_nothing(projection, X_train):
         counts = "".join(f"{name} has {len(set(tags)):,} classes, " for name, tags in classes.items())
         cause = f"The erasure would leave every vector the same: {counts}in {projection.dim} dimensions."
         raise UnprobeError(" ".join([cause, *said]))
     audits = {
-        name: audit(projection, X_train, tags[~test], X_test, tags[test], seed=seed) for name, tags in classes.items()
+        name: audit(projection, X_train, tags[~test], X_test, tags[test], seed=seed, curve=curve)
+        for name, tags in classes.items()
     }
     quantities = {
         name: audit_numbers(projection, (X_train, numbers[~test]), (X_test, numbers[test]), seed)
         for name, numbers in columns.items()
-        if name not in classes
+        if name not in classes and isinstance(projection, Projection)
     }
     unread = [name for name, found in audits.items() if not found.was_readable]
     unread += [name for name, found in quantities.items() if (found.original_r2 or 0) < LEAST_R2]

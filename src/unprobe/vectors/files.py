@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from unprobe.arrays import write_blocks
 from unprobe.corpus.source import Source, fault
+from unprobe.edits.class_maps import ClassMaps
 from unprobe.edits.projection import Projection
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.rows import require_finite, spans
@@ -145,12 +146,12 @@ def cleaned_path(vectors: Vectors, folder: Path) -> Path:
     return folder / ("cleaned.npy" if vectors.words is None else "cleaned.txt")
 
 
-def write_cleaned(vectors: Vectors, projection: Projection, path: Path) -> None:
+def write_cleaned(vectors: Vectors, edit: Projection | ClassMaps, path: Path, labels: np.ndarray | None = None) -> None:
     """In at least float32: half precision would round part of the concept back in."""
     rows, dtype = vectors.rows, np.promote_types(vectors.rows.dtype, np.float32)
-    if rows.shape[1] != projection.dim:
-        raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the vectors have {rows.shape[1]}.")
-    blocks = (projection(rows[span].astype(dtype)) for span in spans(len(rows)))
+    if rows.shape[1] != edit.dim:
+        raise UnprobeError(f"The eraser is for {edit.dim} dimensions, and the vectors have {rows.shape[1]}.")
+    blocks = (edit(rows[span].astype(dtype), None if labels is None else labels[span]) for span in spans(len(rows)))
     if vectors.words is None:
         write_blocks(path, rows.shape, dtype, blocks)
         return

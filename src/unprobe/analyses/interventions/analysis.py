@@ -80,8 +80,13 @@ class Interventions(Analysis[InterventionsSpec]):
         )
         self._settle_gold()
         labels = Labels.of(corpus, self.tasks, spec)
+        for erasure in self._erasures:
+            erasure.check(labels, subject.encoder.width)
         self._answers = Answers.of(self._outputs, labels, amnesic.gold) if self._outputs else None
         self._scorings = Agenda(amnesic, self._reader, corpus, labels).scorings
+        if not (amnesic.modes or any(erasure.given for erasure in self._erasures)):
+            # Only recovery and a second concept have a use for the other tasks.
+            self.tasks = [task for task in self.tasks if task in (*amnesic.concepts, amnesic.gold)]
         self._counterfactuals, self._notes = counterfactuals(
             amnesic, labels, is_scored=bool(amnesic.pairs or self._outputs)
         )

@@ -72,7 +72,9 @@ def _findings(sweep: Sweep) -> list[Finding]:
     evidence += f" Of the file's {shown.offered:,} pairs, {shown.skipped:,} were skipped." * bool(shown.skipped)
     for row in (row for row in sweep if row.layer < 0):
         evidence += f" {scrubbing_title(row.layer)} {_damage(row)} Its verdict is: {row.verdict}."
-    findings = [Finding(claim_on(_behaviour(shown), alone), evidence)]
+    findings = [
+        Finding(claim_on(_behaviour(shown), alone), evidence, f"At layer {shown.layer}, erasure {_damage(shown)}")
+    ]
     return [*findings, _following(moved)] if (moved := [row for row in alone if row.followed.own]) else findings
 
 
@@ -92,7 +94,7 @@ def _following(moved: Sweep) -> Finding:
     evidence += f"{_against_placebos(shown.followed, shown.placebos, '%')}."
     if shown.counterfactual_accuracy is not None:
         evidence += f" Accuracy is then {percent(shown.counterfactual_accuracy)}."
-    return Finding(claim, evidence)
+    return Finding(claim, evidence, evidence)
 
 
 def _scored_on(row: BehaviourRow) -> str:

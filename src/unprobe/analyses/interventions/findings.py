@@ -52,7 +52,12 @@ def finding(sweep: list[AmnesicRow]) -> Finding:
     for row in (row for row in sweep if row.layer < 0):
         evidence += f" {scrubbing_title(row.layer)} adds {_losses(row)}"
         evidence += f" Its verdict is: {row.verdict}." if row.verdict else ""
-    return Finding(claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone), evidence)
+    return Finding(claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone), evidence, _gist(shown))
+
+
+def _gist(row: AmnesicRow) -> str:
+    placebos = f", and placebos {_plain_nats(row.least_placebo_loss)} to {_plain_nats(row.most_placebo_loss)}"
+    return f"At layer {row.layer}, erasure adds {nats(row.added_loss, ' nats')}{placebos * bool(row.placebos)}."
 
 
 def _losses(row: AmnesicRow) -> str:

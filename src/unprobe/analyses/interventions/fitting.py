@@ -13,7 +13,7 @@ from unprobe.analyses.interventions.where import Tokens
 from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
 from unprobe.analyses.labels import Labels
 from unprobe.edits.projection import Projection, leaves_nothing
-from unprobe.erasers.methods import Fitted
+from unprobe.erasers.methods import Fitted, family_of
 from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.linalg.moments import Design, SharedRows
@@ -202,7 +202,7 @@ def _kept(
 ) -> LayerEraser:
     stem, components = "placebo", None
     if treatment.placebo is None:
-        stem, projection.labels = treatment.erasure.eraser, tuple(classes[code] for code in np.unique(y))
+        stem, projection.labels = family_of(treatment.erasure.eraser), tuple(classes[code] for code in np.unique(y))
     if with_components:
         components = keep_fitted(folder, "tags", _gold_components(projection, train.X, y, len(classes)).write)
     file = keep_fitted(folder, stem, projection.save)

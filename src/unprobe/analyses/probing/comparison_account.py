@@ -16,6 +16,7 @@ from unprobe.analyses.probing.comparison import (
     DepthRow,
 )
 from unprobe.analyses.probing.measures import MEASURES, lead_in_words
+from unprobe.analyses.probing.spec import LINEAR, RIDGE
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import by_layer, panels, series_style, shared_legend
@@ -77,7 +78,7 @@ def _finding(tables: Tables, best: ComparisonRow) -> Finding:
             f"At {verdicts.total()} like depths, {best.first} is ahead at {verdicts[AHEAD]} and behind at "
             f"{verdicts[BEHIND]}."
         )
-    return Finding(claim, " ".join(evidence))
+    return Finding(claim, " ".join(evidence), evidence[0] if best.probe in (LINEAR, RIDGE) else None)
 
 
 def _draw(rows: list[DepthRow]) -> Figure:

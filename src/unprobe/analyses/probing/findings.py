@@ -18,6 +18,8 @@ from unprobe.report.content import Finding
 from unprobe.report.phrases import by_verdict, interval, joined, percent, standing
 from unprobe.report.rows import Tables
 
+MOST_NAMED = 3
+"""With more tasks, the report opens with one line for them all."""
 _CLAIMS = {
     READS: "A {probe} reads {task}{where}",
     UNCLEAR: "A {probe} does not clearly read {task}",
@@ -57,12 +59,30 @@ def references_of(tables: Tables, task: str, kind: str = LINEAR) -> list[Referen
 
 def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
     rows = readability(outcome)
-    for best in (row for row in rows if row.is_best):
+    bests = [row for row in rows if row.is_best]
+    linear = [row for row in bests if row.probe == LINEAR]
+    for best in bests:
         layers = [row for row in rows if (row.task, row.probe) == (best.task, best.probe)]
         references = [row for row in references_of(outcome.tables, best.task, best.probe) if row.is_best]
         evidence = [_scores(outcome.tables, best, len(layers)), *(_beside(row, len(layers)) for row in references)]
         evidence.append(by_verdict({row.layer: row.verdict for row in layers}))
-        yield Finding(_claim(best, len(layers), references), " ".join(filter(None, evidence)))
+        gist = _gist(outcome.tables, best) if len(bests) <= MOST_NAMED or best.probe == LINEAR else None
+        is_tallied = len(linear) > MOST_NAMED
+        yield Finding(
+            _claim(best, len(layers), references), " ".join(filter(None, evidence)), None if is_tallied else gist
+        )
+    if len(linear) > MOST_NAMED:
+        figures = "; ".join(f"{row.task} {percent(row.accuracy.value)} ({row.verdict})" for row in linear)
+        claim = f"A linear probe reads {sum(row.verdict == READS for row in linear)} of the {len(linear)} tasks."
+        yield Finding(claim, *[f"At the best layer of each, accuracy is: {figures}."] * 2)
+
+
+def _gist(tables: Tables, best: ReadabilityRow) -> str:
+    """The lookup is named where the probe falls short of it, since the probe then shows less than it seems to."""
+    lookups = [row.metrics["accuracy"].value for row in tables.rows(BaselineRow, task=best.task, baseline="word")]
+    better = [f", and each word's most frequent tag {percent(each)}" for each in lookups if each > best.accuracy.value]
+    scores = f"Accuracy is {interval(best.accuracy, unit='%')}{scored_on(tables, best.task)}"
+    return f"{scores}; the majority class gives {percent(best.majority)}{''.join(better)}."
 
 
 def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) -> str:

@@ -94,7 +94,7 @@ def _finding(tables: Tables, best: RegressionRow) -> Finding:
         f"On {SOURCES[row.source].title} it is {as_r2(row.r2)}; the model's lead is {as_r2(row.best_lead)}."
         for row in references
     ]
-    return Finding(claim, " ".join(evidence))
+    return Finding(claim, " ".join(evidence), f"R² is {as_r2(best.r2)}.")
 
 
 def _draw(rows: list[RegressionRow]) -> Figure:

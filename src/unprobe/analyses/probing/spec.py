@@ -27,6 +27,8 @@ LINEAR = "linear"
 """The kind of probe that every study has, and that every verdict is about."""
 RIDGE = "ridge"
 """It takes that place for a numeric task."""
+MLP = "mlp"
+"""A study that has this kind also attacks its erasers with it."""
 _PROBES = Flag("Of linear, mass-mean, ridge, mlp. Default: linear, and ridge for numbers.")
 
 

@@ -37,15 +37,19 @@ class Separability(AfterProbing[SeparabilitySpec]):
         super().__init__(spec, subject)
         if spec.erasers is None:
             usual = RECIPES[spec.recipe].erasers
-            usual = tuple(name for name in usual if spec.class_tasks or not METHODS[name].trains_probes)
+            usual = tuple(name for name in usual if spec.class_tasks or METHODS[name].takes_numbers)
             spec.erasers = [name for name in usual if len(self.tasks) > 1 or not METHODS[name].second]
         self._reported = [
             erasure
             for erasure in erasures(spec.erasers, self.tasks, self.tasks)
-            if erasure.erased in spec.class_tasks or not erasure.method.trains_probes
+            if erasure.erased in spec.class_tasks or erasure.method.takes_numbers
         ]
         if idle := set(spec.erasers) - {erasure.eraser for erasure in self._reported}:
             raise UnprobeError(f"The eraser {min(idle)} is for classes, and every task is numeric.")
+        if unusual := [erasure for erasure in self._reported if erasure.method.has_covariances]:
+            labels = Labels.of(subject.corpus, self.tasks, spec)
+            for erasure in unusual:
+                erasure.check(labels, subject.encoder.width)
         # The verdicts rest on conditional erasure, so a study that erases at all has it, named or not.
         is_judged = spec.erasers and len(spec.class_tasks) > 1 and not RECIPES[spec.recipe].is_the_papers
         judging = [name for name in (JUDGING_ERASER, first_exact(spec.erasers)) if name and is_judged]

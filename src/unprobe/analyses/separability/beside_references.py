@@ -12,7 +12,7 @@ from unprobe.analyses.sources import MODEL, SOURCE_STYLES, SOURCES
 from unprobe.erasers.methods import METHODS
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Section, Table
-from unprobe.report.drawing import CONTROL, MAIN, Style, by_layer, panels, series_style, shared_legend
+from unprobe.report.drawing import CONTROL, ITS_MARK, MAIN, Style, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import interval, number
 
 REFERENCE_STEP = 0.03
@@ -90,11 +90,12 @@ def _overlap(shown: Shown) -> list[Chart]:
 
 def _draw_overlaps(axes: Axes, rows: list[SeparabilityRow]) -> None:
     layers = sorted({row.layer for row in rows})
-    step = REFERENCE_STEP * max(layers[-1] - layers[0], 1)
+    step = REFERENCE_STEP * (layers[-1] - layers[0])
     for position, (name, source) in enumerate(SOURCES.items()):
         own = {row.layer + position * step: row for row in rows if row.source == name}
         overlaps = {place: row.overlap for place, row in own.items() if row.overlap}
         by_layer(axes, overlaps, source.label, SOURCE_STYLES[name], scale=1)
         chances, line = [row.chance or 0.0 for row in own.values()], ":" if name == MODEL else ""
-        axes.plot(list(own), chances, label="Chance", color=CONTROL["color"], marker="_", ms=9, ls=line)
+        if overlaps:
+            axes.plot(list(own), chances, "_", label="Chance", color=CONTROL["color"], ms=12, ls=line, gid=ITS_MARK)
     axes.set_xticks(layers[:: -(-len(layers) // 16)])

@@ -76,14 +76,17 @@ def _rounds(shown: Shown) -> Iterator[Finding]:
 
 def _what_remains(shown: Shown) -> Iterator[Finding]:
     if audits := shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact):
-        yield Finding(
-            "The erasure is linear only, and is no guarantee against other readers.", " ".join(map(_left, audits))
-        )
+        evidence = " ".join(map(_left, audits))
+        # With one task there is no separability, and what the erasure left is the answer.
+        gist = evidence if len(audits) == 1 else None
+        yield Finding("The erasure is linear only, and is no guarantee against other readers.", evidence, gist)
 
 
 def _left(audit: AuditRow) -> str:
     """The probe that is fitted on the eraser's own rows is at majority by construction, and so is not quoted."""
     readers = f"nearest neighbours read it at {percent(audit.nonlinear_accuracy)}"
+    if audit.mlp_accuracy is not None:
+        readers += f", an MLP at {percent(audit.mlp_accuracy)}"
     if audit.refit_accuracy is not None:
         readers += f", and a linear probe refitted on held-out rows at {percent(audit.refit_accuracy)}"
     guess = f"majority {percent(audit.majority)}"

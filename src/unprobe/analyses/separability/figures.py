@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 
 from unprobe.analyses.conditions import UNTOUCHED, Erasure
 from unprobe.analyses.probing.account import draw_references
+from unprobe.analyses.probing.spec import MLP
 from unprobe.analyses.rows import ResultRow
-from unprobe.analyses.separability.rows import RoundRow
+from unprobe.analyses.separability.rows import AuditRow, RoundRow
 from unprobe.analyses.separability.shown import Shown
-from unprobe.erasers.methods import METHODS
+from unprobe.erasers.methods import METHODS, family_of
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart
 from unprobe.report.drawing import (
@@ -22,6 +23,7 @@ from unprobe.report.drawing import (
     blank,
     by_layer,
     heat_map,
+    in_legend,
     panels,
     series_style,
     shared_legend,
@@ -32,7 +34,7 @@ LONGEST_TAG = 32
 
 def _style(eraser: str) -> Style:
     """By its place in the table, so that an eraser looks the same in every study."""
-    return series_style(list(METHODS).index(eraser))
+    return series_style(list(METHODS).index(family_of(eraser)))
 
 
 def _accuracies(rows: list[ResultRow]) -> dict[int, Interval]:
@@ -49,9 +51,13 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
             for erasure in shown.erasures:
                 if erasure.erased != erased or erasure.given not in (None, task):
                     continue
-                title = erasure.method.title
+                title = erasure.label
                 by_layer(
-                    axes, _accuracies(shown.results(erasure.condition(), task=task)), title, _style(erasure.eraser)
+                    axes,
+                    _accuracies(shown.results(erasure.condition(), task=task)),
+                    title,
+                    _style(erasure.eraser),
+                    unfinished=shown.unfinished(erasure),
                 )
                 if erasure.eraser == shown.main:
                     random = {row.layer: row.random for row in shown.verdicts(erasure, task=task)}
@@ -59,7 +65,8 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
             draw_references(axes, shown.tables, task)
             if original and original[0].majority is not None:
                 axes.axhline(100 * original[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
-            axes.set(title=f"Probing {task} after erasing {erased}", ylabel="Test accuracy (%)", ylim=(0, 102))
+            title = f"{task}, before and after its erasure" if task == erased else f"{task} after erasing {erased}"
+            axes.set(title=title, ylabel="Test accuracy (%)")
         return shared_legend(figure)
 
     return [
@@ -102,7 +109,7 @@ def directions_removed(shown: Shown) -> list[Chart]:
         figure, grid = panels(len(iterative))
         for axes, erasure in zip(grid, iterative, strict=True):
             _draw_path(axes, shown, erasure)
-            axes.set(title=f"Erasing and probing {erasure.erased}", ylim=(0, 102), xlim=(0, 1.02 * shown.width))
+            axes.set(title=f"Erasing and probing {erasure.erased}", xlim=(0, 1.02 * shown.width))
             axes.set(xlabel="Directions removed", ylabel="Dev accuracy (%)")
         return shared_legend(figure)
 
@@ -124,6 +131,27 @@ def _draw_path(axes: Axes, shown: Shown, erasure: Erasure) -> None:
             axes.plot(
                 points[:, 0], 100 * points[:, 1], label=label, color=look["color"], marker=look["marker"], ls="", ms=8
             )
+
+
+def what_an_mlp_reads(shown: Shown) -> list[Chart]:
+    audits = [row for row in shown.tables.rows(AuditRow, layer=shown.focus) if row.mlp_accuracy is not None]
+    tasks = list(dict.fromkeys(row.erasure.erased for row in audits))
+
+    def draw() -> Figure:
+        figure, grid = panels(len(tasks))
+        for axes, task in zip(grid, tasks, strict=True):
+            own = [row for row in audits if row.erasure.erased == task]
+            for before in shown.tables.rows(ResultRow, UNTOUCHED, layer=shown.focus, task=task, probe=MLP):
+                axes.plot(0, 100 * before.accuracy.value, label="Original", **ORIGINAL | {"linestyle": ""})
+            for position, row in enumerate(own):
+                place, style = (100 * row.variance_changed, 100 * (row.mlp_accuracy or 0)), series_style(position)
+                axes.plot(*place, label=in_legend(row.erasure.title), ms=7, **style | {"linestyle": ""})
+            axes.axhline(100 * own[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
+            axes.set(title=f"What is left of {task}", xlabel="Variance changed (%)", ylabel="The MLP's accuracy (%)")
+        return shared_legend(figure)
+
+    caption = f"What an MLP still reads at layer {shown.focus}, against how much each eraser changes the vectors."
+    return [Chart("audit", caption, draw)] if audits else []
 
 
 def worst_tags(shown: Shown) -> list[Chart]:

@@ -1,6 +1,6 @@
 """The report's sentences on separability, each made from rows of its tables."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
@@ -32,13 +32,26 @@ _DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
 
 def findings(shown: Shown) -> Iterator[Finding]:
-    for row in shown.separability(source=MODEL, layer=shown.focus):
-        if row.verdict != "not tested":
-            references = shown.references(row.erased, row.task)
-            yield Finding(_claim(row, references), _evidence(shown, row, references))
+    rows = [row for row in shown.separability(source=MODEL, layer=shown.focus) if row.verdict != "not tested"]
+    for row in rows:
+        references = shown.references(row.erased, row.task)
+        lost = f"It loses {interval(row.share_lost, unit='%')} of its lead at layer {row.layer}." * bool(row.share_lost)
+        yield Finding(_claim(row, references), _evidence(shown, row, references), lost if len(rows) <= 2 else None)
+    if len(rows) > 2:
+        yield _tally(shown, rows)
     for first, second in combinations(shown.tasks, 2):
         for row in shown.separability(source=MODEL, layer=shown.focus, erased=first, task=second):
             yield _overlap(row, shown.references(first, second))
+
+
+def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:
+    def counted(own: list[SeparabilityRow]) -> str:
+        return "; ".join(f"{verdict}: {pairs}" for verdict, pairs in Counter(row.verdict for row in own).most_common())
+
+    separable, untrained = sum(row.verdict == SEPARABLE for row in rows), shown.separability(source=UNTRAINED)
+    claim = f"At layer {shown.focus}, one task is separable from another in {separable} of the {len(rows)} cases."
+    figures = f"The verdicts are {counted(rows)}." + f" In the untrained model, {counted(untrained)}." * bool(untrained)
+    return Finding(claim, figures, figures)
 
 
 def _claim(row: SeparabilityRow, references: list[SeparabilityRow]) -> str:

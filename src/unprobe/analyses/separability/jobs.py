@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.conditions import Erasure, handed_over
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.jobs import LayerInputs
 from unprobe.edits.edit import Edit
 from unprobe.edits.projection import Projection, leaves_nothing
-from unprobe.erasers.audit import Audit, attack
+from unprobe.erasers.audit import Audit, Left, attack
 from unprobe.erasers.concepts import with_gaps_marked
-from unprobe.erasers.methods import Fitted, Rounds
+from unprobe.erasers.methods import Fitted, Rounds, family_of
 from unprobe.erasers.numeric_audit import NumericAudit, audit_numbers
 from unprobe.erasers.random import random_removal
 from unprobe.erasers.splince import NoSolution
@@ -108,6 +108,7 @@ class EraseAndProbe:
     tasks: list[str]
     is_reported: bool
     originals: dict[str, FittedFile]
+    with_mlp: bool = False
 
     def run(self, folder: Path) -> Erased:
         layer, labels = self.inputs.open(self.erasure.erased)
@@ -127,20 +128,21 @@ class EraseAndProbe:
         # What an eraser of probes' directions removes holds nearly all that the original probes read.
         like = _saved_probes(folder, self.originals) if self.erasure.method.trains_probes else {}
         found = replace(found, removed=self._probe(edit, "removed", like)[1])
+        concept = labels.task(self.erasure.erased)
+        train, test = layer.original.labelled(concept.train), layer.original.labelled(concept.test)
+        groups = concept.test.units if self.inputs.is_grouped else None
+        if concept.train.is_numeric:
+            assert isinstance(edit, Projection)
+            found = replace(found, numeric_audit=audit_numbers(edit, train, test, self.seed, groups))
+            return replace(found, edit=keep_fitted(folder, family_of(self.erasure.eraser), edit.save))
         if isinstance(edit, Projection):
-            concept = labels.task(self.erasure.erased)
-            train, test = layer.original.labelled(concept.train), layer.original.labelled(concept.test)
-            groups = concept.test.units if self.inputs.is_grouped else None
-            if concept.train.is_numeric:
-                found = replace(found, numeric_audit=audit_numbers(edit, train, test, self.seed, groups))
-            else:
-                C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)
-                found = replace(
-                    found, audit=attack(edit, fits[self.erasure.erased], train, test, classes, C, self.seed, groups)
-                )
-                # It was fitted on the classes' codes, and is handed over with their names.
-                edit.labels = tuple(classes[: concept.train.codes.max() + 1])
-        return replace(found, edit=keep_fitted(folder, self.erasure.eraser, edit.save))
+            left = Left.by_projection(edit, train, test)
+        else:
+            view = layer.view(edit, concept=concept)
+            left = Left.as_edited(view.labelled(concept.train), view.labelled(concept.test), test[0])
+        C, classes = self.C[self.erasure.erased] or USUAL_C, list(concept.train.classes)
+        audit = attack(left, fits[self.erasure.erased], classes, C, self.seed, groups, self.with_mlp)
+        return replace(found, audit=audit, edit=handed_over(folder, self.erasure, edit, concept.trained_classes))
 
     def _probe(
         self, edit: Edit, keep: Keep, like: Mapping[str, LinearProbe]
@@ -163,6 +165,7 @@ class EraseAndProbe:
             concept.train.codes,
             second=with_gaps_marked(self._on_rows(labels, erasure.given).train.codes) if erasure.given else None,
             dev=layer.original.labelled(concept.dev),
+            classes=concept.train.classes,
             C=self.C[erasure.erased],
             solver=recipe.solver,
             guard=recipe.guards_inlp,

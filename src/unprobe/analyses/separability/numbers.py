@@ -84,7 +84,9 @@ def _left(row: NumericAuditRow) -> Finding:
         before, after = _plain(audit.original_refit_r2), _plain(audit.refit_r2)
         evidence += f"A ridge probe refitted on held-out rows goes from an R² of {before} to {after}. "
     evidence += f"Nearest neighbours get an R² of {_plain(audit.nonlinear_r2)} after it."
-    return Finding(f"{row.erasure.title} is linear only, and is no guarantee against other readers.", evidence)
+    return Finding(
+        f"{row.erasure.title} is linear only, and is no guarantee against other readers.", evidence, evidence
+    )
 
 
 def _cost(row: NumericCostRow) -> Finding:

@@ -5,6 +5,7 @@ from typing import Any
 
 from unprobe.analyses.conditions import Erasure
 from unprobe.analyses.probing.plan import LayerPlan
+from unprobe.analyses.probing.spec import MLP
 from unprobe.analyses.separability.jobs import Angles, EraseAndProbe, Erased, MeasureAngles, Penalties, ProbeRandom
 from unprobe.analyses.separability.overlap import MeasureOverlaps, Overlap, Overlaps
 from unprobe.analyses.separability.spec import SeparabilitySpec
@@ -51,8 +52,9 @@ class ErasurePlan(LayerPlan):
         def work(done: Done) -> EraseAndProbe:
             tasks = self._probed(erasure, is_control=shuffled)
             C, seed = self._penalties(done, [erasure.erased, *tasks]), self.spec.seeds[0]
-            originals = self._originals(done, tasks)
-            return EraseAndProbe(self.inputs, erasure, shuffled, seed, C, tasks, self.is_reported(erasure), originals)
+            originals, is_reported = self._originals(done, tasks), self.is_reported(erasure)
+            with_mlp = is_reported and not shuffled and MLP in self.spec.probes
+            return EraseAndProbe(self.inputs, erasure, shuffled, seed, C, tasks, is_reported, originals, with_mlp)
 
         name = self.named(f"{erasure.title}, shuffled labels" if shuffled else erasure.title)
         return Job(name, work, needs=[self.original(task) for task in self.tasks])

@@ -65,7 +65,7 @@ class SeparabilityRow(Row):
 @dataclass(frozen=True)
 class AuditRow(ErasureRow):
     table = "audits"
-    rank: int
+    rank: int | None
     variance_changed: float
     majority: float
     linear_accuracy: float
@@ -73,6 +73,7 @@ class AuditRow(ErasureRow):
     nonlinear_accuracy: float
     largest_class_auc: float | None
     test_majority: float | None = None
+    mlp_accuracy: float | None = None
 
 
 @dataclass(frozen=True)

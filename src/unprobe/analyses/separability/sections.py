@@ -17,7 +17,7 @@ def sections(shown: Shown) -> list[Section]:
         Section("Erased by probed", figures.erased_by_probed(shown), [_scores(shown)]),
         Section("Directions removed", figures.directions_removed(shown)),
         Section("Tags that suffer most", figures.worst_tags(shown), [_tags(shown)]),
-        Section("What the erasers leave", tables=[_audits(shown)]),
+        Section("What the erasers leave", figures.what_an_mlp_reads(shown), [_audits(shown)]),
     ]
 
 
@@ -81,10 +81,11 @@ def _audits(shown: Shown) -> Table:
         shown.tables.rows(AuditRow, layer=shown.focus),
         {
             "Erasure": lambda row: row.erasure.title,
-            "Directions": lambda row: row.rank,
+            "Directions": lambda row: NOTHING if row.rank is None else row.rank,
             "Variance changed %": lambda row: number(row.variance_changed),
             "Majority %": lambda row: number(row.majority),
             "Refitted on held-out %": lambda row: number(row.refit_accuracy),
+            "MLP %": lambda row: number(row.mlp_accuracy),
             "Nearest neighbours %": lambda row: number(row.nonlinear_accuracy),
             "Fitted on the eraser's rows %": lambda row: number(row.linear_accuracy),
             "Its largest class AUC": lambda row: number(row.largest_class_auc, digits=2, scale=1),

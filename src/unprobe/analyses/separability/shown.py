@@ -7,7 +7,7 @@ from unprobe.analyses.base import Outcome
 from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure, erasures
 from unprobe.analyses.probing.account import focus_of
 from unprobe.analyses.probing.spec import LINEAR
-from unprobe.analyses.rows import ResultRow
+from unprobe.analyses.rows import ResultRow, WarningRow
 from unprobe.analyses.separability.rows import SeparabilityRow, TagRow, VerdictRow
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.sources import MODEL
@@ -64,6 +64,11 @@ class Shown:
 
     def references(self, erased: str, task: str) -> list[SeparabilityRow]:
         return [row for row in self.separability(layer=self.focus, erased=erased, task=task) if row.source != MODEL]
+
+    def unfinished(self, erasure: Erasure) -> set[int]:
+        """The layers at which it stopped with its concept still readable."""
+        warned = self.tables.rows(WarningRow, kind="incomplete erasure", subject=erasure.title)
+        return {row.layer for row in warned if row.layer is not None}
 
     def conditions(self) -> Iterator[tuple[str, list[ResultRow]]]:
         """A title, and the results at the focus, for each set of vectors that was probed."""

@@ -52,7 +52,8 @@ class ErasureTables:
     def _results(self, erased: Erased, condition: Condition, seed: int, subject: str) -> Iterator[Row]:
         if erased.refusal:
             yield WarningRow(self._layer, "refused", subject, erased.refusal)
-        yield from (WarningRow(self._layer, "ill-conditioned", subject, text) for text in erased.cautions)
+        caution_kind = "lower rank" if self._erasure.method.has_covariances else "ill-conditioned"
+        yield from (WarningRow(self._layer, caution_kind, subject, text) for text in erased.cautions)
         nominal = None
         if erased.rounds:
             # The paper counts a direction for each tag in each round.
@@ -103,6 +104,7 @@ class ErasureTables:
             audit.nonlinear_accuracy,
             largest_class_auc=max(audit.class_auc.values(), default=None),
             test_majority=float(np.bincount(test).max() / len(test)),
+            mlp_accuracy=audit.mlp_accuracy,
         )
         yield from (LeakageRow(self._layer, self._erasure, tag, auc) for tag, auc in audit.class_auc.items())
 

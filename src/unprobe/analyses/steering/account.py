@@ -100,7 +100,8 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
     evidence += f"class's pieces by {_nats(shown.effect)} nats beside the others'"
     if placebos := shown.placebo_effect:
         evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
-    return Finding(claim, f"{evidence}. It adds {_nats(shown.added_loss)} nats of loss.")
+    gist = f"At {shown.strength:g}, the effect is {_nats(shown.effect)} nats, and the cost {_nats(shown.added_loss)}."
+    return Finding(claim, f"{evidence}. It adds {_nats(shown.added_loss)} nats of loss.", gist)
 
 
 def _strengths(rows: list[SteeringRow]) -> str:

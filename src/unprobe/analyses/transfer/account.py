@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 
 from unprobe.analyses.probing.measures import MEASURES
+from unprobe.analyses.probing.spec import LINEAR, RIDGE
 from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, R2, READS, UNCLEAR
 from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED
 from unprobe.analyses.transfer.verdicts import RANKS, RULE, TransferRow
@@ -20,6 +21,7 @@ _CLAIMS = {
     INVERTED: "On {set}, the {probe} for {task} is inverted: it is well below chance, and reverses the labels",
 }
 _NO_VERDICT = "There is no verdict on the {probe} for {task} on {set} ({verdict})"
+_RANKINGS = {AUC: "AUC", RANKS: "rank correlation"}
 _ONLY_BY = {
     AUC: ", by its AUC though not by its accuracy",
     LOSS: ", by its loss though not by its accuracy",
@@ -73,17 +75,23 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
     if best.verdict == READS:
         is_worse = score and best.on_test and score.high < best.on_test.low
         claim += _ONLY_BY.get(best.measure, ", but less well than on test" if is_worse else "")
+    elif best.verdict == INVERTED and best.measure in _RANKINGS:
+        claim = (
+            f"On {best.eval_set}, the {names['probe']} for {best.task} is inverted: by its {_RANKINGS[best.measure]}"
+        )
+        claim += ", it ranks the labels the wrong way round"
     text = f"{measure.title} at layer {best.layer} is {measure.with_interval(score)} on its {count(best.rows, 'row')}"
     text += f", against {measure.worded(best.on_test.value if best.on_test else None)} on test"
     text += "." if best.majority is None else f"; train's majority class gives {percent(best.majority)}."
     if ranking := _ranking(best):
         text += f" {'Rank correlation' if _main(best) == R2 else 'AUC'} is {interval(ranking, digits=2, scale=1)}."
+    gist = text if best.probe in (LINEAR, RIDGE) else None
     same = {"eval_set": best.eval_set, "task": best.task, "probe": best.probe}
     for null in tables.rows(TransferRow, source=UNTRAINED, **same):
         text += f" The untrained model's probe gets {measure.with_interval(_score(null))} there"
         text += ", and is inverted too." if null.verdict == best.verdict == INVERTED else "."
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
-    return Finding(f"{claim}.", f"{text} {by_verdict(layers)}".strip())
+    return Finding(f"{claim}.", f"{text} {by_verdict(layers)}".strip(), gist)
 
 
 def _draw(rows: list[TransferRow]) -> Figure:

@@ -1,0 +1,1 @@
+"""A classifier's accuracy and its gaps between groups, before and after erasing those groups."""

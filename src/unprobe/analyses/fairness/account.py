@@ -1,0 +1,195 @@
+"""What the report says and shows of fairness."""
+
+from collections.abc import Iterator
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from unprobe.analyses.fairness.rows import FROZEN, NONE, FairnessRow, GroupRateRow
+from unprobe.analyses.fairness.spec import FairnessSpec
+from unprobe.analyses.fairness.verdicts import (
+    GAP,
+    GUESSES,
+    NARROWER,
+    NO_CLEAR_CHANGE,
+    NO_CLEAR_GAP,
+    REVERSED,
+    RULE,
+    WIDER,
+)
+from unprobe.metrics.estimate import Interval
+from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.drawing import CONTROL, ORIGINAL, in_legend, panels, series_style, shared_legend
+from unprobe.report.phrases import NOTHING, interval, joined, number, percent
+from unprobe.report.rows import Tables
+
+_EFFECTS = {
+    NARROWER: "narrows the gap",
+    WIDER: "widens the gap",
+    REVERSED: "reverses the gap",
+    NO_CLEAR_CHANGE: "does not clearly change the gap",
+    GUESSES: "leaves the classifier no better than guessing",
+}
+Rows = list[FairnessRow]
+
+
+def account(tables: Tables, spec: FairnessSpec) -> Account:
+    if not (rows := tables.rows(FairnessRow)):
+        return Account([], [])
+    focus = max(row.arm.layer for row in rows)
+    shown = [row for row in rows if row.arm.layer == focus]
+    groupings = [[row for row in shown if row.protected == name] for name in dict.fromkeys(r.protected for r in shown)]
+    rates = tables.rows(GroupRateRow, layer=focus)
+    caption = f"The TPR gap against accuracy at layer {focus}, with 95% intervals. Lower and further right is better."
+    chart, is_merged = (
+        Chart("fairness", caption, lambda: _draw(groupings)),
+        bool(spec.fairness and spec.fairness.positive),
+    )
+    merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
+    section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] * is_merged)
+    method = f"Fairness uses a linear probe on vectors with {spec.model.pooling} pooling, with its C chosen on dev."
+    # The intersection is what was erased, so it comes first.
+    ordered = [groupings[-1], *groupings[:-1]]
+    findings = [finding for own in ordered for finding in _findings(own, rates, is_erased=own is ordered[0])]
+    return Account(findings, [section], RULE, method)
+
+
+def _gap(found: Interval | None) -> str:
+    return interval(found, digits=3, scale=1)
+
+
+def _plain(value: float | None) -> str:
+    return number(value, digits=3, scale=1)
+
+
+def _findings(rows: Rows, rates: list[GroupRateRow], is_erased: bool) -> Iterator[Finding]:
+    first, *erased = rows
+    yield _untouched(first)
+    for eraser in dict.fromkeys(row.arm.eraser for row in erased):
+        own = [row for row in erased if row.arm.eraser == eraser]
+        # An eraser is judged on what it erased, unless it does harm to the groups of one column.
+        gist = "" if is_erased or any(map(_is_worse, own)) else None
+        yield Finding(_claim(first, own), " ".join(_evidence(row, rates) for row in own), gist)
+
+
+def _untouched(row: FairnessRow) -> Finding:
+    gaps, between = row.gaps, f"between the groups of {row.protected}"
+    if row.verdict in (GAP, NO_CLEAR_GAP) and gaps.tpr_gap and row.tpr_gap_floor:
+        claim = f"The classifier for {row.task} has {'a' if row.verdict == GAP else 'no clear'} TPR gap {between}: "
+        claim += f"{_plain(gaps.tpr_gap.value)}, where shuffled groups give {_plain(row.tpr_gap_floor.value)}."
+    else:
+        claim = f"There is no verdict on the classifier for {row.task} {between} ({row.verdict})."
+    claim += " Some groups are too small to trust." * bool(row.small_cells)
+    evidence = f"On {row.rows:,} test rows at layer {row.arm.layer}, accuracy is {interval(gaps.accuracy, unit='%')}, "
+    evidence += f"and the worst group's {interval(gaps.worst_group, unit='%')}. The TPR gap is {_gap(gaps.tpr_gap)}, "
+    evidence += f"and that of shuffled groups {_gap(row.tpr_gap_floor)}. "
+    evidence += f"The demographic parity difference is {_gap(gaps.demographic_parity)}."
+    gist = f"Its accuracy is {percent(gaps.accuracy.value)}; the majority class gives {percent(row.majority)}."
+    return Finding(claim, evidence, gist)
+
+
+def _is_worse(row: FairnessRow) -> bool:
+    return row.verdict in (WIDER, REVERSED, GUESSES)
+
+
+def _claim(first: FairnessRow, own: Rows) -> str:
+    def effect(row: FairnessRow) -> str:
+        return _EFFECTS.get(row.verdict, f"gets no verdict ({row.verdict})")
+
+    def figures(row: FairnessRow) -> str:
+        gap = _plain(row.gaps.tpr_gap.value if row.gaps.tpr_gap else None)
+        return f"with the classifier {row.arm.classifier} (gap {gap}, accuracy {percent(row.gaps.accuracy.value)})"
+
+    if len({row.verdict for row in own}) == 1:
+        effects = f"{effect(own[0])}, {joined(list(map(figures, own)))}"
+    else:
+        effects = ", and ".join(f"{effect(row)} {figures(row)}" for row in own)
+    is_worse = first.verdict != GUESSES and all(map(_is_worse, own))
+    claim = f"For {first.protected}, {own[0].arm.label} {'makes things worse: it ' * is_worse}{effects}."
+    falls = [row.arm.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
+    return claim + f" The worst group's accuracy falls ({joined(falls)})." * bool(falls)
+
+
+def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
+    text = f"With the classifier {row.arm.classifier}, the gap changes by {_gap(row.tpr_gap_change)}, "
+    text += f"accuracy by {interval(row.accuracy_change, unit=' points')} "
+    text += f"and the worst group's by {interval(row.worst_group_change)}. "
+    text += f"Fitted on shuffled groups, the eraser leaves a gap of {_plain(row.placebo_tpr_gap)}."
+    if row.reversed_class is None:
+        return text
+    recalls = {
+        (each.arm.eraser == NONE, each.group): percent(each.tpr.value if each.tpr else None)
+        for each in rates
+        if (each.protected, each.label) == (row.protected, row.reversed_class)
+        if each.arm.eraser == NONE or each.arm == row.arm
+    }
+    before, after = (
+        " against ".join(f"{recalls[is_before, group or '']} for {group}" for group in (row.was_ahead, row.was_behind))
+        for is_before in (True, False)
+    )
+    return f"{text} The recall of {row.reversed_class} was {before}, and is now {after}."
+
+
+def _summary(rows: Rows) -> Table:
+    return Table.of(
+        "fairness",
+        "Each classifier, before and after each eraser. The floor is the gap of shuffled groups.",
+        rows,
+        {
+            "Groups": lambda row: row.protected,
+            "Layer": lambda row: row.arm.layer,
+            "Eraser": lambda row: row.arm.label,
+            "Classifier": lambda row: "" if row.arm.eraser == NONE else row.arm.classifier,
+            "Accuracy %": lambda row: interval(row.gaps.accuracy),
+            "TPR gap": lambda row: _gap(row.gaps.tpr_gap),
+            "Floor": lambda row: _plain(row.tpr_gap_floor.value if row.tpr_gap_floor else None),
+            "Parity difference": lambda row: _gap(row.gaps.demographic_parity),
+            "Worst group %": lambda row: interval(row.gaps.worst_group),
+            "Verdict": lambda row: row.verdict,
+        },
+    )
+
+
+def _rates(rows: list[GroupRateRow], layer: int) -> Table:
+    return Table.of(
+        "group_rates",
+        f"True and false positive rates at layer {layer}, by group and class.",
+        rows,
+        {
+            "Eraser": lambda row: row.arm.label,
+            "Classifier": lambda row: "" if row.arm.eraser == NONE else row.arm.classifier,
+            "Group": lambda row: f"{row.protected}: {row.group}",
+            "Class": lambda row: row.label,
+            "Test rows": lambda row: f"{row.rows:,}" + ", too few" * row.is_small,
+            "TPR %": lambda row: interval(row.tpr),
+            "FPR %": lambda row: interval(row.fpr),
+            "Given that class %": lambda row: interval(row.selection_rate) if row.selection_rate else NOTHING,
+        },
+    )
+
+
+def _draw(groupings: list[Rows]) -> Figure:
+    figure, grid = panels(len(groupings), height=3.6)
+    for axes, rows in zip(grid, groupings, strict=True):
+        erasers = list(dict.fromkeys(row.arm.eraser for row in rows[1:]))
+        for row in rows:
+            _draw_point(axes, row, erasers)
+        if floor := rows[0].tpr_gap_floor:
+            axes.axhline(floor.value, color=CONTROL["color"], linestyle=":", label="Shuffled groups")
+        axes.set(
+            title=f"{rows[0].task} by {rows[0].protected}", xlabel="Accuracy (%)", ylabel="TPR gap", ylim=(0, None)
+        )
+    return shared_legend(figure)
+
+
+def _draw_point(axes: Axes, row: FairnessRow, erasers: list[str]) -> None:
+    if (gap := row.gaps.tpr_gap) is None:
+        return
+    is_erased, accuracy = row.arm.eraser != NONE, row.gaps.accuracy
+    style = series_style(erasers.index(row.arm.eraser)) if is_erased else ORIGINAL
+    colour, is_hollow = style["color"], is_erased and row.arm.classifier == FROZEN
+    axes.hlines(gap.value, 100 * accuracy.low, 100 * accuracy.high, color=colour, linewidth=0.8)
+    axes.vlines(100 * accuracy.value, gap.low, gap.high, color=colour, linewidth=0.8)
+    label = in_legend(f"{row.arm.label}, {row.arm.classifier}") if is_erased else "Before erasure"
+    face, place = "white" if is_hollow else colour, (100 * accuracy.value, gap.value)
+    axes.plot(*place, label=label, color=colour, marker=style["marker"], markerfacecolor=face, linestyle="", ms=8)

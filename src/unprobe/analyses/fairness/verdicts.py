@@ -1,0 +1,81 @@
+"""The rules that say whether there is a gap, and what an eraser did to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.metrics.groups import GroupRates
+
+GAP, NO_CLEAR_GAP = "gap", "no clear gap"
+NARROWER, WIDER, REVERSED, NO_CLEAR_CHANGE = "narrower", "wider", "reversed", "no clear change"
+GUESSES, NO_GAP_DEFINED = "no better than guessing", "no class in two groups"
+ERROR_RATE = 0.05
+
+RULE = (
+    "The TPR gap is the root mean square, over classes, of the highest group's recall less the lowest's. Noise alone "
+    "gives one, so there is a gap only when it is above that of 97.5% of shuffled groups. An eraser makes it narrower "
+    "when there was one, and it falls, by paired intervals, below both that and the gap that the same eraser leaves "
+    "when it is fitted on shuffled groups. It is reversed when a group that was clearly ahead in a class is clearly "
+    "behind."
+)
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """By their codes: in that class, the first group's recall was above the second's, and is now below."""
+
+    label: int
+    was_ahead: int
+    was_behind: int
+
+
+def floor_of(rates: GroupRates) -> Interval | None:
+    """The mean gap of shuffled groups, and the middle 95% of those gaps."""
+    if not rates.tpr_gap.is_defined:
+        return None
+    gaps = rates.shuffled_tpr_gaps()
+    return Interval(float(gaps.mean()), *np.percentile(gaps, [2.5, 97.5]).tolist())
+
+
+def verdict_on_gap(rates: GroupRates) -> str:
+    if (floor := floor_of(rates)) is None:
+        return NO_GAP_DEFINED
+    if not rates.lead_over_guessing.exceeds():
+        return GUESSES
+    return GAP if rates.tpr_gap.value > floor.high else NO_CLEAR_GAP
+
+
+def reversal(before: GroupRates, after: GroupRates) -> Reversal | None:
+    """The largest, among each class's two groups that were furthest apart."""
+    found, recalls = {}, before.true_positive[0]
+    compared = np.flatnonzero((~np.isnan(recalls)).sum(axis=0) > 1).tolist()
+    for label in compared:
+        ahead, behind = int(np.nanargmax(recalls[:, label])), int(np.nanargmin(recalls[:, label]))
+        leads = [_lead(rates, label, *pair) for rates, pair in ((before, (ahead, behind)), (after, (behind, ahead)))]
+        if all(lead > stats.norm.isf(ERROR_RATE / 2 / len(compared)) for lead in leads):
+            found[Reversal(label, ahead, behind)] = min(leads)
+    return max(found, key=found.__getitem__, default=None)
+
+
+def _lead(rates: GroupRates, label: int, first: int, second: int) -> float:
+    """In standard errors. Resamples of a few rows that all agree show no noise, so that of a coin is the least."""
+    lead = Estimate(rates.true_positive[:, first, label] - rates.true_positive[:, second, label])
+    rows, recalls = rates.rows[0, [first, second], label], rates.true_positive[0, [first, second], label]
+    smoothed = (recalls * rows + 1) / (rows + 2)
+    error = max(np.nanstd(lead.draws), np.sqrt((smoothed * (1 - smoothed) / rows).sum()))
+    return float(lead.value / error)
+
+
+def verdict_on_change(before: GroupRates, after: GroupRates, placebo: GroupRates | None) -> str:
+    was, now = verdict_on_gap(before), verdict_on_gap(after)
+    if unjudged := {was, now} - {GAP, NO_CLEAR_GAP}:
+        return min(unjudged)
+    if now == GAP and (after.tpr_gap - before.tpr_gap).exceeds():
+        return WIDER
+    if was == GAP and reversal(before, after):
+        return REVERSED
+    if was == GAP and (before.tpr_gap - after.tpr_gap).exceeds():
+        return NARROWER if placebo and (placebo.tpr_gap - after.tpr_gap).exceeds() else "not beyond the placebo"
+    return NO_CLEAR_CHANGE

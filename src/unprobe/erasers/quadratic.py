@@ -1,0 +1,25 @@
+"""Quadratic LEACE."""
+
+import numpy as np
+import torch
+
+from unprobe.edits.class_maps import ClassMaps
+from unprobe.erasers.by_class import ByClassEraser
+from unprobe.linalg.classes import Classes
+from unprobe.linalg.transport import root_of, to_barycentre
+
+
+class QuadraticLEACE(ByClassEraser):
+    """Give every class the same mean and the same covariance, with the least squared change.
+
+    It needs each row's label. The means are always made equal. A class with under ten rows a dimension has its
+    covariance shrunk toward the pooled one first, so that is only brought nearer.
+
+    Example:
+        >>> erased = QuadraticLEACE().fit(X, gender).transform(X_test, gender_test)
+    """
+
+    def _build(self, classes: Classes, labels: np.ndarray) -> ClassMaps:
+        roots = list(map(root_of, classes.covariances()))
+        matrices = torch.stack(to_barycentre(roots, classes.shares.tolist()))
+        return ClassMaps(classes.means, classes.mean.expand_as(classes.means), matrices, "quadratic", labels.tolist())

@@ -1,0 +1,1 @@
+"""Building an eraser into a model's own weights, so that stock libraries load it."""

@@ -1,0 +1,43 @@
+"""What the exports that transformers loads share."""
+
+from pathlib import Path
+
+import torch
+
+from unprobe.edits.projection import Projection
+from unprobe.errors import UnprobeError
+from unprobe.models.export.kind import CPU, Export, sample_logits
+from unprobe.models.loading import loading
+from unprobe.models.sites import Sites
+from unprobe.models.source import ModelSource
+
+
+class HeadedExport(Export):
+    def __init__(self, source: ModelSource, projection: Projection, loader: str, classifies: bool) -> None:
+        super().__init__(source, projection)
+        self.loader = ("transformers", loader)
+        self.model = source.model(CPU, with_head=True, classifies=classifies)
+        self.tokenizer, self.sites = source.tokenizer(verbatim=True), Sites(self.model)
+        if self.sites.width != projection.dim:
+            raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the model has {self.sites.width}.")
+
+    def logits(self) -> torch.Tensor:
+        return torch.cat([each.flatten() for each in sample_logits(self.model, self.tokenizer)])
+
+    def fold(self) -> None:
+        raise NotImplementedError
+
+    def write(self, folder: Path) -> None:
+        self.fold()
+        # It would point a loader at code that the folder does not have, and does not need.
+        vars(self.model.config).pop("auto_map", None)
+        with loading(self.source.name):
+            self.model.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+        self.model.to("meta")
+
+    def stock_outputs(self, folder: Path, dtype: torch.dtype) -> torch.Tensor:
+        with loading(self.source.name) as transformers:
+            model = getattr(transformers, self.loader[1]).from_pretrained(folder, dtype=dtype)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        return torch.cat([each.flatten() for each in sample_logits(model, tokenizer)])
