@@ -31,8 +31,8 @@ TABLES = (
     "group_rates",
 )
 FIGURES = {
-    "gold": ("accuracy_by_layer", "inlp_path"),
-    "references": ("separability",),
+    "gold": ("accuracy_by_layer",),
+    "references": ("separability", "inlp_path"),
     "amnesic-gold": ("amnesic", "recovery"),
 }
 
@@ -53,6 +53,8 @@ def keep(name: str) -> None:
     record = stored.model_dump(include={"corpus_hash", "model_revision", "packages"})
     record["splits"] = stored.corpus["splits"]
     record["spec"] = {key: value for key, value in stored.spec.items() if key != "corpus"}
+    if pairs := record["spec"].get("amnesic", {}).get("pairs"):
+        record["spec"]["amnesic"]["pairs"] = [Path(path).name for path in pairs]
     (target / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
 
 

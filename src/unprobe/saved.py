@@ -28,6 +28,7 @@ class Origin:
         level: "word" or "sentence", as in `Corpus`.
         task: The column of labels that it reads or erases.
         chat: Whether the texts went through the model's chat template.
+        given: An eraser's second concept.
     """
 
     model: str
@@ -40,6 +41,7 @@ class Origin:
     level: str
     task: str
     chat: bool = False
+    given: str | None = None
 
 
 @dataclass(frozen=True)

@@ -194,7 +194,7 @@ def test_a_decoder_relies_on_number_follows_its_counterfactual_and_ignores_what_
 
 def test_an_encoder_needs_number_at_the_subject_below_and_at_the_mask_above(taught, tmp_path):
     """Subjects and verbs code number in their own ways, so each gets an eraser of its own."""
-    pairs, positions = [each | {"subject": each["good"][2]} for each in PAIRS], ["previous,differing", "column=subject"]
+    pairs, positions = [each | {"subject": each["good"][2]} for each in PAIRS], ["previous,differing,column=subject"]
     verbs = read_corpus([tagged(each) | {"number": ["_", "_", each["number"], "_"]} for each in drawn(400, 0)])
     runs = [
         studied(taught("masked"), tmp_path, corpus, pairs, layers=[0, 2], positions=positions).table("amnesic")

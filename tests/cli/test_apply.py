@@ -65,7 +65,7 @@ def test_a_saved_probe_in_a_new_process_gives_the_studys_test_predictions(run, t
 def test_a_run_folder_gives_its_best_probe_of_any_kind(command, run, tiny, texts, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_TOKENS", 40)
     out, vectors = tmp_path / "scored.csv", Encoder(tiny("gpt2"), **MODEL_SETTINGS).encode(CORPUS, [1, 2])
-    assert "Give `task`: label, length" in command("apply", run.folder, texts, "--out", out).err
+    assert "Give --task: label, length" in command("apply", run.folder, texts, "--out", out).err
     assert command("apply", run.folder, texts, "--out", out, "--task", "length").status == 0
     best = run.table("regression").query("is_best")["layer"].iloc[0]
     np.testing.assert_allclose(

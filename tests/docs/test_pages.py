@@ -42,7 +42,7 @@ def test_committed_studies_are_the_ones_that_were_run(study):
     def agree(asked, ran):
         return all(agree(value, ran[key]) for key, value in asked.items()) if isinstance(asked, dict) else asked == ran
 
-    asked = load_study(study).model_dump(exclude_none=True, exclude={"corpus"})
+    asked = load_study(study).model_dump(exclude_none=True, exclude={"corpus": True, "amnesic": {"pairs"}})
     assert agree(asked, parse_study(json.loads(study.with_name("provenance.json").read_text())["spec"]).model_dump())
 
 

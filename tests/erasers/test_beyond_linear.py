@@ -79,6 +79,14 @@ def test_small_classes_and_dead_columns_get_equal_means_and_no_wild_map(eraser, 
     assert eraser.transform(X, y).std(axis=0).max() < 3 * X.std(axis=0).max()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_covariance_that_is_shrunk_is_warned_of():
+    X, y = clouds([80, 80, 79])
+    ClassTransport(source=0, target=1).fit(X, y)
+    with pytest.warns(UnprobeWarning, match="under 80 rows.* 1 of the 3"):
+        QuadraticLEACE().fit(X, y)
+
+
 def test_transport_is_the_textbook_map_and_leaves_the_other_classes_alone():
     X, y = clouds([400, 300, 500])
     names = np.array(["a", "b", "c"])[y]

@@ -1,5 +1,7 @@
 """`unprobe fair`, on planted vectors and on real tweets."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,8 @@ from samples import write_jsonl
 from sklearn.linear_model import LogisticRegression
 
 from unprobe import LEACE, Encoder, UnprobeError, open_run, read_corpus, run_study
+from unprobe.analyses.fairness.account import account
+from unprobe.report.rows import Tables
 
 ROWS, TEST = 6000, slice(4000, None)
 GENERATOR = np.random.default_rng(0)
@@ -78,11 +82,21 @@ def test_with_unequal_base_rates_plain_erasure_reverses_the_gap_and_conditional_
     assert run.figure("fairness").axes[0].get_ylabel() == "TPR gap"
 
 
+def test_levelling_down_is_named_only_where_the_last_group_gains_nothing(run):
+    stored = run._tables.stored
+    fallen = [row | {"tpr": 0.0} if row["eraser"] == "conditional" else row for row in stored["group_rates"]]
+    claims = [
+        account(Tables(stored | {"group_rates": rates}), run._study).findings[2].claim
+        for rates in (stored["group_rates"], fallen)
+    ]
+    assert ["levelling down" in claim for claim in claims] == [False, True]
+
+
 def test_an_eraser_that_needs_labels_says_so_in_every_table(run):
     for name in ("results", "fairness", "group_rates"):
         table = run.table(name)
         assert table["needs_labels"].tolist() == (table["eraser"] == "oracle").tolist()
-    page = (run.folder / "report.html").read_text()
+    page = re.sub("</?span[^>]*>", "", (run.folder / "report.html").read_text())
     assert page.count("Oracle LEACE") == page.count("Oracle LEACE (needs labels)") > 0
     moved = run.eraser("oracle")(X[:3000], COLUMNS["side"][:3000])
     assert np.abs(moved[SIDE[:3000] == 0].mean(axis=0) - moved[SIDE[:3000] == 1].mean(axis=0)).max() < 1e-4

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from unprobe import LEACE, LinearProbe, audit
+from unprobe import LEACE, LinearProbe, MLPProbe, audit
 from unprobe.edits.projection import Projection, coordinates
 from unprobe.linalg import devices
 from unprobe.probes import wide
@@ -87,7 +87,8 @@ def test_probing_erasing_and_auditing_build_no_square_matrix():
     X, y = wide_data()
     with LargestTensor() as largest:
         found = audit(LEACE().fit(X[:45], y[:45]), X[:45], y[:45], X[45:], y[45:])
-    assert largest.entries <= X.size and found.linear_accuracy == found.majority < found.original_accuracy
+    assert largest.entries <= WIDTH * MLPProbe().hidden < WIDTH**2 / 4
+    assert found.linear_accuracy == found.majority < found.original_accuracy
 
 
 @pytest.mark.parametrize("rank", [0, 1, 5, 30, 40])

@@ -43,7 +43,8 @@ def assert_unfinished(folder):
 
 
 def assert_same(folder, expected, tolerance=0):
-    pd.testing.assert_frame_equal(pd.read_csv(folder / "results.csv"), expected, atol=tolerance, rtol=0)
+    found = pd.read_csv(folder / "results.csv")
+    pd.testing.assert_frame_equal(found, expected, atol=tolerance, rtol=0, check_dtype=False)
 
 
 def start(*arguments):

@@ -52,7 +52,7 @@ def account_of_coverage(tables: Tables, where: list[str] | None, ignored: list[s
     conditions = [*(where or []), *(f"a label other than {label!r}" for label in ignored or [])]
     findings = [
         Finding(
-            f"Every figure for {row.task} is of the {row.counted}s with {' and '.join(conditions)}.",
+            f"For {row.task}, only the {row.counted}s with {' and '.join(conditions)} count.",
             f"Those are {row.train:,} of {row.all_train:,} in train, and {row.test:,} of {row.all_test:,} in test."
             + " The model saw whole sentences." * (row.counted == "word"),
         )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from unprobe.cli.display import progress_bars
+from unprobe.cli.display import arguments_as_flags, progress_bars
 from unprobe.cli.options import Chosen, Group
 from unprobe.corpus.options import Options
 from unprobe.corpus.wording import count
@@ -43,7 +43,8 @@ def apply(
         run = open_run(probe)
         # Among several, --model chooses one, which is then looked for where the run found it.
         chosen, model = (model, None) if len(run.models) > 1 else (None, model)
-        fitted = run.probe(task, "best" if layer is None else layer, kind=kind or "linear", model=chosen)
+        with arguments_as_flags():
+            fitted = run.probe(task, "best" if layer is None else layer, kind=kind or "linear", model=chosen)
     elif (task, layer, kind) != (None, None, None):
         raise UnprobeError(f"--task, --layer and --kind choose among a run's probes, and {probe} is not a run folder.")
     else:

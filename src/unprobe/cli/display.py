@@ -1,5 +1,6 @@
 """Progress bars and tables in a terminal."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
+from unprobe.errors import UnprobeError
 from unprobe.execution import Progress
 
 LOG_SECONDS = 30
@@ -33,6 +35,16 @@ def progress_bars() -> Iterator[Progress]:
                 typer.echo(f"{stage}: {done} of {total}", err=True)
 
         yield update
+
+
+@contextmanager
+def arguments_as_flags() -> Iterator[None]:
+    """A run's errors name Python's arguments, for which the command line has flags of the same names."""
+    try:
+        yield
+    except UnprobeError as error:
+        error.args = (re.sub(r"Give `(\w+)`", r"Give --\1", str(error)),)
+        raise
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from unprobe.vectors.cleaning import Record
 
 DEFAULT_ERASER = "leace"
-FILES = ("eraser.safetensors", "audit.json", "curve.png")
+SAVED_ERASER = "eraser.safetensors"
+FILES = (SAVED_ERASER, "audit.json", "curve.png")
 FIT_OR_APPLY = "Give either --labels, to fit an eraser, or --apply alone, to use a saved one."
 
 

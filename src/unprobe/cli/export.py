@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from unprobe.cli.display import arguments_as_flags
+from unprobe.cli.erase import SAVED_ERASER
 from unprobe.errors import UnprobeError
 
 if TYPE_CHECKING:
@@ -33,11 +35,13 @@ def export(
     from unprobe.study.run import open_run
 
     require_free(out)
+    saved = saved / SAVED_ERASER if (saved / SAVED_ERASER).is_file() else saved
     if saved.is_dir():
         run = open_run(saved)
         # Among several, --model chooses one, which is then looked for where the run found it.
         chosen, model = (model, None) if len(run.models) > 1 else (None, model)
-        edit: object = run.eraser(eraser, concept, layer, given=given, model=chosen)
+        with arguments_as_flags():
+            edit: object = run.eraser(eraser, concept, layer, given=given, model=chosen)
     elif (eraser, concept, given, layer) != (None, None, None, None):
         raise UnprobeError(f"--eraser, --concept, --given and --layer choose among a run's, and {saved} is no folder.")
     else:
@@ -46,7 +50,8 @@ def export(
     if not (projection.origin or model):
         raise UnprobeError(f"{saved} does not say which model it was fitted on. Give --model.")
     done = export_into(out, source_for(projection.origin, model, "eraser"), projection)
-    typer.echo(f"This is {done.title}. It differs from the hooked model by at most {done.difference:.1e}.")
+    typer.echo(f"This is {done.title}.")
+    typer.echo(f"Outputs of up to {done.largest:.3g} differ from the hooked model's by at most {done.difference:.1e}.")
     for caution in done.cautions:
         typer.echo(f"Note: {caution}", err=True)
     typer.echo(f"Model: {out}\nIts card, with the limits of linear erasure: {out / 'README.md'}")

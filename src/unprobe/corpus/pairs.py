@@ -1,5 +1,6 @@
 """Minimal pairs: a good sentence and a bad one in each row of a table, as BLiMP has them."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from unprobe.corpus.labels import read_any_table
 from unprobe.corpus.source import Source, unpacked_name
 from unprobe.corpus.table import Table
 from unprobe.corpus.wording import name_some
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, UnprobeWarning
 
 USUAL_COLUMNS = (
     *(("sentence_good", "sentence_bad"), ("good_sentence", "bad_sentence"), ("good", "bad")),
@@ -59,8 +60,17 @@ def _pairs_in(table: Table, columns: Sequence[str] | None, further: Sequence[str
     if absent := [name for name in (*columns, *further) if names.canonical(name) not in spelt]:
         raise UnprobeError(f"{table.name} has no column {absent[0]!r}. It has {name_some(table.columns, 30)}.")
     good, bad = (table.texts(spelt[names.canonical(name)]) for name in columns)
+    if uneven := [line for line, *sides in zip(table.lines, good, bad, strict=True) if _odd_blanks(*sides)]:
+        text = f"{table.name}, line {uneven[0]}: only one sentence has a no-break space or the like, which a model "
+        text += f"reads as another token. Pairs with such a difference: {len(uneven):,}."
+        warnings.warn(text, UnprobeWarning, stacklevel=2)
     cells = {name: table.labels(spelt[names.canonical(name)]) for name in further}
     return [
         Pair(good[row].strip(), bad[row].strip(), {name: str(own[row]) for name, own in cells.items()})
         for row in range(len(good))
     ]
+
+
+def _odd_blanks(good: str, bad: str) -> set[str]:
+    """The kinds of blank, other than a plain space, that one has inside it and the other lacks."""
+    return {mark for mark in set(good.strip()) ^ set(bad.strip()) if mark.isspace()} - {" "}

@@ -1,5 +1,7 @@
 """What the erasers that edit each class in its own way share."""
 
+import warnings
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -7,8 +9,10 @@ import numpy as np
 from unprobe.edits.class_maps import ClassMaps
 from unprobe.edits.edit import Edit
 from unprobe.erasers.base import Eraser
+from unprobe.errors import UnprobeWarning
 from unprobe.linalg.classes import Classes
 from unprobe.linalg.devices import full_precision
+from unprobe.linalg.whitening import AMPLE_ROWS_PER_COLUMN
 from unprobe.probes.inputs import encode_classes, require_classes, single_column
 
 
@@ -25,7 +29,18 @@ class ByClassEraser(Eraser):
         labels, codes = encode_classes(single_column(y, len(X)))
         require_classes(labels)
         self.edit_ = self._build(Classes.of(X, codes), labels)
+        for caution in self._cautions:
+            warnings.warn(caution, UnprobeWarning, stacklevel=3)
         return self
+
+    def _mind_shrinkage(self, classes: Classes, used: Collection[int]) -> None:
+        few = AMPLE_ROWS_PER_COLUMN * classes.means.shape[1]
+        short = sum(int(classes.counts[code] < few) for code in used)
+        text = (
+            f"With under {few:,} rows, ten for each dimension, a class's covariance is shrunk, so it is only brought "
+            f"nearer the others'. That is so of {short} of the {len(used)}. With far fewer, little moves but the means."
+        )
+        self._cautions = (text,) if short else ()
 
     def transform(self, X: Any, y: Any = None) -> Any:
         """Edit X, of shape (rows, dimensions), by each row's class in y. A class that `fit` did not see is refused."""

@@ -20,6 +20,7 @@ class QuadraticLEACE(ByClassEraser):
     """
 
     def _build(self, classes: Classes, labels: np.ndarray) -> ClassMaps:
-        roots = list(map(root_of, classes.covariances()))
-        matrices = torch.stack(to_barycentre(roots, classes.shares.tolist()))
+        self._mind_shrinkage(classes, range(len(labels)))
+        roots = torch.stack([root_of(covariance) for covariance in classes.covariances()])
+        matrices = to_barycentre(roots, classes.shares)
         return ClassMaps(classes.means, classes.mean.expand_as(classes.means), matrices, "quadratic", labels.tolist())

@@ -16,6 +16,8 @@ from unprobe.probes.mlp import MLPProbe
 
 NEIGHBOURS = 5
 MOST_REFERENCE_ROWS, MOST_QUERY_ROWS = 25_000, 2_000
+MOST_MLP_STEPS = 3000
+"""Fifteen passes over the most rows that it gets."""
 Labelled = tuple[Matrix, np.ndarray]
 
 
@@ -100,10 +102,12 @@ def mlp_accuracy(train: Labelled, test: Labelled, seed: int, projection: Project
     """Under a projection, it reads the coordinates that remain, where there is no rounding residue."""
     basis, generator = coordinates(projection) if projection else None, np.random.default_rng(seed)
     (X, y), (X_test, gold) = (sample_rows(generator, *each, MOST_REFERENCE_ROWS) for each in (train, test))
-    if (basis and basis.width == 0) or np.bincount(y).max() < 2 or y.min() == y.max():
+    if (basis and basis.width == 0) or y.min() == y.max():
         return majority_accuracy(train, test)
     X, X_test = (_seen(basis, read(rows, slice(None), torch.float32)) for rows in (X, X_test))
+    # It runs until it fits its own rows. Any others of the eraser's would stop it at once: their means are opposite.
+    probe, own_rows = MLPProbe(max_iter=MOST_MLP_STEPS, seed=seed), sample_rows(generator, X, y, MOST_QUERY_ROWS)
     with warnings.catch_warnings():
         # What it reads is a lower bound on what is left, converged or not.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return float(np.mean(MLPProbe(seed=seed).fit(X, y).predict(X_test) == gold))
+        return float(np.mean(probe.fit(X, y, dev=own_rows).predict(X_test) == gold))

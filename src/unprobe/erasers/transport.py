@@ -41,7 +41,9 @@ class ClassTransport(ByClassEraser):
         # A class that stays is mapped about zero, so that its rows come back bit for bit.
         sources, targets = torch.zeros(2, *classes.means.shape, dtype=torch.float64)
         matrices, goal = torch.eye(width, dtype=torch.float64).repeat(len(names), 1, 1), root_of(covariances[target])
-        for code in set(range(len(names))) - {target} if source is None else [source]:
+        moved = sorted(set(range(len(names))) - {target}) if source is None else [source]
+        self._mind_shrinkage(classes, [*moved, target])
+        for code in moved:
             sources[code], targets[code] = classes.means[code], classes.means[target]
             matrices[code] = transport(root_of(covariances[code]), goal)
         return ClassMaps(sources, targets, matrices, "transport", names)

@@ -5,15 +5,14 @@ R R.T, and the best Q is that of a Procrustes problem. So rounding can cost a li
 """
 
 import sys
-from collections.abc import Sequence
 
 import torch
 
 from unprobe.linalg.whitening import safe_colouring
 
 MOST_ROUNDS = 100
-SETTLED = 1e-12
-"""The share by which the barycentre's total variance still grows. Its error goes as the square root of this."""
+SETTLED = 1e-6
+"""The share by which a further round may still be expected to move the barycentre."""
 
 
 def root_of(covariance: torch.Tensor) -> torch.Tensor:
@@ -36,20 +35,28 @@ def transport(source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
     return _after_whitening(target @ _rotation(target, source), source)
 
 
-def to_barycentre(roots: Sequence[torch.Tensor], shares: Sequence[float]) -> list[torch.Tensor]:
-    """The map from each to the one covariance that they can all be given with the least change."""
-    rotations = [torch.eye(len(root), dtype=root.dtype) for root in roots]
-    centre = torch.zeros_like(roots[0])
-    for root, share in zip(roots, shares, strict=True):
-        centre.add_(root, alpha=share)
-    # Only the roots' rotations to each other matter, so of two, one turn of the second is the whole answer.
-    turning, rounds = ([1], 1) if len(roots) == 2 else (list(range(len(roots))), MOST_ROUNDS)
-    for _ in range(rounds):
-        variance = centre.square().sum()
-        for at in turning:
-            centre.addmm_(roots[at], rotations[at], alpha=-shares[at])
-            rotations[at] = _rotation(roots[at], centre)
-            centre.addmm_(roots[at], rotations[at], alpha=shares[at])
-        if centre.square().sum() - variance <= SETTLED * variance:
+def to_barycentre(roots: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+    """The map from each of a stack of roots to the one covariance that they can all be given with the least change."""
+    if len(roots) == 2:
+        # Only the roots' rotations to each other matter, so one turn of the second is the whole answer.
+        rotations = torch.stack([torch.eye(roots.shape[1], dtype=roots.dtype), _rotation(roots[1], roots[0])])
+        centre = torch.tensordot(shares, roots @ rotations, dims=1)
+    else:
+        centre, rotations = _settled(roots, shares)
+    return _after_whitening(centre @ rotations.mT, roots).contiguous()
+
+
+def _settled(roots: torch.Tensor, shares: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The barycentre's root, and each root's rotation toward it: turn all to their mean, until that stays put."""
+    centre = root_of(torch.tensordot(shares, roots @ roots.mT, dims=1))
+    rotations, last_step = torch.empty_like(roots), 0.0
+    for _ in range(MOST_ROUNDS):
+        before, centre = centre, torch.zeros_like(centre)
+        for root, rotation, share in zip(roots, rotations, shares.tolist(), strict=True):
+            centre.addmm_(root, rotation.copy_(_rotation(root, before)), alpha=share)
+        step = ((centre - before).norm() / centre.norm()).item()
+        # Each step is about the same share of the one before.
+        if step <= SETTLED or step**2 <= SETTLED * last_step:
             break
-    return [_after_whitening(centre @ rotation.T, root) for root, rotation in zip(roots, rotations, strict=True)]
+        last_step = step
+    return centre, rotations

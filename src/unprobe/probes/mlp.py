@@ -28,6 +28,8 @@ LEAST_GAIN = 1e-3
 """Nats a row. On separable data the loss falls for ever, by less and less."""
 SPARE_STEPS, SPARE_SHARE = 400, 0.5
 """Training goes on this far past its best step, since a concept that is not linear shows only after a plateau."""
+CONFIDENCES = (1.0, 0.7, 0.5, 0.35, 0.25)
+"""On few rows a network is overconfident before it is right, and by its plain loss would never beat a constant."""
 Labelled = tuple[Matrix, np.ndarray]
 
 
@@ -39,6 +41,11 @@ class Weights(NamedTuple):
 
     def scores(self, rows: torch.Tensor) -> torch.Tensor:
         return torch.addmm(self.output_bias, torch.addmm(self.hidden_bias, rows, self.hidden).relu(), self.output)
+
+    def tempered(self, confidence: float, prior: torch.Tensor) -> "Weights":
+        """A frozen copy, whose scores go only that share of the way from the `prior` ones."""
+        hidden, hidden_bias, output, output_bias = (part.detach().clone() for part in self)
+        return Weights(hidden, hidden_bias, confidence * output, prior.lerp(output_bias, confidence))
 
 
 class MLPProbe(ScoringClassifier):
@@ -94,24 +101,33 @@ class MLPProbe(ScoringClassifier):
         optimiser = torch.optim.AdamW(weights, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
         interval = int(np.clip(len(codes) // BATCH_ROWS, *STEPS_BETWEEN_CHECKS))
 
-        def loss_on(X: Matrix, y: np.ndarray, rows: np.ndarray) -> torch.Tensor:
+        prior = weights.output_bias.detach().clone()
+
+        def scored(X: Matrix, y: np.ndarray, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
             standardised = (read(X, rows, train.dtype, train.device) - train.mean) / scale
-            return cross_entropy(weights.scores(standardised), torch.from_numpy(y[rows]).long().to(train.device))
+            return weights.scores(standardised), torch.from_numpy(y[rows]).long().to(train.device)
 
         @torch.no_grad()
-        def dev_loss() -> float:
+        def dev_losses() -> torch.Tensor:
+            """At each confidence."""
             known = np.flatnonzero((dev[1] >= 0) & (dev[1] < len(self.classes_)))
-            return sum(loss_on(*dev, known[span]).item() * len(known[span]) for span in spans(len(known))) / len(known)
+            blocks = (scored(*dev, known[span]) for span in spans(len(known)))
+            sums = [
+                [cross_entropy(prior.lerp(scores, share), gold, reduction="sum").item() for share in CONFIDENCES]
+                for scores, gold in blocks
+            ]
+            return torch.tensor(sums).sum(dim=0) / len(known)
 
         least, best_step, best = math.inf, 0, weights
         self.converged_ = False
         for step, rows in zip(range(1, self.max_iter + 1), _batches(len(codes), generator), strict=False):
             with torch.enable_grad():
                 optimiser.zero_grad()
-                loss_on(train.X, codes, rows).backward()
+                cross_entropy(*scored(train.X, codes, rows)).backward()
             optimiser.step()
-            if step % interval == 0 and (loss := dev_loss()) < least - LEAST_GAIN:
-                least, best_step, best = loss, step, Weights(*(part.detach().clone() for part in weights))
+            if step % interval == 0 and (losses := dev_losses()).min() < least - LEAST_GAIN:
+                least, best_step = losses.min().item(), step
+                best = weights.tempered(CONFIDENCES[losses.argmin()], prior)
             if step > SPARE_STEPS + (1 + SPARE_SHARE) * best_step:
                 self.converged_ = True
                 break

@@ -17,6 +17,8 @@ MOST_WIDENINGS = 4
 """Powers of ten by which a search may go beyond its first three values."""
 LEAST_LEARNT = 3
 """Nats over all of dev, which is odds of 20 to 1. Less may be chance, with the concept in columns too faint as yet."""
+LITTLE_LOSS = 0.1
+"""A probe that saves this much less of the dev loss than another is underfitted, however accurate it is on dev."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,22 @@ def choose_C(
     def stands_out(C: float) -> bool:
         return all(trial.accuracy < trials[C].accuracy for tried, trial in trials.items() if tried != C)
 
+    def still_learning() -> bool:
+        """On a small dev set, accuracy is too coarse to show it."""
+        *others, last = (trials[C].learnt for C in sorted(trials))
+        return last * (1 - LITTLE_LOSS) > max(others)
+
     natural = natural_exponent(features)
     for C in sorted(grid or [10.0 ** (natural + step) for step in (-1, 0, 1)]):
         attempt(C)
     for _ in range(0 if grid else MOST_WIDENINGS):
         reads_nothing = all(trial.learnt < LEAST_LEARNT for trial in trials.values())
-        if reads_nothing or stands_out(max(trials)) or _smallest_adequate(trials, len(y_dev)) == max(trials):
+        if (
+            reads_nothing
+            or still_learning()
+            or stands_out(max(trials))
+            or _smallest_adequate(trials, len(y_dev)) == max(trials)
+        ):
             attempt(10.0 ** round(math.log10(max(trials)) + 1))
         elif stands_out(min(trials)):
             attempt(10.0 ** round(math.log10(min(trials)) - 1))
@@ -88,7 +100,7 @@ def choose_C(
 def _smallest_adequate(trials: dict[float, _Trial], dev_rows: int) -> float:
     # On unbalanced classes, a probe that has learnt next to nothing is as accurate as one that has learnt much.
     most = max(trials, key=lambda C: trials[C].learnt)
-    enough = trials[most].learnt / 2
+    enough = trials[most].learnt * (1 - LITTLE_LOSS)
     fitted = {C: trial.accuracy for C, trial in trials.items() if most <= C or trial.learnt >= enough}
     best = max(fitted.values())
     return min(C for C, accuracy in fitted.items() if accuracy >= best - math.sqrt(best * (1 - best) / dev_rows))

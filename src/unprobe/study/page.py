@@ -100,7 +100,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         alerts=[SYNTHETIC] * record.corpus["synthetic"] + [UNCHECKED] * record.is_of_release_1,
         failures=record.failures,
         findings=findings,
-        resampled=f"the values of {study.corpus.split_by} in test" if study.corpus.split_by else "test sentences",
+        resampled=_resampled(study),
         rules=list(dict.fromkeys(account.rule for account in accounts if account.rule)),
         sections=sorted((each for each in sections if each.charts or each.tables), key=lambda each: each.is_supporting),
         warnings=_every_warning(models),
@@ -113,6 +113,11 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         command=f"unprobe run {record.study_file} --out DIR",
         lead=_lead([*models[0].accounts, *comparisons]),
     )
+
+
+def _resampled(study: Study) -> str:
+    units = f"the values of {study.corpus.split_by} in test" if study.corpus.split_by else "test sentences"
+    return f"the pairs, or {units} where those are scored" if study.amnesic and study.amnesic.pairs else units
 
 
 def _lead(accounts: list[Account]) -> Chart | None:

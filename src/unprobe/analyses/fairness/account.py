@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -13,6 +14,7 @@ from unprobe.analyses.fairness.verdicts import (
     NARROWER,
     NO_CLEAR_CHANGE,
     NO_CLEAR_GAP,
+    NOT_BEYOND_PLACEBO,
     REVERSED,
     RULE,
     WIDER,
@@ -28,6 +30,7 @@ _EFFECTS = {
     WIDER: "widens the gap",
     REVERSED: "reverses the gap",
     NO_CLEAR_CHANGE: "does not clearly change the gap",
+    NOT_BEYOND_PLACEBO: "does not clearly narrow the gap more than a placebo does",
     GUESSES: "leaves the classifier no better than guessing",
 }
 Rows = list[FairnessRow]
@@ -48,9 +51,8 @@ def account(tables: Tables, spec: FairnessSpec) -> Account:
     merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
     section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] * is_merged)
     method = f"Fairness uses a linear probe on vectors with {spec.model.pooling} pooling, with its C chosen on dev."
-    # The intersection is what was erased, so it comes first.
-    ordered = [groupings[-1], *groupings[:-1]]
-    findings = [finding for own in ordered for finding in _findings(own, rates, is_erased=own is ordered[0])]
+    columns = spec.fairness.protected if spec.fairness else []
+    findings = [each for own in groupings for each in _findings(own, rates, is_column=own[0].protected in columns)]
     return Account(findings, [section], RULE, method)
 
 
@@ -62,14 +64,14 @@ def _plain(value: float | None) -> str:
     return number(value, digits=3, scale=1)
 
 
-def _findings(rows: Rows, rates: list[GroupRateRow], is_erased: bool) -> Iterator[Finding]:
+def _findings(rows: Rows, rates: list[GroupRateRow], is_column: bool) -> Iterator[Finding]:
     first, *erased = rows
     yield _untouched(first)
     for eraser in dict.fromkeys(row.arm.eraser for row in erased):
         own = [row for row in erased if row.arm.eraser == eraser]
-        # An eraser is judged on what it erased, unless it does harm to the groups of one column.
-        gist = "" if is_erased or any(map(_is_worse, own)) else None
-        yield Finding(_claim(first, own), " ".join(_evidence(row, rates) for row in own), gist)
+        # The intersections are the noisiest groups, so they open the report only where an eraser harms them.
+        gist = "" if is_column or any(map(_is_worse, own)) else None
+        yield Finding(_claim(first, own) + _levelling(own, rates), " ".join(_evidence(row, rates) for row in own), gist)
 
 
 def _untouched(row: FairnessRow) -> Finding:
@@ -108,6 +110,26 @@ def _claim(first: FairnessRow, own: Rows) -> str:
     claim = f"For {first.protected}, {own[0].arm.label} {'makes things worse: it ' * is_worse}{effects}."
     falls = [row.arm.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
     return claim + f" The worst group's accuracy falls ({joined(falls)})." * bool(falls)
+
+
+def _levelling(own: Rows, rates: list[GroupRateRow]) -> str:
+    """A gap can also close because the groups that were ahead fall, while none that was behind gains."""
+    before = [each for each in rates if (each.arm.eraser, each.protected) == (NONE, own[0].protected) and each.tpr]
+    by_label = [[each for each in before if each.label == label] for label in dict.fromkeys(r.label for r in before)]
+    widest = max(by_label, key=lambda cells: np.ptp([_recall(each) for each in cells]))
+    behind = min(widest, key=_recall)
+    after = {
+        each.arm: each
+        for each in rates
+        if (each.protected, each.group, each.label) == (behind.protected, behind.group, behind.label)
+    }
+    down = [row.arm.classifier for row in own if row.verdict == NARROWER and _recall(after[row.arm]) <= _recall(behind)]
+    lowest = f"the lowest recall of {behind.label}, for {behind.group}, does not rise"
+    return f" That is by levelling down ({joined(down)}): {lowest}." * bool(down)
+
+
+def _recall(row: GroupRateRow) -> float:
+    return row.tpr.value if row.tpr else 0.0
 
 
 def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
@@ -176,6 +198,7 @@ def _draw(groupings: list[Rows]) -> Figure:
             _draw_point(axes, row, erasers)
         if floor := rows[0].tpr_gap_floor:
             axes.axhline(floor.value, color=CONTROL["color"], linestyle=":", label="Shuffled groups")
+            axes.axhspan(floor.low, floor.high, color=CONTROL["color"], alpha=0.12, linewidth=0)
         axes.set(
             title=f"{rows[0].task} by {rows[0].protected}", xlabel="Accuracy (%)", ylabel="TPR gap", ylim=(0, None)
         )

@@ -163,7 +163,7 @@ class Fairness(Analysis[FairnessSpec]):
             yield WarningRow(layer, "not converged", "fairness", f"The classifier for {task} {NOT_CONVERGED}")
         for erasure in self._erasures:
             real = done.get(self._erased(workspace, layer, erasure)) or Treated()
-            yield from (WarningRow(layer, "fairness", erasure.title, text) for text in real.cautions)
+            yield from (WarningRow(layer, "the eraser", erasure.title, text) for text in real.cautions)
             if real.edit:
                 yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, layer, FAIRNESS, real.edit)
 

@@ -93,5 +93,5 @@ class EraseGroups:
         if self.placebo is not None:
             return treated
         if isinstance(edit, Projection):
-            edit.origin = replace(self.origin, task=self.erasure.erased)
+            edit.origin = replace(self.origin, task=self.erasure.erased, given=self.erasure.given)
         return replace(treated, edit=handed_over(folder, self.erasure, edit, groups.trained_classes))

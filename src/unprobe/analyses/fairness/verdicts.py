@@ -11,6 +11,7 @@ from unprobe.metrics.groups import GroupRates
 GAP, NO_CLEAR_GAP = "gap", "no clear gap"
 NARROWER, WIDER, REVERSED, NO_CLEAR_CHANGE = "narrower", "wider", "reversed", "no clear change"
 GUESSES, NO_GAP_DEFINED = "no better than guessing", "no class in two groups"
+NOT_BEYOND_PLACEBO = "not beyond the placebo"
 ERROR_RATE = 0.05
 
 RULE = (
@@ -77,5 +78,5 @@ def verdict_on_change(before: GroupRates, after: GroupRates, placebo: GroupRates
     if was == GAP and reversal(before, after):
         return REVERSED
     if was == GAP and (before.tpr_gap - after.tpr_gap).exceeds():
-        return NARROWER if placebo and (placebo.tpr_gap - after.tpr_gap).exceeds() else "not beyond the placebo"
+        return NARROWER if placebo and (placebo.tpr_gap - after.tpr_gap).exceeds() else NOT_BEYOND_PLACEBO
     return NO_CLEAR_CHANGE

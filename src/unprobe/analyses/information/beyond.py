@@ -163,7 +163,7 @@ def _finding(best: BeyondRow) -> Finding:
         beside = f", {_BESIDE_UNTRAINED[standing(best.lead)]} it does in the untrained model" if best.lead else ""
         claim = f"Layer {best.layer} adds to what layer 0 tells of {best.task}{beside}."
     elif best.verdict == UNCLEAR:
-        claim = f"Layer {best.layer}, the likeliest to, does not clearly add to what layer 0 tells of {best.task}."
+        claim = f"Layer {best.layer}, the best on dev, does not clearly add to what layer 0 tells of {best.task}."
     else:
         claim = f"There is no verdict on what layer {best.layer} adds for {best.task} ({best.verdict})."
     measure = MEASURES[best.measure]

@@ -107,8 +107,8 @@ class CodeLength(AfterProbing[InformationSpec]):
 
 
 def _finding(best: CodeLengthRow, shortest: list[CodeLengthRow], layers: int) -> Finding:
-    where = f"Layer {best.layer}{', the best of them,' * (layers > 1)}"
-    claim = f"{where} compresses the labels of {best.task} {best.compression:.2f} times."
+    where = f"Layer {best.layer}{f', the best of {layers},' * (layers > 1)}"
+    claim = f"{where} gives {best.task} a compression of {best.compression:.2f}."
     others = [row for row in shortest if row.task == best.task and row.source != MODEL]
     figures = [f"by the classes' frequencies alone {best.frequency_compression:.2f}"]
     figures += [f"with {SOURCES[row.source].title} {row.compression:.2f}" for row in others]

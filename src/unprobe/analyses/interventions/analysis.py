@@ -179,7 +179,9 @@ class Interventions(Analysis[InterventionsSpec]):
 
     @staticmethod
     def account(outcome: Outcome[InterventionsSpec]) -> Account:
-        return account(outcome.tables)
+        sample = outcome.spec.amnesic.train_sentences if outcome.spec.amnesic else 0
+        method = f"Its erasers are fitted on a seeded sample of at most {sample:,} training sentences." * bool(sample)
+        return account(outcome.tables) + Account([], [], method=method)
 
     @classmethod
     def carried_on(cls, old: InterventionsSpec, new: InterventionsSpec) -> Mapping[str, object]:

@@ -36,7 +36,7 @@ def account_of_behaviours(tables: Tables) -> Account:
 
 
 def _behaviour(row: BehaviourRow) -> str:
-    return f"the pairs of {row.eval_set}" if row.task == PAIRS else "its classifier's decisions"
+    return f"the pairs of {row.eval_set}" if row.task == PAIRS else "the classifier's decisions"
 
 
 def _shown(sweep: Sweep) -> BehaviourRow:
@@ -67,14 +67,15 @@ def _damage(row: BehaviourRow) -> str:
 def _findings(sweep: Sweep) -> list[Finding]:
     shown, alone = _shown(sweep), [row for row in sweep if row.layer >= 0]
     scored = count(shown.sentences, "pair" if shown.task == PAIRS else "test sentence")
+    scored = f"the {shown.rows:,} labelled words of {scored}" if (shown.rows or 0) > shown.sentences else scored
+    skipped = f" Skipped: {shown.skipped:,} of the file's {shown.offered:,} pairs." * bool(shown.skipped)
     most = ", where it does most," * (len(alone) > 1)
     evidence = f"Over {scored}, {shown.title} at layer {shown.layer}{most} {_damage(shown)}"
-    evidence += f" Of the file's {shown.offered:,} pairs, {shown.skipped:,} were skipped." * bool(shown.skipped)
+    evidence += skipped
+    gist = f"Over {scored}, erasure at layer {shown.layer} {_damage(shown)}{skipped}"
     for row in (row for row in sweep if row.layer < 0):
         evidence += f" {scrubbing_title(row.layer)} {_damage(row)} Its verdict is: {row.verdict}."
-    findings = [
-        Finding(claim_on(_behaviour(shown), alone), evidence, f"At layer {shown.layer}, erasure {_damage(shown)}")
-    ]
+    findings = [Finding(claim_on(_behaviour(shown), alone), evidence, gist)]
     return [*findings, _following(moved)] if (moved := [row for row in alone if row.followed.own]) else findings
 
 
@@ -82,9 +83,11 @@ def _following(moved: Sweep) -> Finding:
     following = [row for row in moved if row.counterfactual_verdict == FOLLOWS]
     shown = max(following or moved, key=lambda row: _value(row.followed))
     edit = f"a counterfactual {shown.erasure.erased}{at_positions(shown.positions)}"
-    subject = f"Its choices in {shown.eval_set}" if shown.task == PAIRS else "The classifier's decisions"
+    subject = (
+        f"Its choices among the pairs of {shown.eval_set}" if shown.task == PAIRS else "The classifier's decisions"
+    )
     if following:
-        claim = f"{subject} follow {edit} at {layer_list(row.layer for row in following)}."
+        claim = f"{subject} follow {edit} more than a placebo, at {layer_list(row.layer for row in following)}."
     elif any(row.counterfactual_verdict == NOT_BEYOND_PLACEBOS for row in moved):
         claim = f"{subject} do not clearly follow {edit} more than a placebo."
     else:

@@ -120,6 +120,7 @@ class BehaviourTables:
             self._erasure.title,
             directions_removed=variant.rank,
             sentences=self._swept.sentences,
+            rows=len(self._swept.words),
             original_accuracy=self._accuracy(self._untouched),
             accuracy=self._accuracy(erased),
             verdict=obstacle or verdict_on(harm, harm - worst_random, damage.beyond_placebos),

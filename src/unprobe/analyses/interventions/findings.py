@@ -74,7 +74,7 @@ def scrubbing_title(place: int) -> str:
 
 
 def at_positions(positions: str | None) -> str:
-    return "" if positions in (None, ALL) else f" in {_PLACES.get(positions or ALL, positions)}"
+    return "" if positions in (None, ALL) else f" in {_PLACES.get(positions or ALL, f'the positions {positions}')}"
 
 
 def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow]) -> str:

@@ -80,6 +80,7 @@ class BehaviourRow(Row):
     task: str
     title: Annotated[str, Column("erasure")]
     directions_removed: int
+    rows: int
     sentences: int
     original_accuracy: float | None
     accuracy: float | None

@@ -42,8 +42,13 @@ _POSITIONS = Flag(
 )  # fmt: skip
 
 
+def _commas_before_a_list(typed: str) -> int:
+    """Those after an = belong to its list of words."""
+    return typed.partition("=")[0].count(",")
+
+
 def _known_positions(typed: list[str]) -> list[str]:
-    positions = [name.strip() for each in typed for name in ([each] if "=" in each else each.split(","))]
+    positions = [name.strip() for each in typed for name in each.split(",", _commas_before_a_list(each))]
     for name in positions:
         is_listed = name.startswith((WORDS, COLUMN)) and name.partition("=")[2].strip()
         if not is_listed and name not in (known := (ALL, "first", "last", *OF_PAIRS)):

@@ -75,7 +75,7 @@ def _finding(tables: Tables, best: ComparisonRow) -> Finding:
         evidence.append(f"With both untrained, it is {lead_in_words(untrained.difference, best.measure)}.")
     if (verdicts := Counter(row.verdict for row in tables.rows(ComparisonRow, at=AT_DEPTH, **pair))).total() > 1:
         evidence.append(
-            f"At {verdicts.total()} like depths, {best.first} is ahead at {verdicts[AHEAD]} and behind at "
+            f"Of {verdicts.total()} like depths, {best.first} is ahead at {verdicts[AHEAD]} of them, and behind at "
             f"{verdicts[BEHIND]}."
         )
     return Finding(claim, " ".join(evidence), evidence[0] if best.probe in (LINEAR, RIDGE) else None)

@@ -26,7 +26,7 @@ _CLAIMS = {
     INVERTED: "The {probe} for {task} is inverted: it is well below chance on test, which reverses what it learnt",
     "constant": "There is no verdict on reading {task}: every vector at layer {layer} is the same",
     "not converged": "There is no verdict on reading {task}: its probe did not converge",
-    "too few sentences": "There is no verdict on reading {task}: its test rows come from too few sentences or groups",
+    "too few sentences": "There is no verdict on reading {task}: test has too few sentences or groups, under five",
 }
 _NOT_BY_ACCURACY = {
     AUC: ", by its AUC though not by its accuracy",
@@ -82,7 +82,9 @@ def _gist(tables: Tables, best: ReadabilityRow) -> str:
     lookups = [row.metrics["accuracy"].value for row in tables.rows(BaselineRow, task=best.task, baseline="word")]
     better = [f", and each word's most frequent tag {percent(each)}" for each in lookups if each > best.accuracy.value]
     scores = f"Accuracy is {interval(best.accuracy, unit='%')}{scored_on(tables, best.task)}"
-    return f"{scores}; the majority class gives {percent(best.majority)}{''.join(better)}."
+    scores += f"; the majority class gives {percent(best.majority)}{''.join(better)}."
+    is_close = best.verdict == UNCLEAR and best.accuracy.low > best.majority
+    return scores + " Its paired lead over that, or over chance, may still be 0." * is_close
 
 
 def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) -> str:

@@ -52,7 +52,7 @@ class ErasureTables:
     def _results(self, erased: Erased, condition: Condition, seed: int, subject: str) -> Iterator[Row]:
         if erased.refusal:
             yield WarningRow(self._layer, "refused", subject, erased.refusal)
-        caution_kind = "lower rank" if self._erasure.method.has_covariances else "ill-conditioned"
+        caution_kind = "covariances" if self._erasure.method.has_covariances else "ill-conditioned"
         yield from (WarningRow(self._layer, caution_kind, subject, text) for text in erased.cautions)
         nominal = None
         if erased.rounds:

@@ -101,6 +101,10 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
     if placebos := shown.placebo_effect:
         evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
     gist = f"At {shown.strength:g}, the effect is {_nats(shown.effect)} nats, and the cost {_nats(shown.added_loss)}."
+    if excess := shown.effect_beyond_placebos:
+        gist += f" Beyond the placebos, the effect is {_nats(excess)}."
+        is_close = not steering and shown.effect.low * shown.effect.high > 0
+        gist += " More --placebos, or fewer strengths, would narrow that." * is_close
     return Finding(claim, f"{evidence}. It adds {_nats(shown.added_loss)} nats of loss.", gist)
 
 

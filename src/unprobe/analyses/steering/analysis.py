@@ -54,8 +54,9 @@ class Steering(Analysis[SteeringSpec]):
         self._own = own = spec.steering
         (own.concept,) = self.tasks = checked_tasks(subject.corpus, [own.concept], spec)
         self._reader, labels = reader_for(subject, spec), Labels.of(subject.corpus, self.tasks, spec)
-        if not self._reader.predicts_next:
-            raise UnprobeError(f"Steering needs a model that writes, and {spec.model.name} predicts masked tokens.")
+        if (is_classifier := self._reader.source.classifier_kind()) or not self._reader.predicts_next:
+            what = "is a classifier" if is_classifier else "predicts masked tokens"
+            raise UnprobeError(f"Steering needs a model that writes, and {spec.model.name} {what}.")
         if own.concept in (spec.numeric or []):
             raise UnprobeError(f"Steering needs classes, and {own.concept} is numeric.")
         if own.toward not in (classes := labels.task(own.concept).trained_classes):

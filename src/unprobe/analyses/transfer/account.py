@@ -89,6 +89,7 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
     same = {"eval_set": best.eval_set, "task": best.task, "probe": best.probe}
     for null in tables.rows(TransferRow, source=UNTRAINED, **same):
         text += f" The untrained model's probe gets {measure.with_interval(_score(null))} there"
+        text += f", with an AUC of {area.value:.2f}" if (area := null.metrics.get(AUC)) else ""
         text += ", and is inverted too." if null.verdict == best.verdict == INVERTED else "."
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
     return Finding(f"{claim}.", f"{text} {by_verdict(layers)}".strip(), gist)

@@ -14,7 +14,7 @@ LIMITS = """\
 - The erasure is linear only. A non-linear reader, such as an MLP, can often still read the concept.
 - Any guarantee is for the data that the eraser was fitted on, and for the concept as it was labelled there.
 - Whatever goes together with the concept is partly erased with it.
-- A conditional eraser leaves as much of the concept as its second one explains.
+- A conditional eraser leaves as much of the concept as its second one, `given` above, explains.
 - It does not make a model fair. Where groups differ in their base rates, erasure can widen or reverse a gap.
 - The base model's licence and limits still apply."""
 

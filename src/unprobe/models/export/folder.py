@@ -28,6 +28,7 @@ TOLERANCE = 1e-4
 class Exported:
     title: str
     difference: float
+    largest: float
     cautions: list[str]
 
 
@@ -49,7 +50,7 @@ def export_into(out: Path, source: ModelSource, projection: Projection) -> Expor
         scratch.mkdir(parents=True)
         export.write(scratch)
         difference = (export.stock_outputs(scratch, torch.float32) - expected).abs().max().item()
-        if not difference <= TOLERANCE * max(1.0, expected.abs().max().item()):
+        if not difference <= TOLERANCE * max(1.0, largest := expected.abs().max().item()):
             raise CannotFold(f"once saved and loaded, it differs from the hooked model by {difference:.2g}")
         if not export.stock_outputs(scratch, torch.float16).isfinite().all():
             export.cautions.append("In float16 its outputs are not finite. Load it in float32 or bfloat16.")
@@ -60,7 +61,7 @@ def export_into(out: Path, source: ModelSource, projection: Projection) -> Expor
         scratch.rename(out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    return Exported(export.title, difference, export.cautions)
+    return Exported(export.title, difference, largest, export.cautions)
 
 
 def _kind_for(source: ModelSource) -> type[Export]:

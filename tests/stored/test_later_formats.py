@@ -1,0 +1,42 @@
+"""The formats that release 1 did not have, as version 0.3 wrote them. The fixtures are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from unprobe import load, open_run
+from unprobe.study.spec import load_study
+
+STORED = Path(__file__).with_name("version-0.3")
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+X, Y = np.array(EXPECTED["X"]), np.array(EXPECTED["y"])
+
+
+@pytest.mark.parametrize("name", ["linear", "mass-mean", "mlp", "ridge"])
+def test_a_probe_gives_what_it_gave(name):
+    probe = load(STORED / f"{name}.safetensors")
+    np.testing.assert_allclose(
+        probe.predict(X) if name == "ridge" else probe.predict_proba(X), EXPECTED[name], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ["steer", "covariance", "oracle", "quadratic"])
+def test_an_edit_gives_what_it_gave(name):
+    np.testing.assert_allclose(load(STORED / f"{name}.safetensors")(X, Y), EXPECTED[name], atol=1e-6)
+
+
+def test_a_run_with_the_later_analyses_is_redrawn_whole_and_hands_over_what_it_fitted(tmp_path, command):
+    folder = Path(shutil.copytree(STORED / "run", tmp_path / "run"))
+    stored = json.loads((folder / "results.json").read_text())["tables"]
+    assert command("report", folder).status == 0
+    assert {"fairness", "group_rates", "transfer", "mdl", "picture", "readability"} <= set(stored)
+    for name in set(stored) - {"results"}:
+        table = pd.read_csv(folder / "tables" / f"{name}.csv")
+        assert len(table) == len(stored[name]) and set(table) >= set(stored[name][0])
+    run = open_run(folder)
+    assert run.eraser("leace").origin.task == "place" and run.probe("kind", layer=1).origin_.layer == 1
+    assert load_study(folder / "study.toml").fairness.protected == ["place"]
