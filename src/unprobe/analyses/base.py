@@ -14,6 +14,7 @@ from unprobe.jobs.job import Done, Job
 from unprobe.models.activations import Activations
 from unprobe.models.encoder import Encoder
 from unprobe.models.spec import Machine
+from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.options import Settings
 from unprobe.report.content import Account
 from unprobe.report.rows import Row, Tables
@@ -62,6 +63,14 @@ class Workspace:
     def references(self) -> list[str]:
         """For a study that wants them. A dry run expects all."""
         return [name for name in REFERENCES if name in self.activations or not self.activations]
+
+    def obstacle(self, units: float, is_constant: bool = False) -> str | None:
+        """Why a figure on that many test sentences or groups can earn no verdict, if so."""
+        if self.unknown_share >= MOSTLY_UNKNOWN:
+            return "unknown words"
+        if units < FEWEST_SENTENCES:
+            return "too few sentences"
+        return "constant" if is_constant else None
 
 
 @dataclass(frozen=True)

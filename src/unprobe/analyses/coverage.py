@@ -8,6 +8,7 @@ from unprobe.corpus import Corpus
 from unprobe.corpus.wording import count
 from unprobe.report.content import Account, Finding
 from unprobe.report.rows import Row, Tables
+from unprobe.selection.spec import Selection
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,11 @@ def scored_on(tables: Tables, task: str) -> str:
     return "".join(f" on {row.test:,} of the {count(row.all_test, f'test {row.counted}')}" for row in partial)
 
 
-def account_of_coverage(tables: Tables, where: list[str] | None, ignored: list[str] | None) -> Account:
+def account_of_coverage(tables: Tables, selection: Selection) -> Account:
     rows = tables.rows(CoverageRow)
-    conditions = [*(where or []), *(f"a label other than {label!r}" for label in ignored or [])]
     findings = [
         Finding(
-            f"For {row.task}, only the {row.counted}s with {' and '.join(conditions)} count.",
+            f"For {row.task}, only the {row.counted}s with {selection.conditions} count.",
             f"Those are {row.train:,} of {row.all_train:,} in train, and {row.test:,} of {row.all_test:,} in test."
             + " The model saw whole sentences." * (row.counted == "word"),
         )

@@ -131,10 +131,8 @@ def checked_tasks(corpus: Corpus, tasks: list[str], selection: Selection) -> lis
     """The distinct tasks as the corpus spells them. One that no probe could be fitted to or scored on is refused."""
     selected = selected_in(corpus, selection)
     for task in tasks:
-        values, kept = (
-            selected.numbers(task) if selected.is_numeric(task) else selected.column(task),
-            selected.kept(task),
-        )
+        values = selected.numbers(task) if selected.is_numeric(task) else selected.column(task)
+        kept = selected.kept(task)
         found = [set(own[rows]) for own, rows in zip(by_split(corpus, values), by_split(corpus, kept), strict=True)]
         for split, present in zip(SPLITS, found, strict=True):
             if not present:

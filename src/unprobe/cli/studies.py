@@ -106,10 +106,8 @@ def steer(
     reading: ReadingFlags,
 ) -> None:
     """Add a concept's direction inside a decoder at several strengths, with the effect, its cost and samples."""
-    base = _study_of(source, probing=False)
-    section = base.steering.model_dump(exclude_none=True) if base.steering else {}
-    tasks = {} if base.tasks or base.probing else {"tasks": [steering["concept"]]}
-    _start(_laid_over(base, study | tasks | {"steering": section | steering}, model, reading), source, launch, machine)
+    base = _with_section(_study_of(source, probing=False), "steering", steering, task=steering["concept"])
+    _start(_laid_over(base, study, model, reading), source, launch, machine)
 
 
 def fair(
@@ -123,10 +121,8 @@ def fair(
     reading: ReadingFlags,
 ) -> None:
     """Measure a classifier's accuracy and its gaps between groups, before and after erasing those groups."""
-    base = _study_of(source, probing=False)
-    section = base.fairness.model_dump(exclude_none=True) if base.fairness else {}
-    tasks = {} if base.tasks or base.probing else {"tasks": [fairness["task"]]}
-    _start(_laid_over(base, study | tasks | {"fairness": section | fairness}, model, reading), source, launch, machine)
+    base = _with_section(_study_of(source, probing=False), "fairness", fairness, task=fairness["task"])
+    _start(_laid_over(base, study, model, reading), source, launch, machine)
 
 
 def report(folder: Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]) -> None:
@@ -149,6 +145,13 @@ def _study_of(source: Path | None, probing: bool = True) -> Study:
         if _is_study_file(source)
         else parse_study({"corpus": {"path": str(source)}, "probing": probing})
     )
+
+
+def _with_section(base: Study, name: str, options: Chosen, task: object) -> Study:
+    """The options override that section of a study file. A study of nothing else has only that `task`."""
+    settings = base.model_dump(exclude_none=True)
+    tasks = {} if base.tasks or base.probing else {"tasks": [task]}
+    return parse_study(settings | tasks | {name: settings.get(name, {}) | options}, "The options")
 
 
 def _laid_over(base: Study, study: Chosen, model: Chosen, reading: Chosen) -> Study:

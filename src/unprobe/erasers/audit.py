@@ -12,7 +12,6 @@ from unprobe.erasers.curve import Point, trade_off
 from unprobe.erasers.readers import (
     MOST_QUERY_ROWS,
     MOST_REFERENCE_ROWS,
-    Labelled,
     majority_accuracy,
     mlp_accuracy,
     neighbour_accuracy,
@@ -23,7 +22,7 @@ from unprobe.erasers.readers import (
 )
 from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import full_precision
-from unprobe.linalg.rows import Matrix, read, working_dtype
+from unprobe.linalg.rows import Labelled, Matrix, read, working_dtype
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, check_settings, fit_converged
 from unprobe.probes.inputs import VectorEstimator, encode_classes, positions_in, require_classes, single_column
@@ -129,10 +128,8 @@ def audit(
     else:
         left, basis = Left.as_edited(_edited(edit, train, y_train), _edited(edit, test, y_test), X_test), None
     found = attack(left, fit_converged(Features(left.train[0], basis), codes, C), classes.tolist(), C, seed)
-    ranked, unerased = (
-        sample_rows(np.random.default_rng(seed), *test, MOST_RANKED_ROWS),
-        mlp_accuracy(train, test, seed),
-    )
+    ranked = sample_rows(np.random.default_rng(seed), *test, MOST_RANKED_ROWS)
+    unerased = mlp_accuracy(train, test, seed)
     return replace(
         found,
         original_accuracy=float(np.mean(before.predict(X_test) == gold)),

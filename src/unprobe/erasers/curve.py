@@ -6,8 +6,9 @@ import numpy as np
 
 from unprobe.erasers.covariance import CovarianceProjection, truncated
 from unprobe.erasers.leace import LEACE
-from unprobe.erasers.readers import Labelled, mlp_accuracy, variance_changed
+from unprobe.erasers.readers import mlp_accuracy, variance_changed
 from unprobe.linalg.classes import require_room_for_covariances
+from unprobe.linalg.rows import Labelled
 
 STEPS = 6
 """The ranks are this many equal steps from LEACE's toward the whole space."""

@@ -12,7 +12,7 @@ from unprobe.erasers.base import Eraser
 from unprobe.errors import UnprobeError, UnprobeWarning
 from unprobe.linalg.bases import DenseBasis
 from unprobe.linalg.moments import SharedRows
-from unprobe.linalg.rows import Matrix
+from unprobe.linalg.rows import Labelled, Matrix
 from unprobe.linalg.subspaces import column_space, complement
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, check_settings, fit_adam, fit_converged
@@ -21,7 +21,6 @@ from unprobe.probes.penalty import choose_C
 from unprobe.probes.ranking import ranks_clearly
 from unprobe.probes.survey import Survey
 
-Labelled = tuple[Matrix, np.ndarray]
 AUC_MARGINS = 10
 """AUC is allowed this many times the margin of accuracy, so that it decides only where the classes are unbalanced."""
 

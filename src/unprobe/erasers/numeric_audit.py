@@ -10,7 +10,6 @@ from unprobe.edits.projection import Projection, coordinates
 from unprobe.erasers.readers import (
     MOST_QUERY_ROWS,
     MOST_REFERENCE_ROWS,
-    Labelled,
     halves,
     nearest_rows,
     sample_rows,
@@ -18,6 +17,7 @@ from unprobe.erasers.readers import (
 )
 from unprobe.linalg.bases import Basis
 from unprobe.linalg.devices import full_precision
+from unprobe.linalg.rows import Labelled
 from unprobe.probes.features import Features
 from unprobe.probes.ranking import MOST_RANKED_ROWS
 from unprobe.probes.ridge import best_ridge, fit_ridge

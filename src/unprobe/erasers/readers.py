@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from unprobe.edits.projection import Projection, coordinates
 from unprobe.linalg.bases import Basis
-from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.linalg.rows import Labelled, Matrix, read, spans
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import fit_converged
 from unprobe.probes.mlp import MLPProbe
@@ -18,7 +18,6 @@ NEIGHBOURS = 5
 MOST_REFERENCE_ROWS, MOST_QUERY_ROWS = 25_000, 2_000
 MOST_MLP_STEPS = 3000
 """Fifteen passes over the most rows that it gets."""
-Labelled = tuple[Matrix, np.ndarray]
 
 
 def sample_rows(generator: np.random.Generator, X: Matrix, y: np.ndarray, most: int) -> Labelled:

@@ -11,6 +11,7 @@ from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import fits_in_memory
 
 Matrix = np.ndarray | torch.Tensor
+Labelled = tuple[Matrix, np.ndarray]
 BLOCK_ROWS = 4096
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
+ERROR_RATE = 0.05
 RESAMPLES = 1000
 RESAMPLES_AT_ONCE = 50
 

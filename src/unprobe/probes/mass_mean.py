@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.linalg import orth
 
+from unprobe.linalg.classes import Classes
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.probes.inputs import encode_classes, require_classes, target_column
 from unprobe.probes.scoring import AffineClassifier
@@ -36,7 +37,7 @@ class MassMeanProbe(AffineClassifier):
         X = self._vectors(X, reset=True)
         self.classes_, codes = encode_classes(target_column(y, len(X)))
         require_classes(self.classes_)
-        self.means_ = _class_means(X, codes)
+        self.means_ = Classes.of(X, codes).means.numpy()
         centre = self.means_.mean(axis=0)
         offsets = self.means_ - centre
         # Minus half the squared distance to each mean, less what all classes share, in units of the spread.
@@ -47,13 +48,6 @@ class MassMeanProbe(AffineClassifier):
     def direction(self, toward: Any = None) -> np.ndarray:
         """What `Steer` adds: that class's mean, less the mean of the others'. Of two, the default is the second."""
         return self._contrast(self.means_, toward)
-
-
-def _class_means(X: Matrix, codes: np.ndarray) -> np.ndarray:
-    sums = torch.zeros(codes.max() + 1, X.shape[1], dtype=torch.float64)
-    for rows in spans(len(X)):
-        sums.index_add_(0, torch.from_numpy(codes[rows]), read(X, rows, torch.float64))
-    return sums.numpy() / np.bincount(codes)[:, None]
 
 
 def _spread(X: Matrix, codes: np.ndarray, means: np.ndarray, offsets: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import full_precision
-from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.linalg.rows import Labelled, Matrix, read, spans
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Trained, Tuning
 from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
@@ -30,7 +30,6 @@ SPARE_STEPS, SPARE_SHARE = 400, 0.5
 """Training goes on this far past its best step, since a concept that is not linear shows only after a plateau."""
 CONFIDENCES = (1.0, 0.7, 0.5, 0.35, 0.25)
 """On few rows a network is overconfident before it is right, and by its plain loss would never beat a constant."""
-Labelled = tuple[Matrix, np.ndarray]
 
 
 class Weights(NamedTuple):

@@ -14,7 +14,7 @@ from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, read, spans
 from unprobe.linalg.subspaces import add_upper_gram, mirrored
 from unprobe.metrics.predictions import Predictions, Task
-from unprobe.probes.base import Probe, Reading, Trained, Tuning
+from unprobe.probes.base import Probe, Trained, Tuning
 from unprobe.probes.descent import Solution
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit
@@ -98,8 +98,7 @@ class RidgeProbe(RegressorMixin, Probe):
         alpha, fit = best_ridge(view.features, task.train.codes, view.labelled(task.dev))
         probe = cls(alpha)._adopt(fit)
         probe.n_features_in_ = layer.width
-        dev, test = (fit.predictions(*view.labelled(target)) for target in (task.dev, task.test))
-        return Trained(probe, Reading.of(test, dev, task, converged=True), C=1 / alpha)
+        return Trained(probe, probe._reading(view, task), C=1 / alpha)
 
     def _adopt(self, fit: RidgeFit) -> Self:
         self.coef_ = fit.slopes[0].numpy()

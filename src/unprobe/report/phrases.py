@@ -29,6 +29,11 @@ def interval(found: Interval | None, digits: int = 1, scale: float = 100, unit: 
     return f"{value}{unit} ({low} to {high})"
 
 
+def decimal(figure: Interval | float | None) -> str:
+    """For a figure that is no percentage, such as "0.204" or "0.204 (0.144 to 0.267)"."""
+    return interval(figure, digits=3, scale=1) if isinstance(figure, Interval) else number(figure, digits=3, scale=1)
+
+
 def standing(lead: Interval) -> str:
     return "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "not clearly ahead of"
 
@@ -55,8 +60,8 @@ def layer_list(layers: Iterable[int]) -> str:
     return ("layer " if len(ordered) == 1 else "layers ") + ", ".join(parts)
 
 
-def by_verdict(verdicts: Mapping[int, str]) -> str:
-    """A sentence that says which layers got which verdict, unless all got the same."""
+def by_verdict(verdicts: Mapping[int, str], even_if_alike: bool = False) -> str:
+    """A sentence that says which layers got which verdict. There is none for one layer."""
     layers = {verdict: [layer for layer in verdicts if verdicts[layer] == verdict] for verdict in verdicts.values()}
     listed = "; ".join(f"{verdict} at {layer_list(found)}" for verdict, found in layers.items())
-    return f"By layer: {listed}." * (len(layers) > 1)
+    return f"By layer: {listed}." * (len(verdicts if even_if_alike else layers) > 1)

@@ -14,3 +14,9 @@ class Selection(Settings):
         Flag("Leave out a task's rows with this label. May be repeated.", "--ignore-label", repeats=True, splits=False),
     ] = None
     numeric: Annotated[Names | None, Flag("A column of numbers, not of classes. May be repeated.", repeats=True)] = None
+
+    @property
+    def conditions(self) -> str:
+        """What a row must have to count, in words."""
+        ignored = (f"a label other than {label!r}" for label in self.ignore_labels or [])
+        return " and ".join([*(self.where or []), *ignored])

@@ -75,7 +75,7 @@ class _Model:
 def page_of(record: Record, study: Study, tables: Tables) -> Page:
     models = [_Model(label, own, tables) for label, own in record.by_model.items()]
     comparisons = [analysis.account_of_models(tables) for analysis in asked_by(study)]
-    of_labels = [account_of_labels(tables), account_of_coverage(tables, study.where, study.ignore_labels)]
+    of_labels = [account_of_labels(tables), account_of_coverage(tables, study)]
     accounts = [*comparisons, *(account for model in models for account in model.accounts), *of_labels]
     findings = [finding for account in comparisons for finding in account.findings]
     findings += [finding for model in models for finding in model.findings]
@@ -136,8 +136,7 @@ def _every_warning(models: list[_Model]) -> list[str]:
 def _subtitle(record: Record, study: Study) -> str:
     unit = "words" if record.corpus["level"] == "word" else "texts"
     sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
-    conditions = [*(study.where or []), *(f"a label other than {label!r}" for label in study.ignore_labels or [])]
-    only = f" Only those with {' and '.join(conditions)} count." * bool(conditions)
+    only = f" Only those with {study.conditions} count." * bool(study.conditions)
     return f"An unprobe study of the corpus {record.corpus['name']}: {sizes} {unit}.{only}"
 
 

@@ -30,11 +30,9 @@ def labelled_rows(vectors: Vectors, labels: dict[str, list[str]]) -> tuple[np.nd
             )
             raise UnprobeError(f"There are {len(vectors.rows):,} vectors and {count:,} rows of labels.{hint}")
         return np.arange(count), concepts
-    places, in_vectors, in_labels = (
-        {w: at for at, w in enumerate(vectors.words)},
-        Counter(vectors.words),
-        Counter(labels[key]),
-    )
+    places = {w: at for at, w in enumerate(vectors.words)}
+    in_vectors = Counter(vectors.words)
+    in_labels = Counter(labels[key])
     if absent := [word for word in labels[key] if word not in places]:
         alike = next((word for word in places if word.casefold() == absent[0].casefold()), None)
         hint = f" The vectors have {alike!r}, and case matters." if alike else ""

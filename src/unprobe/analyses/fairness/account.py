@@ -19,10 +19,9 @@ from unprobe.analyses.fairness.verdicts import (
     RULE,
     WIDER,
 )
-from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, in_legend, panels, series_style, shared_legend
-from unprobe.report.phrases import NOTHING, interval, joined, number, percent
+from unprobe.report.phrases import NOTHING, decimal, interval, joined, percent
 from unprobe.report.rows import Tables
 
 _EFFECTS = {
@@ -44,24 +43,14 @@ def account(tables: Tables, spec: FairnessSpec) -> Account:
     groupings = [[row for row in shown if row.protected == name] for name in dict.fromkeys(r.protected for r in shown)]
     rates = tables.rows(GroupRateRow, layer=focus)
     caption = f"The TPR gap against accuracy at layer {focus}, with 95% intervals. Lower and further right is better."
-    chart, is_merged = (
-        Chart("fairness", caption, lambda: _draw(groupings)),
-        bool(spec.fairness and spec.fairness.positive),
-    )
+    chart = Chart("fairness", caption, lambda: _draw(groupings))
+    is_merged = bool(spec.fairness and spec.fairness.positive)
     merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
     section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] * is_merged)
     method = f"Fairness uses a linear probe on vectors with {spec.model.pooling} pooling, with its C chosen on dev."
     columns = spec.fairness.protected if spec.fairness else []
     findings = [each for own in groupings for each in _findings(own, rates, is_column=own[0].protected in columns)]
     return Account(findings, [section], RULE, method)
-
-
-def _gap(found: Interval | None) -> str:
-    return interval(found, digits=3, scale=1)
-
-
-def _plain(value: float | None) -> str:
-    return number(value, digits=3, scale=1)
 
 
 def _findings(rows: Rows, rates: list[GroupRateRow], is_column: bool) -> Iterator[Finding]:
@@ -78,14 +67,16 @@ def _untouched(row: FairnessRow) -> Finding:
     gaps, between = row.gaps, f"between the groups of {row.protected}"
     if row.verdict in (GAP, NO_CLEAR_GAP) and gaps.tpr_gap and row.tpr_gap_floor:
         claim = f"The classifier for {row.task} has {'a' if row.verdict == GAP else 'no clear'} TPR gap {between}: "
-        claim += f"{_plain(gaps.tpr_gap.value)}, where shuffled groups give {_plain(row.tpr_gap_floor.value)}."
+        claim += f"{decimal(gaps.tpr_gap.value)}, where shuffled groups give {decimal(row.tpr_gap_floor.value)}."
     else:
         claim = f"There is no verdict on the classifier for {row.task} {between} ({row.verdict})."
     claim += " Some groups are too small to trust." * bool(row.small_cells)
     evidence = f"On {row.rows:,} test rows at layer {row.arm.layer}, accuracy is {interval(gaps.accuracy, unit='%')}, "
-    evidence += f"and the worst group's {interval(gaps.worst_group, unit='%')}. The TPR gap is {_gap(gaps.tpr_gap)}, "
-    evidence += f"and that of shuffled groups {_gap(row.tpr_gap_floor)}. "
-    evidence += f"The demographic parity difference is {_gap(gaps.demographic_parity)}."
+    evidence += (
+        f"and the worst group's {interval(gaps.worst_group, unit='%')}. The TPR gap is {decimal(gaps.tpr_gap)}, "
+    )
+    evidence += f"and that of shuffled groups {decimal(row.tpr_gap_floor)}. "
+    evidence += f"The demographic parity difference is {decimal(gaps.demographic_parity)}."
     gist = f"Its accuracy is {percent(gaps.accuracy.value)}; the majority class gives {percent(row.majority)}."
     return Finding(claim, evidence, gist)
 
@@ -99,7 +90,7 @@ def _claim(first: FairnessRow, own: Rows) -> str:
         return _EFFECTS.get(row.verdict, f"gets no verdict ({row.verdict})")
 
     def figures(row: FairnessRow) -> str:
-        gap = _plain(row.gaps.tpr_gap.value if row.gaps.tpr_gap else None)
+        gap = decimal(row.gaps.tpr_gap.value if row.gaps.tpr_gap else None)
         return f"with the classifier {row.arm.classifier} (gap {gap}, accuracy {percent(row.gaps.accuracy.value)})"
 
     if len({row.verdict for row in own}) == 1:
@@ -133,10 +124,10 @@ def _recall(row: GroupRateRow) -> float:
 
 
 def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
-    text = f"With the classifier {row.arm.classifier}, the gap changes by {_gap(row.tpr_gap_change)}, "
+    text = f"With the classifier {row.arm.classifier}, the gap changes by {decimal(row.tpr_gap_change)}, "
     text += f"accuracy by {interval(row.accuracy_change, unit=' points')} "
     text += f"and the worst group's by {interval(row.worst_group_change)}. "
-    text += f"Fitted on shuffled groups, the eraser leaves a gap of {_plain(row.placebo_tpr_gap)}."
+    text += f"Fitted on shuffled groups, the eraser leaves a gap of {decimal(row.placebo_tpr_gap)}."
     if row.reversed_class is None:
         return text
     recalls = {
@@ -163,9 +154,9 @@ def _summary(rows: Rows) -> Table:
             "Eraser": lambda row: row.arm.label,
             "Classifier": lambda row: "" if row.arm.eraser == NONE else row.arm.classifier,
             "Accuracy %": lambda row: interval(row.gaps.accuracy),
-            "TPR gap": lambda row: _gap(row.gaps.tpr_gap),
-            "Floor": lambda row: _plain(row.tpr_gap_floor.value if row.tpr_gap_floor else None),
-            "Parity difference": lambda row: _gap(row.gaps.demographic_parity),
+            "TPR gap": lambda row: decimal(row.gaps.tpr_gap),
+            "Floor": lambda row: decimal(row.tpr_gap_floor.value if row.tpr_gap_floor else None),
+            "Parity difference": lambda row: decimal(row.gaps.demographic_parity),
             "Worst group %": lambda row: interval(row.gaps.worst_group),
             "Verdict": lambda row: row.verdict,
         },

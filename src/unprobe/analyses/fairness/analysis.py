@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from unprobe.analyses.base import FEWEST_SENTENCES, Analysis, Outcome, Subject, Unseen, Workspace, changed_values
+from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace, changed_values
 from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure
 from unprobe.analyses.fairness.account import account
 from unprobe.analyses.fairness.cohort import Cohort
@@ -27,7 +27,6 @@ from unprobe.metrics.predictions import Predictions
 from unprobe.models.activations import layer_checksum, layer_file
 from unprobe.models.encoder import checked_layers
 from unprobe.models.spec import OF_CACHED_VECTORS
-from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.probes.base import Tuning
 from unprobe.report.content import Account
 from unprobe.report.phrases import joined
@@ -130,7 +129,8 @@ class Fairness(Analysis[FairnessSpec]):
 
     def _arms(self, workspace: Workspace, done: Done, layer: int) -> Iterator[tuple[Condition, Decided]]:
         first = done[self._classifier(workspace, layer)].reading
-        obstacle = self._obstacle(workspace, layer) or (None if first.converged else "not converged")
+        obstacle = workspace.obstacle(self._task.test.units.max() + 1, layer in workspace.constant_layers)
+        obstacle = obstacle or (None if first.converged else "not converged")
         yield UNTOUCHED, Decided(Arm(layer, NONE, FROZEN, False), classes_of(first.test), None, 0, obstacle)
         for erasure in self._erasures:
             real, placebo = (done.get(self._erased(workspace, layer, erasure, each)) for each in (False, True))
@@ -142,13 +142,6 @@ class Fairness(Analysis[FairnessSpec]):
                 unfinished = None if classifier == FROZEN or real.refitted.converged else "not converged"
                 decided = Decided(arm, own[classifier], stand_ins.get(classifier), real.rank, obstacle or unfinished)
                 yield erasure.condition(), decided
-
-    def _obstacle(self, workspace: Workspace, layer: int) -> str | None:
-        if workspace.unknown_share >= MOSTLY_UNKNOWN:
-            return "unknown words"
-        if self._task.test.units.max() + 1 < FEWEST_SENTENCES:
-            return "too few sentences"
-        return "constant" if layer in workspace.constant_layers else None
 
     def _result(self, first: Original, condition: Condition, decided: Decided) -> ResultRow:
         test, found = self._task.test, Predictions(classes=decided.classes)

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.metrics.estimate import ERROR_RATE, Estimate, Interval
 from unprobe.metrics.groups import GroupRates
 
 GAP, NO_CLEAR_GAP = "gap", "no clear gap"
 NARROWER, WIDER, REVERSED, NO_CLEAR_CHANGE = "narrower", "wider", "reversed", "no clear change"
 GUESSES, NO_GAP_DEFINED = "no better than guessing", "no class in two groups"
 NOT_BEYOND_PLACEBO = "not beyond the placebo"
-ERROR_RATE = 0.05
 
 RULE = (
     "The TPR gap is the root mean square, over classes, of the highest group's recall less the lowest's. Noise alone "

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from unprobe.analyses.base import (
-    FEWEST_SENTENCES,
     Analysis,
     Outcome,
     Subject,
@@ -31,7 +30,13 @@ from unprobe.analyses.interventions.spec import AmnesicSpec, InterventionsSpec
 from unprobe.analyses.interventions.swept import Swept
 from unprobe.analyses.interventions.tables import SweepTables, recovery_rows
 from unprobe.analyses.interventions.variants import Fits
-from unprobe.analyses.interventions.workbench import check_model, inputs_for, reader_for, write_sentences
+from unprobe.analyses.interventions.workbench import (
+    PIECES_PER_WORD,
+    check_model,
+    inputs_for,
+    reader_for,
+    write_sentences,
+)
 from unprobe.analyses.labels import Labels, checked_tasks
 from unprobe.analyses.rows import FittedRow, WarningRow
 from unprobe.erasers.methods import projecting_method
@@ -40,11 +45,9 @@ from unprobe.jobs.job import Done, Job
 from unprobe.models.classifier import output_names
 from unprobe.models.encoder import source_of
 from unprobe.models.sites import check_layer
-from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 
-PIECES_PER_WORD = 1.5
 COPIES_OF_STATES = 4
 """The states and their pieces, at one layer and the next."""
 BYTES_PER_SCORE = 22
@@ -74,10 +77,8 @@ class Interventions(Analysis[InterventionsSpec]):
         if is_classifier and amnesic.pairs:
             raise UnprobeError(f"{spec.model.name} is a classifier, and minimal pairs need a language model.")
         self._reader = reader_for(subject, spec, classifies=is_classifier and not amnesic.modes)
-        self._recovered, self._outputs = (
-            self.tasks,
-            output_names(self._reader.source) if self._reader.classifies else (),
-        )
+        self._recovered = self.tasks
+        self._outputs = output_names(self._reader.source) if self._reader.classifies else ()
         self._settle_gold()
         labels = Labels.of(corpus, self.tasks, spec)
         for erasure in self._erasures:
@@ -147,10 +148,8 @@ class Interventions(Analysis[InterventionsSpec]):
         is_untagged = scoring.task == PAIRS or (self._reader.head, self._reader.level) == ("sequence", "word")
         classes = [] if is_untagged else workspace.labels.classes[erasure.erased]
         parts = [sweep.scored for sweep in sweeps if sweep.scored]
-        swept, model = (
-            Swept(parts, sweeps[0].variants, classes, None if scoring.task == PAIRS else groups),
-            self.subject.model,
-        )
+        swept = Swept(parts, sweeps[0].variants, classes, None if scoring.task == PAIRS else groups)
+        model = self.subject.model
         obstacles = _obstacles(workspace, fits, swept.units)
         if not swept.units:
             text = f"No sentence that was scored has a label for {erasure.erased}. Raise --max-sentences."
@@ -219,10 +218,8 @@ def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:
 def _obstacles(workspace: Workspace, fits: Fits, units: int) -> dict[int, str]:
     """Why there is no verdict, for the layers that have none."""
     places = fits.by_place()
-    if workspace.unknown_share >= MOSTLY_UNKNOWN:
-        return dict.fromkeys(places, "unknown words")
-    if units < FEWEST_SENTENCES:
-        return dict.fromkeys(places, "too few sentences")
+    if obstacle := workspace.obstacle(units):
+        return dict.fromkeys(places, obstacle)
     return {place: "collapsed" for place, erasers in places.items() if any(each.collapsed for each in erasers)}
 
 

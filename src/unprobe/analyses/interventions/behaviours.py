@@ -27,10 +27,8 @@ class OfLanguage:
 
     def majority_hits(self, bench: Workbench, concept: str) -> int:
         """How many of its pieces are the commonest one of train."""
-        train, test = (
-            bench.passages("train", bench.sample("train", 0, [concept])),
-            bench.passages("test", self.sentences),
-        )
+        train = bench.passages("train", bench.sample("train", 0, [concept]))
+        test = bench.passages("test", self.sentences)
         commonest = np.bincount(bench.labelled_pieces(concept, "train", train)).argmax()
         return int((bench.labelled_pieces(concept, "test", test) == commonest).sum())
 

@@ -152,10 +152,8 @@ class _Fitter:
     def fit(self, site: int, states: dict[str, np.ndarray]) -> Projection | None:
         """The last treatment's eraser, or None if it has no solution."""
         labels, model = self._bench.labels, self._bench.model
-        pieces, layer = (
-            {split: resident(X, model.device) for split, X in states.items()},
-            model.sites.norms.get(site, site),
-        )
+        pieces = {split: resident(X, model.device) for split, X in states.items()}
+        layer = model.sites.norms.get(site, site)
         labelled = lru_cache(maxsize=1)(partial(_labelled, labels, pieces, self._words, SharedRows(pieces["train"])))
         for treatment, tags, result in zip(self._treatments, self._codes, self.results, strict=True):
             erasure, projection = treatment.erasure, None

@@ -155,10 +155,8 @@ class PairScorer:
         rows = np.concatenate(
             [first + np.unique(each.at, return_inverse=True)[1] for first, each in zip(firsts, batch, strict=False)]
         )
-        targets, signs = (
-            np.concatenate([each.targets for each in batch]),
-            np.concatenate([each.signs for each in batch]),
-        )
+        targets = np.concatenate([each.targets for each in batch])
+        signs = np.concatenate([each.signs for each in batch])
         owners = np.repeat(np.arange(len(batch)), [len(each.at) for each in batch])
         for logits, changes in Passes(self.model, [each.shown for each in batch], masks).under(interventions):
             logs = logits[rows, targets].float() - torch.logsumexp(logits.float(), dim=1)[rows]

@@ -40,11 +40,9 @@ class Swept:
         tags = np.concatenate([part.tags for part in parts]) if classes else np.zeros(len(words), int)
         kept = tags < max(len(classes), 1)
         self.target = Target(slice(None), tags[kept], tuple(classes) or ("all",), numbered(units[kept]))
-        self.words, self.units, self.sentences = (
-            words[kept],
-            len(np.unique(units[kept])),
-            len(np.unique(sentences[kept])),
-        )
+        self.words = words[kept]
+        self.units = len(np.unique(units[kept]))
+        self.sentences = len(np.unique(sentences[kept]))
         self.untouched = joined([part.untouched for part in parts], kept)
         self.edited = {
             variant: joined([part.edited[at] for part in parts], kept) for at, variant in enumerate(variants)

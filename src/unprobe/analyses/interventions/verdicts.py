@@ -7,10 +7,9 @@ import numpy as np
 from scipy import stats
 
 from unprobe.analyses.interventions.spec import FEWEST_PLACEBOS
-from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.metrics.estimate import ERROR_RATE, Estimate, Interval
 
 RELIES, FOLLOWS, NOT_BEYOND_PLACEBOS = "relies", "follows", "not beyond placebos"
-ERROR_RATE = 0.05
 
 RULE = (
     "The model is said to rely on a concept at a layer when erasing it does more damage than erasing placebo concepts "

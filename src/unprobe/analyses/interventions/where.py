@@ -33,15 +33,9 @@ class Where:
         """`is_masked` says that the word in which a pair differs is hidden."""
         if self.name == "differing" and is_masked:
             return "masked"
-        return (
-            "pieces"
-            if level == "word"
-            else "first"
-            if self.name == "first"
-            else "last"
-            if self.name == "last"
-            else "pieces"
-        )
+        if level == "word" or self.name not in ("first", "last"):
+            return "pieces"
+        return "first" if self.name == "first" else "last"
 
     def chosen(
         self, passage: Passage, cutter: Cutter, differing: range = range(0), cells: Mapping[str, str] | None = None

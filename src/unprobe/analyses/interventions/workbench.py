@@ -27,6 +27,8 @@ from unprobe.models.walk import LayerWalk
 from unprobe.storage import write_json
 
 Item = TypeVar("Item")
+PIECES_PER_WORD = 1.5
+"""Roughly, for estimates of disk."""
 
 
 def seeded_sample(items: Sequence[Item], most: int) -> list[Item]:

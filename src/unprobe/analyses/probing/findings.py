@@ -28,7 +28,7 @@ _CLAIMS = {
     "not converged": "There is no verdict on reading {task}: its probe did not converge",
     "too few sentences": "There is no verdict on reading {task}: test has too few sentences or groups, under five",
 }
-_NOT_BY_ACCURACY = {
+NOT_BY_ACCURACY = {
     AUC: ", by its AUC though not by its accuracy",
     LOSS: ", by its loss though not by its accuracy",
 }
@@ -88,7 +88,7 @@ def _gist(tables: Tables, best: ReadabilityRow) -> str:
 
 
 def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) -> str:
-    where = (f", best at layer {best.layer}" if layers > 1 else "") + _NOT_BY_ACCURACY.get(best.measure, "")
+    where = (f", best at layer {best.layer}" if layers > 1 else "") + NOT_BY_ACCURACY.get(best.measure, "")
     template = _CLAIMS.get(best.verdict, "There is no verdict on reading {task}")
     claim = template.format(probe=PROBES[best.probe].title, task=best.task, layer=best.layer, where=where) + "."
     if best.verdict != READS:

@@ -15,7 +15,7 @@ from unprobe.metrics.r2 import r2
 from unprobe.metrics.rank_correlation import rank_correlation
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import by_layer, panels, shared_legend
-from unprobe.report.phrases import interval, joined, standing
+from unprobe.report.phrases import decimal, joined, standing
 from unprobe.report.rows import Row, Tables
 
 RULE = "A probe reads a numeric task when the whole 95% interval of its R² on test is above 0."
@@ -51,10 +51,6 @@ def regression_rows(sweeps: Sequence[Sweep], done: Done, task: str) -> Iterator[
             yield RegressionRow(plan.source, plan.layer, task, verdict, plan is best, *figures)
 
 
-def as_r2(found: Interval | None) -> str:
-    return interval(found, digits=3, scale=1)
-
-
 def account_of_numbers(tables: Tables) -> Account:
     if not (rows := tables.rows(RegressionRow)):
         return Account([], [])
@@ -66,8 +62,8 @@ def account_of_numbers(tables: Tables) -> Account:
             "Task": lambda row: row.task,
             "Vectors": lambda row: SOURCES[row.source].label,
             "Layer": lambda row: f"{row.layer}, best on dev" if row.is_best else row.layer,
-            "R²": lambda row: as_r2(row.r2),
-            "Rank correlation": lambda row: as_r2(row.rank_correlation),
+            "R²": lambda row: decimal(row.r2),
+            "Rank correlation": lambda row: decimal(row.rank_correlation),
             "Verdict": lambda row: row.verdict,
         },
     )
@@ -88,13 +84,13 @@ def _finding(tables: Tables, best: RegressionRow) -> Finding:
     else:
         claim = f"There is no verdict on reading {best.task} ({best.verdict})."
     chosen = f", the best of {layers} on dev," if layers > 1 else ""
-    evidence = [f"R² at layer {best.layer}{chosen} is {as_r2(best.r2)}{scored_on(tables, best.task)}."]
-    evidence += [f"The rank correlation is {as_r2(best.rank_correlation)}."] * bool(best.rank_correlation)
+    evidence = [f"R² at layer {best.layer}{chosen} is {decimal(best.r2)}{scored_on(tables, best.task)}."]
+    evidence += [f"The rank correlation is {decimal(best.rank_correlation)}."] * bool(best.rank_correlation)
     evidence += [
-        f"On {SOURCES[row.source].title} it is {as_r2(row.r2)}; the model's lead is {as_r2(row.best_lead)}."
+        f"On {SOURCES[row.source].title} it is {decimal(row.r2)}; the model's lead is {decimal(row.best_lead)}."
         for row in references
     ]
-    return Finding(claim, " ".join(evidence), f"R² is {as_r2(best.r2)}.")
+    return Finding(claim, " ".join(evidence), f"R² is {decimal(best.r2)}.")
 
 
 def _draw(rows: list[RegressionRow]) -> Figure:

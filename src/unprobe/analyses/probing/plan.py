@@ -1,8 +1,9 @@
 """The probing jobs of one layer, and the rows that their results become."""
 
+import math
 from functools import cached_property
 
-from unprobe.analyses.base import FEWEST_SENTENCES, Subject, Workspace
+from unprobe.analyses.base import Subject, Workspace
 from unprobe.analyses.conditions import Condition
 from unprobe.analyses.probing.jobs import FitProbe, LayerInputs, Original, ProbeControlTask, ProbeOriginal
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, RIDGE, ProbingSpec
@@ -13,7 +14,6 @@ from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.r2 import score
 from unprobe.models.activations import layer_checksum, layer_file
-from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.probes.base import Reading, Tuning
 
 BYTES_PER_PREDICTION = 14
@@ -51,11 +51,8 @@ class LayerPlan:
 
     def obstacle(self, *tasks: str) -> str | None:
         """Why nothing about these tasks in these vectors can earn a verdict, if so."""
-        if self.workspace.unknown_share >= MOSTLY_UNKNOWN:
-            return "unknown words"
-        if any(self.tasks[task].test.units.max() + 1 < FEWEST_SENTENCES for task in tasks):
-            return "too few sentences"
-        return "constant" if self.is_constant else None
+        units = min((self.tasks[task].test.units.max() + 1 for task in tasks), default=math.inf)
+        return self.workspace.obstacle(units, self.is_constant)
 
     def named(self, what: str) -> str:
         """A source with no layers has one name, and so one job, for all of them."""

@@ -5,7 +5,6 @@ from itertools import combinations
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unprobe.analyses.separability.findings import cosine
 from unprobe.analyses.separability.rows import SeparabilityRow
 from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.sources import MODEL, SOURCE_STYLES, SOURCES
@@ -13,7 +12,7 @@ from unprobe.erasers.methods import METHODS
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Section, Table
 from unprobe.report.drawing import CONTROL, ITS_MARK, MAIN, Style, by_layer, panels, series_style, shared_legend
-from unprobe.report.phrases import interval, number
+from unprobe.report.phrases import decimal, interval, number
 
 REFERENCE_STEP = 0.03
 """The references all stand at the deepest layer, so each is drawn this share of the axis further right."""
@@ -34,8 +33,8 @@ def _table(shown: Shown) -> Table:
             "Vectors": lambda row: SOURCES[row.source].label,
             "Layer": lambda row: row.layer,
             "Share lost %": lambda row: interval(row.share_lost),
-            "Overlap": lambda row: cosine(row.overlap),
-            "Chance": lambda row: number(row.chance, digits=3, scale=1),
+            "Overlap": lambda row: decimal(row.overlap),
+            "Chance": lambda row: decimal(row.chance),
             "Verdict": lambda row: row.verdict,
             "Plain cost %": lambda row: number(row.cost.value if row.cost else None),
         },

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from unprobe.analyses.separability.findings import WITHHELD, by_layer
+from unprobe.analyses.separability.findings import WITHHELD
 from unprobe.analyses.separability.rows import AuditRow, RoundRow, VerdictRow
 from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.verdicts import COSTLY, SEPARABLE, as_cost
 from unprobe.analyses.sources import REFERENCES
 from unprobe.corpus.wording import count
 from unprobe.report.content import Finding
-from unprobe.report.phrases import interval, joined, percent
+from unprobe.report.phrases import by_verdict, interval, joined, percent
 
 _CLAIMS = {
     SEPARABLE: "{title} costs {task} little.",
@@ -45,9 +45,8 @@ def _cost(shown: Shown, row: VerdictRow) -> Finding:
             f"{interval(each.cost, unit='%')} in {REFERENCES[each.source].title}" for each in references if each.cost
         ]
         evidence.append(f"It is {joined(costs)}." if costs else "")
-    evidence.append(
-        by_layer((each.layer, as_cost(each.verdict)) for each in shown.verdicts(row.erasure, task=row.task))
-    )
+    verdicts = {each.layer: as_cost(each.verdict) for each in shown.verdicts(row.erasure, task=row.task)}
+    evidence.append(by_verdict(verdicts, even_if_alike=True))
     return Finding(claim, " ".join(filter(None, evidence)))
 
 

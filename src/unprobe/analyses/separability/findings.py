@@ -1,7 +1,7 @@
 """The report's sentences on separability, each made from rows of its tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
 
 from unprobe.analyses.separability.rows import SeparabilityRow
@@ -10,7 +10,7 @@ from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_S
 from unprobe.analyses.sources import MODEL, REFERENCES, UNTRAINED
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
-from unprobe.report.phrases import interval, joined, layer_list, number
+from unprobe.report.phrases import by_verdict, decimal, interval, joined, number
 
 _CLAIMS = {
     SEPARABLE: "{task} survives the erasure of what {erased} adds beyond it: separable.",
@@ -88,7 +88,7 @@ def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityR
         room = f"the two codes need at most {row.directions} of {row.dimensions} dimensions"
         sentences.append(f"Separability is to be expected: {room}.")
     every_layer = shown.separability(source=MODEL, erased=row.erased, task=row.task)
-    sentences.append(by_layer((each.layer, each.verdict) for each in every_layer))
+    sentences.append(by_verdict({each.layer: each.verdict for each in every_layer}, even_if_alike=True))
     return " ".join(filter(None, sentences))
 
 
@@ -99,15 +99,6 @@ def _gap(reference: SeparabilityRow) -> str:
     return f", {standing} in the model"
 
 
-def by_layer(verdicts: Iterable[tuple[int, str]]) -> str:
-    """Nothing for a study of one layer."""
-    layers = defaultdict(list)
-    for layer, verdict in verdicts:
-        layers[verdict].append(layer)
-    parts = [f"{verdict} at {layer_list(found)}" for verdict, found in layers.items()]
-    return f"By layer: {'; '.join(parts)}." if sum(map(len, layers.values())) > 1 else ""
-
-
 def _overlap(row: SeparabilityRow, references: list[SeparabilityRow]) -> Finding:
     codes = f"codes of {row.erased} and {row.task}"
     if row.overlap is None or row.chance is None:
@@ -116,14 +107,14 @@ def _overlap(row: SeparabilityRow, references: list[SeparabilityRow]) -> Finding
     claim = (
         f"The {codes} {'overlap' if row.overlap.low > row.chance else 'do not clearly overlap'} more than by chance."
     )
-    evidence = f"At layer {row.layer}, their mean squared cosine is {cosine(row.overlap)}, "
-    evidence += f"and chance is {number(row.chance, digits=3, scale=1)}."
+    evidence = f"At layer {row.layer}, their mean squared cosine is {decimal(row.overlap)}, "
+    evidence += f"and chance is {decimal(row.chance)}."
     sources = defaultdict(list)
     for each in references:
         if each.overlap and each.chance is not None:
             title = REFERENCES[each.source].title
             sources[_standing(row.overlap, row.chance, each.overlap, each.chance)].append(title)
-            evidence += f" In {title} it is {cosine(each.overlap)}, and chance {number(each.chance, 3, 1)}."
+            evidence += f" In {title} it is {decimal(each.overlap)}, and chance {decimal(each.chance)}."
     if comparisons := [f"{standing} in {joined(titles, 'or')}" for standing, titles in sources.items()]:
         claim += f" They overlap {joined(comparisons)}."
     return Finding(claim, evidence)
@@ -135,7 +126,3 @@ def _standing(own: Interval, own_chance: float, theirs: Interval, their_chance: 
     if own.low > theirs.high + shift:
         return "more than"
     return "less than" if own.high < theirs.low + shift else "about as much as"
-
-
-def cosine(overlap: Interval | None) -> str:
-    return interval(overlap, digits=3, scale=1)

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from unprobe.analyses.probing.numbers import as_r2
 from unprobe.analyses.separability.rows import ErasureRow
 from unprobe.corpus.wording import count
 from unprobe.erasers.numeric_audit import NumericAudit
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Account, Finding, Section, Table
-from unprobe.report.phrases import interval, number
+from unprobe.report.phrases import decimal, interval, number
 from unprobe.report.rows import Column, Tables
 
 
@@ -36,10 +35,6 @@ class NumericAuditRow(ErasureRow):
     audit: NumericAudit
 
 
-def _plain(value: float | None) -> str:
-    return number(value, digits=3, scale=1)
-
-
 def account_of_numbers(tables: Tables, exact: str | None) -> Account:
     """Its findings are of the `exact` eraser at the deepest layer."""
     costs, audits = tables.rows(NumericCostRow), tables.rows(NumericAuditRow)
@@ -54,10 +49,10 @@ def account_of_numbers(tables: Tables, exact: str | None) -> Account:
             "Erasure": lambda row: row.title,
             "Probed": lambda row: f"{row.task}, {'R²' if row.measure == 'r2' else row.measure}",
             "Layer": lambda row: row.layer,
-            "Original": lambda row: _plain(row.original),
-            "Random": lambda row: _plain(row.random),
-            "Shuffled": lambda row: _plain(row.shuffled),
-            "Erased": lambda row: as_r2(row.after),
+            "Original": lambda row: decimal(row.original),
+            "Random": lambda row: decimal(row.random),
+            "Shuffled": lambda row: decimal(row.shuffled),
+            "Erased": lambda row: decimal(row.after),
             "Share lost %": lambda row: row.withheld or interval(row.share_lost),
         },
     )
@@ -69,9 +64,9 @@ def account_of_numbers(tables: Tables, exact: str | None) -> Account:
             "Erasure": lambda row: row.erasure.title,
             "Layer": lambda row: row.layer,
             "Variance changed %": lambda row: number(row.audit.variance_changed),
-            "Refitted on held-out, before": lambda row: _plain(row.audit.original_refit_r2),
-            "After": lambda row: _plain(row.audit.refit_r2),
-            "Nearest neighbours": lambda row: _plain(row.audit.nonlinear_r2),
+            "Refitted on held-out, before": lambda row: decimal(row.audit.original_refit_r2),
+            "After": lambda row: decimal(row.audit.refit_r2),
+            "Nearest neighbours": lambda row: decimal(row.audit.nonlinear_r2),
         },
     )
     return Account(findings, [Section("Erasure and numeric tasks", tables=[cost_table, audit_table])])
@@ -81,9 +76,9 @@ def _left(row: NumericAuditRow) -> Finding:
     audit = row.audit
     evidence = f"At layer {row.layer} it removes {count(audit.rank, 'direction')}. "
     if audit.refit_r2 is not None:
-        before, after = _plain(audit.original_refit_r2), _plain(audit.refit_r2)
+        before, after = decimal(audit.original_refit_r2), decimal(audit.refit_r2)
         evidence += f"A ridge probe refitted on held-out rows goes from an R² of {before} to {after}. "
-    evidence += f"Nearest neighbours get an R² of {_plain(audit.nonlinear_r2)} after it."
+    evidence += f"Nearest neighbours get an R² of {decimal(audit.nonlinear_r2)} after it."
     return Finding(
         f"{row.erasure.title} is linear only, and is no guarantee against other readers.", evidence, evidence
     )
@@ -92,9 +87,9 @@ def _left(row: NumericAuditRow) -> Finding:
 def _cost(row: NumericCostRow) -> Finding:
     measure = "an R²" if row.measure == "r2" else "an accuracy"
     evidence = (
-        f"At layer {row.layer} it leaves {row.task} {measure} of {as_r2(row.after)}, against {_plain(row.random)} "
+        f"At layer {row.layer} it leaves {row.task} {measure} of {decimal(row.after)}, against {decimal(row.random)} "
     )
-    evidence += f"after as many random directions and {_plain(row.shuffled)} when it is fitted on shuffled labels."
+    evidence += f"after as many random directions and {decimal(row.shuffled)} when it is fitted on shuffled labels."
     if row.share_lost is None:
         return Finding(f"There is no figure for what {row.title} costs {row.task} ({row.withheld}).", evidence)
     claim = f"{row.title} costs {row.task} {interval(row.share_lost, digits=0, unit='%')} of its lead."

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
+from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import MAIN, PLACEBO, blank, by_layer, shared_legend
-from unprobe.report.phrases import interval, joined, number
+from unprobe.report.phrases import decimal, joined, number
 from unprobe.report.rows import Row, Tables
 
-STEERS, REVERSES, NOT_BEYOND_PLACEBOS = "steers", "reverses", "not beyond placebos"
+STEERS, REVERSES = "steers", "reverses"
 RULE = (
     "A direction steers when it makes the test pieces of its class likelier than the others, or with a negative "
     "strength less likely, by more than placebo directions of the same length do. The interval holds over all the "
@@ -50,10 +51,6 @@ class GenerationRow(Row):
     text: str
 
 
-def _nats(found: Interval | None) -> str:
-    return interval(found, digits=3, scale=1)
-
-
 def account(tables: Tables) -> Account:
     rows = tables.rows(SteeringRow)
     sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
@@ -64,9 +61,9 @@ def account(tables: Tables) -> Account:
         {
             "Layer": lambda row: row.layer,
             "Strength": lambda row: f"{row.strength:g}",
-            "Effect": lambda row: _nats(row.effect),
-            "Beyond placebos": lambda row: _nats(row.effect_beyond_placebos),
-            "Added loss": lambda row: _nats(row.added_loss),
+            "Effect": lambda row: decimal(row.effect),
+            "Beyond placebos": lambda row: decimal(row.effect_beyond_placebos),
+            "Added loss": lambda row: decimal(row.added_loss),
             "Verdict": lambda row: row.verdict,
         },
     )
@@ -97,15 +94,17 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
         claim = f"{subject} has no verdict ({shown.verdict})."
     claim += f" At {_strengths(reversing)}, it works the other way." * bool(reversing)
     evidence = f"Over {shown.sentences} test sentences, strength {shown.strength:g} moves the log probability of that "
-    evidence += f"class's pieces by {_nats(shown.effect)} nats beside the others'"
+    evidence += f"class's pieces by {decimal(shown.effect)} nats beside the others'"
     if placebos := shown.placebo_effect:
         evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
-    gist = f"At {shown.strength:g}, the effect is {_nats(shown.effect)} nats, and the cost {_nats(shown.added_loss)}."
+    gist = (
+        f"At {shown.strength:g}, the effect is {decimal(shown.effect)} nats, and the cost {decimal(shown.added_loss)}."
+    )
     if excess := shown.effect_beyond_placebos:
-        gist += f" Beyond the placebos, the effect is {_nats(excess)}."
+        gist += f" Beyond the placebos, the effect is {decimal(excess)}."
         is_close = not steering and shown.effect.low * shown.effect.high > 0
         gist += " More --placebos, or fewer strengths, would narrow that." * is_close
-    return Finding(claim, f"{evidence}. It adds {_nats(shown.added_loss)} nats of loss.", gist)
+    return Finding(claim, f"{evidence}. It adds {decimal(shown.added_loss)} nats of loss.", gist)
 
 
 def _strengths(rows: list[SteeringRow]) -> str:

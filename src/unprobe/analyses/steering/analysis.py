@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from unprobe.analyses.base import FEWEST_SENTENCES, Analysis, Outcome, Subject, Unseen, Workspace
+from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace
 from unprobe.analyses.interventions.agenda import in_jobs
 from unprobe.analyses.interventions.swept import Swept
-from unprobe.analyses.interventions.verdicts import beyond_placebos
+from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, beyond_placebos
 from unprobe.analyses.interventions.workbench import (
+    PIECES_PER_WORD,
     check_model,
     inputs_for,
     reader_for,
@@ -20,7 +21,6 @@ from unprobe.analyses.interventions.workbench import (
 from unprobe.analyses.labels import Labels, checked_tasks
 from unprobe.analyses.rows import FittedRow
 from unprobe.analyses.steering.account import (
-    NOT_BEYOND_PLACEBOS,
     REVERSES,
     STEERS,
     GenerationRow,
@@ -36,12 +36,11 @@ from unprobe.metrics.estimate import Estimate, Interval, resampled_mean
 from unprobe.metrics.predictions import Predictions
 from unprobe.models.positions import Positions
 from unprobe.models.sites import check_layer
-from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 
 CHAT_PROMPTS, PLAIN_PROMPTS = ["Tell me about your day.", "Describe a city."], ["Yesterday, the", "I think that"]
-BYTES_PER_STATE_VALUE, PIECES_PER_WORD = 12, 1.5
+BYTES_PER_STATE_VALUE = 12
 """Three float32 copies: two layers of the walk, and the pieces."""
 
 
@@ -63,10 +62,8 @@ class Steering(Analysis[SteeringSpec]):
             raise UnprobeError(
                 f"--toward: {own.concept} is never {own.toward!r} in train. It has {name_some(classes, 30)}."
             )
-        self._toward, self._sentences = (
-            classes.index(own.toward),
-            scored_sentences(subject.corpus, labels, own.concept, own.max_sentences),
-        )
+        self._toward = classes.index(own.toward)
+        self._sentences = scored_sentences(subject.corpus, labels, own.concept, own.max_sentences)
         scored = labels.column(own.concept)[labels.rows("test")][
             np.isin(subject.corpus.sentence_ids("test"), self._sentences)
         ]
@@ -149,32 +146,18 @@ class Steering(Analysis[SteeringSpec]):
         (effect, *placebo_effects), (cost, *placebo_costs) = zip(
             *(self._measured(swept, run) for run in runs), strict=True
         )
-        strength, excess = (
-            self._strengths[at],
-            beyond_placebos(effect, placebo_effects, len(self._layers) * len(self._strengths)),
-        )
-        if workspace.unknown_share >= MOSTLY_UNKNOWN:
-            verdict = "unknown words"
-        elif swept.units < FEWEST_SENTENCES or excess is None:
-            verdict = "too few sentences" if excess else "too few placebos"
-        elif (
-            excess.low * excess.high > 0
-            and excess.value * effect.interval.low > 0 < excess.value * effect.interval.high
-        ):
-            verdict = STEERS if effect.value * strength > 0 else REVERSES
-        else:
-            verdict = NOT_BEYOND_PLACEBOS
+        strength = self._strengths[at]
+        excess = beyond_placebos(effect, placebo_effects, len(self._layers) * len(self._strengths))
+        verdict = workspace.obstacle(swept.units) or _verdict_on(strength, effect.interval, excess)
         figures = (effect.interval, cost.interval, verdict, _range(placebo_effects), _range(placebo_costs), excess)
         return SteeringRow(layer, self._own.concept, self._own.toward, strength, swept.sentences, *figures)
 
     def _measured(self, swept: Swept, run: Predictions) -> tuple[Estimate, Estimate]:
         """The effect, and the loss added."""
         assert run.losses is not None and swept.untouched.losses is not None
-        added, units, is_ours = (
-            run.losses - swept.untouched.losses,
-            swept.target.units,
-            swept.target.codes == self._toward,
-        )
+        added = run.losses - swept.untouched.losses
+        units = swept.target.units
+        is_ours = swept.target.codes == self._toward
         ours, others = (resampled_mean(np.where(side, added, np.nan), units) for side in (is_ours, ~is_ours))
         return others - ours, resampled_mean(added, units)
 
@@ -197,6 +180,15 @@ class Steering(Analysis[SteeringSpec]):
             if old.steering and old.steering != new.steering
             else []
         )
+
+
+def _verdict_on(strength: float, effect: Interval, excess: Interval | None) -> str:
+    """The effect, and its excess over the placebos', must both lie clearly on one side of zero."""
+    if excess is None:
+        return "too few placebos"
+    if min(effect.low, excess.low) > 0 or max(effect.high, excess.high) < 0:
+        return STEERS if effect.value * strength > 0 else REVERSES
+    return NOT_BEYOND_PLACEBOS
 
 
 def _range(placebos: Sequence[Estimate]) -> Interval | None:

@@ -2,9 +2,10 @@
 
 from matplotlib.figure import Figure
 
+from unprobe.analyses.probing.findings import NOT_BY_ACCURACY
 from unprobe.analyses.probing.measures import MEASURES
 from unprobe.analyses.probing.spec import LINEAR, RIDGE
-from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, R2, READS, UNCLEAR
+from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, R2, READS, UNCLEAR
 from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED
 from unprobe.analyses.transfer.verdicts import RANKS, RULE, TransferRow
 from unprobe.corpus.wording import count
@@ -22,11 +23,7 @@ _CLAIMS = {
 }
 _NO_VERDICT = "There is no verdict on the {probe} for {task} on {set} ({verdict})"
 _RANKINGS = {AUC: "AUC", RANKS: "rank correlation"}
-_ONLY_BY = {
-    AUC: ", by its AUC though not by its accuracy",
-    LOSS: ", by its loss though not by its accuracy",
-    RANKS: ", by its rank correlation though not by its R²",
-}
+_ONLY_BY = NOT_BY_ACCURACY | {RANKS: ", by its rank correlation though not by its R²"}
 
 
 def account(tables: Tables) -> Account:
@@ -67,11 +64,9 @@ def _ranking(row: TransferRow) -> Interval | None:
 
 def _finding(tables: Tables, best: TransferRow) -> Finding:
     names = {"set": best.eval_set, "task": best.task, "probe": PROBES[best.probe].title, "verdict": best.verdict}
-    claim, score, measure = (
-        _CLAIMS.get(best.verdict, _NO_VERDICT).format_map(names),
-        _score(best),
-        MEASURES[_main(best)],
-    )
+    claim = _CLAIMS.get(best.verdict, _NO_VERDICT).format_map(names)
+    score = _score(best)
+    measure = MEASURES[_main(best)]
     if best.verdict == READS:
         is_worse = score and best.on_test and score.high < best.on_test.low
         claim += _ONLY_BY.get(best.measure, ", but less well than on test" if is_worse else "")

@@ -100,10 +100,8 @@ class StreamExport(HeadedExport):
         for layer in self._writers:
             erase_outputs(layer, self.projection)
         for table, scale in self._tables.items():
-            weights, offset = (
-                table.get_parameter("weight"),
-                offset_of(self.projection) / scale * (table is self._tokens),
-            )
+            weights = table.get_parameter("weight")
+            offset = offset_of(self.projection) / scale * (table is self._tokens)
             for rows in spans(len(weights)):
                 weights[rows] = linear_part(self.projection, weights[rows]) + offset
 
