@@ -69,7 +69,7 @@ def test_the_page_and_the_terminal_open_with_the_same_few_lines(folder, command)
 
 def test_one_layer_gets_a_dot_for_each_series(folder):
     axes = open_run(folder).figure("accuracy_by_layer").axes[0]
-    names = [label.get_text() for label in axes.get_xticklabels()]
+    names = [label.get_text().replace("\n", " ") for label in axes.get_xticklabels()]
     dots = {line.get_label(): line.get_xydata()[0] for line in axes.lines if line.get_label() in names}
     assert len(names) == 7 and [dots[name][0] for name in names] == list(range(7)) and axes.get_xlabel() == "Layer: 1"
     erased = open_run(folder).results.query(

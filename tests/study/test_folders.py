@@ -95,7 +95,7 @@ def test_amnesic_runs_add_to_probing_and_to_each_other(study, tmp_path):
     ("change", "said"),
     [
         ({"layers": [2]}, "the probing results that were made with the layer 1"),
-        ({"C": [1.0]}, "the probing results that were made with the default C"),
+        ({"C": [1.0]}, "the probing results that were made with `C` not set"),
         ({"model": "gpt2"}, "all the results that were made with the model bert"),
     ],
 )

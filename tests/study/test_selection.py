@@ -173,3 +173,15 @@ def test_the_audit_does_not_take_a_rows_group_for_a_leak(tiny, tmp_path, numeric
     run_study(study | {"numeric" if numeric else "tasks": ["label"]}, tmp_path, corpus=corpus)
     run = open_run(tmp_path)
     assert (run.table("numeric_audits")["refit_r2"] if numeric else run.table("audits")["refit_accuracy"])[0] < 0.8
+
+
+def test_warnings_on_the_labels_come_once_and_before_the_work(command, tiny, tmp_path, monkeypatch):
+    records = [{"text": f"a dog {at}", "label": "_" if at % 4 else "pet"} for at in range(80)]
+    arguments = ("probe", write_jsonl(tmp_path / "c.jsonl", records), "--model", tiny("bert"), "--no-references")
+    assert command(*arguments, "--out", tmp_path / "run").err.count("--ignore-label _") == 1
+
+    def refuse(*_):
+        raise UnprobeError("The work began.")
+
+    monkeypatch.setattr("unprobe.cli.launch.execute", refuse)
+    assert "--ignore-label _" in command(*arguments, "--out", tmp_path / "other").err

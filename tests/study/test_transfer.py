@@ -10,9 +10,14 @@ from samples import tagged_sentences, write_jsonl
 from sklearn.metrics import r2_score, roc_auc_score
 
 from unprobe import Encoder, UnprobeError, UnprobeWarning, open_run, read_corpus, run_study
+from unprobe.analyses.probing.rows import ReadabilityRow
+from unprobe.analyses.transfer.account import account
+from unprobe.analyses.transfer.verdicts import TransferRow
 from unprobe.corpus.options import Options
 from unprobe.corpus.whole import read_whole
+from unprobe.metrics.estimate import Interval
 from unprobe.models.shards import Shard
+from unprobe.report.rows import Tables
 
 Y = np.random.default_rng(0).choice([-1, 1], size=600)
 NUMBERS = np.random.default_rng(1).normal(size=600)
@@ -129,3 +134,19 @@ def test_no_verdict_on_a_set_that_is_tiny_has_one_label_or_cannot_be_read(tiny, 
     run = open_run(tmp_path / "run")
     assert run.table("transfer")["verdict"].tolist() == list(sets)
     assert "one label: train also has 20 of its 20 sentences." in run.warnings
+
+
+@pytest.mark.parametrize("untrained", ["inverted", "unclear"])
+@pytest.mark.parametrize("on_test", ["reads", "unclear"])
+def test_the_claim_says_when_an_inversion_owes_nothing_to_training_or_rests_on_an_unclear_probe(untrained, on_test):
+    low, half = Interval(0.2, 0.1, 0.3), Interval(0.5, 0.4, 0.6)
+    rows = [
+        TransferRow(
+            "negated", source, 1, "label", "linear", verdict, "accuracy", True, 99, 0.5, half, {"accuracy": low}
+        )
+        for source, verdict in (("model", "inverted"), ("untrained", untrained))
+    ]
+    own = ReadabilityRow(1, "label", "linear", on_test, "accuracy", True, half, 0.5)
+    (finding,) = account(Tables.of([*rows, own])).findings
+    assert ("no mark of training" in finding.claim) == (untrained == "inverted")
+    assert ("its own test set" in finding.claim) == (on_test == "unclear")

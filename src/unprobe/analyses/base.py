@@ -176,4 +176,4 @@ def changed_values(old: Settings, new: Settings, *keys: str) -> Iterator[str]:
     """Such as "pooling = last", by the old values."""
     for key in keys:
         if (value := getattr(old, key)) != getattr(new, key):
-            yield f"the default {key}" if value is None else f"{key} = {value}"
+            yield f"`{key}` not set" if value is None else f"{key} = {value}"

@@ -21,7 +21,6 @@ def _known_eraser(name: str) -> str:
 
 Erasers = Annotated[list[Annotated[str, AfterValidator(_known_eraser)]], AfterValidator(distinct)]
 LAYERS = Flag("Such as 12, 0,4,8 or 0-12. Default: all.")
-ERASERS = Flag("Such as leace,conditional,inlp,quadratic,covariance:50. The manual gives the default.")
 SEEDS = Flag("Seeds of the random controls. Default: 0,1,2.")
 
 

@@ -46,7 +46,8 @@ def erase(
 ) -> None:
     """Fit, audit and save an eraser for vectors that you already have, or apply a saved one."""
     if not (labels or apply) or (apply and (eraser or given or preserve or selection or curve)):
-        raise UnprobeError(FIT_OR_APPLY)
+        hint = " To erase from a model's vectors of a corpus, use `unprobe run`." * (not labels and not apply)
+        raise UnprobeError(FIT_OR_APPLY + hint)
     from unprobe.report.curve import curve_as_png
     from unprobe.vectors.cleaning import eraser_taking, fit_and_audit, labels_of_every_vector
     from unprobe.vectors.files import cleaned_path, read_vectors, write_cleaned

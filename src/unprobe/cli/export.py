@@ -51,7 +51,10 @@ def export(
         raise UnprobeError(f"{saved} does not say which model it was fitted on. Give --model.")
     done = export_into(out, source_for(projection.origin, model, "eraser"), projection)
     typer.echo(f"This is {done.title}.")
-    typer.echo(f"Outputs of up to {done.largest:.3g} differ from the hooked model's by at most {done.difference:.1e}.")
+    typer.echo(
+        f"Loaded again, it is within {done.difference:.1e} of the base model with the eraser applied from outside, "
+        f"on outputs of up to {done.largest:.3g}."
+    )
     for caution in done.cautions:
         typer.echo(f"Note: {caution}", err=True)
     typer.echo(f"Model: {out}\nIts card, with the limits of linear erasure: {out / 'README.md'}")

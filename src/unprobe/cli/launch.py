@@ -1,6 +1,7 @@
 """From a study to a finished run on the screen."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
@@ -9,6 +10,7 @@ from unprobe.cli.display import progress_bars, show_table, size_in_words
 from unprobe.jobs.cluster import open_executor
 from unprobe.models.spec import Machine
 from unprobe.report.phrases import about
+from unprobe.selection.checks import corpus_warnings
 from unprobe.study.claims import claimed, claimed_default, default_folder
 from unprobe.study.earlier_work import replaced_results, with_earlier_work
 from unprobe.study.preparation import Prepared, prepare
@@ -40,6 +42,9 @@ def start(
     )
     for note in prepared.subject.corpus.notes:
         typer.echo(f"Note: {note}", err=True)
+    # These may be a reason to stop, so they do not wait for the end.
+    for warning in (said := corpus_warnings(prepared.subject.corpus, prepared.tasks, prepared.study)):
+        typer.echo(f"Warning: {warning}", err=True)
 
     def for_folder(folder: Path) -> Prepared:
         return with_earlier_work(prepared, folder) if adds else prepared
@@ -54,7 +59,7 @@ def start(
     ):
         with progress_bars() as progress:
             execute(for_folder(folder), folder, executor, progress)
-        _show_report(folder)
+        _show_report(folder, said)
 
 
 def redraw(folder: Path) -> None:
@@ -79,7 +84,7 @@ def _say(text: str) -> None:
     typer.echo(textwrap.fill(text, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
 
 
-def _show_report(folder: Path) -> None:
+def _show_report(folder: Path, said: Sequence[str] = ()) -> None:
     page = page_for(write_report(folder))
     for alert in page.alerts:
         typer.echo(alert)
@@ -90,7 +95,7 @@ def _show_report(folder: Path) -> None:
         show_table(table.header, table.rows)
     for line in [remark for section in printed for remark in section.remarks] or answers:
         _say(line)
-    noted_at_the_start = read_record(folder).corpus["notes"]
+    noted_at_the_start = [*read_record(folder).corpus["notes"], *said]
     for warning in (warning for warning in page.warnings if warning not in noted_at_the_start):
         typer.echo(f"Warning: {warning}", err=True)
     typer.echo(f"Report: {folder / 'report.html'}")

@@ -25,6 +25,8 @@ from unprobe.report.fonts import supply_fonts
 Place = TypeVar("Place", int, float)
 SERIES, ITS_MARK = "series", "mark of the series before it"
 """The `gid` of the lines that `by_layer` draws."""
+SIDE_BY_SIDE_LETTERS = 22
+"""A longer name would take the height that its panel needs."""
 MOST_COLUMNS, TITLE_LETTERS_PER_INCH = 5, 13
 
 
@@ -160,7 +162,8 @@ def _set_side_by_side(axes: Axes) -> list[Line2D]:
         line.set_xdata(np.full(np.size(line.get_xdata()), len(series) - 1))
     for line in series:
         line.set(linestyle="", markersize=7)
-    axes.set_xticks(range(len(series)), [str(line.get_label()) for line in series], rotation=30, ha="right")
+    names = [textwrap.fill(str(line.get_label()), SIDE_BY_SIDE_LETTERS, break_long_words=False) for line in series]
+    axes.set_xticks(range(len(series)), names, rotation=30, ha="right", rotation_mode="anchor")
     axes.set(xlim=(-0.6, len(series) - 0.4), xlabel=f"{axes.get_xlabel()}: {places.pop():g}")
     return series
 

@@ -49,7 +49,7 @@ def corpus_warnings(corpus: Corpus, tasks: Sequence[str], selection: Selection |
     if repeated := [" ".join(words) for words in corpus.sentences("test") if words in seen]:
         verb = "occurs" if len(repeated) == 1 else "occur"
         # Labelled texts are often private or abusive, and a report is passed around.
-        examples = f" ({name_some(map(repr, dict.fromkeys(repeated)), 3)})" * (corpus.level == "word")
+        examples = f" (distinct ones: {name_some(map(repr, dict.fromkeys(repeated)), 3)})" * (corpus.level == "word")
         found.append(f"{count(len(repeated), 'test sentence')} also {verb} in train{examples}.")
     return found
 

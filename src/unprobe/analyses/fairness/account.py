@@ -67,7 +67,7 @@ def _untouched(row: FairnessRow) -> Finding:
     gaps, between = row.gaps, f"between the groups of {row.protected}"
     if row.verdict in (GAP, NO_CLEAR_GAP) and gaps.tpr_gap and row.tpr_gap_floor:
         claim = f"The classifier for {row.task} has {'a' if row.verdict == GAP else 'no clear'} TPR gap {between}: "
-        claim += f"{decimal(gaps.tpr_gap.value)}, where shuffled groups give {decimal(row.tpr_gap_floor.value)}."
+        claim += f"{decimal(gaps.tpr_gap)}, where shuffled groups give {decimal(row.tpr_gap_floor.value)}."
     else:
         claim = f"There is no verdict on the classifier for {row.task} {between} ({row.verdict})."
     claim += " Some groups are too small to trust." * bool(row.small_cells)
@@ -188,7 +188,7 @@ def _draw(groupings: list[Rows]) -> Figure:
         for row in rows:
             _draw_point(axes, row, erasers)
         if floor := rows[0].tpr_gap_floor:
-            axes.axhline(floor.value, color=CONTROL["color"], linestyle=":", label="Shuffled groups")
+            axes.axhline(floor.value, color=CONTROL["color"], linestyle=":", label="Shuffled groups (95%)")
             axes.axhspan(floor.low, floor.high, color=CONTROL["color"], alpha=0.12, linewidth=0)
         axes.set(
             title=f"{rows[0].task} by {rows[0].protected}", xlabel="Accuracy (%)", ylabel="TPR gap", ylim=(0, None)

@@ -51,7 +51,9 @@ def _value(effect: Effect) -> float:
 def _against_placebos(effect: Effect, placebos: int, unit: str) -> str:
     text = interval(effect.own, unit=unit)
     return (
-        f"{text}, against {number(effect.least)} to {number(effect.most)} for {placebos} placebos" if placebos else text
+        f"{text}, against a range of {number(effect.least)} to {number(effect.most)} for {placebos} placebos"
+        if placebos
+        else text
     )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from unprobe.analyses.spec import ERASERS, LAYERS, SEEDS, CommonSpec, Erasers
+from unprobe.analyses.spec import LAYERS, SEEDS, CommonSpec, Erasers
 from unprobe.options import Count, Counts, Flag, Names, Settings, distinct
 
 
@@ -35,6 +35,7 @@ OF_PAIRS = ("prompt", "generated", "differing", "previous")
 PLACEBOS = Flag("Placebo concepts for each. Default: 6.")
 MAX_SENTENCES = Flag("Test sentences scored, or pairs of each file; 0 for all. Default: 200.")
 TRAIN_SENTENCES = Flag("Training sentences fitted on; 0, the default, for all.")
+_ERASERS = Flag("Of leace (default), conditional, mean, splince, inlp, covariance.")
 _PAIRS = Flag("A file of minimal pairs, or a folder of them. May be repeated.", repeats=True, splits=False)
 _POSITIONS = Flag(
     "The tokens edited: all (default), first, last or words=A,B; in pairs also prompt, generated, differing, previous "
@@ -59,7 +60,7 @@ def _known_positions(typed: list[str]) -> list[str]:
 class AmnesicSpec(Settings):
     concepts: Annotated[Names, Flag("The column of labels to erase. May be repeated.", "--concept", repeats=True)]
     tasks: Names | None = None
-    erasers: Annotated[Erasers, Field(min_length=1), ERASERS] = ["leace"]
+    erasers: Annotated[Erasers, Field(min_length=1), _ERASERS] = ["leace"]
     layers: Annotated[Counts | None, LAYERS] = None
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
     placebos: Annotated[Placebos, PLACEBOS] = 6

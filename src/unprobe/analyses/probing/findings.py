@@ -100,7 +100,9 @@ def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) ->
         assert row.best_lead is not None
         sources[standing(row.best_lead)].append(REFERENCES[row.source].title)
     # "Ahead of" comes first, so that it is not read as a part of "not clearly ahead of".
-    comparisons = [f"{place} {joined(sources[place])}" for place in sorted(sources)]
+    comparisons = [
+        f"{place} {joined(sources[place], 'or' if place.startswith('not') else 'and')}" for place in sorted(sources)
+    ]
     return f"{claim} The model is {', but '.join(comparisons)}." if comparisons else claim
 
 

@@ -35,13 +35,23 @@ def findings(shown: Shown) -> Iterator[Finding]:
     rows = [row for row in shown.separability(source=MODEL, layer=shown.focus) if row.verdict != "not tested"]
     for row in rows:
         references = shown.references(row.erased, row.task)
-        lost = f"It loses {interval(row.share_lost, unit='%')} of its lead at layer {row.layer}." * bool(row.share_lost)
-        yield Finding(_claim(row, references), _evidence(shown, row, references), lost if len(rows) <= 2 else None)
+        yield Finding(
+            _claim(row, references), _evidence(shown, row, references), _gist(row) if len(rows) <= 2 else None
+        )
     if len(rows) > 2:
         yield _tally(shown, rows)
     for first, second in combinations(shown.tasks, 2):
         for row in shown.separability(source=MODEL, layer=shown.focus, erased=first, task=second):
             yield _overlap(row, shown.references(first, second))
+
+
+def _gist(row: SeparabilityRow) -> str:
+    if row.share_lost is None:
+        return ""
+    lost = (
+        f"At layer {row.layer}, that costs {row.task} {interval(row.share_lost, unit='%')} of its lead over guessing."
+    )
+    return lost + f" Erasing all of {row.erased} costs it {interval(row.cost, unit='%')}." * bool(row.cost)
 
 
 def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:

@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 from unprobe.analyses.probing.findings import NOT_BY_ACCURACY
 from unprobe.analyses.probing.measures import MEASURES
+from unprobe.analyses.probing.rows import ReadabilityRow
 from unprobe.analyses.probing.spec import LINEAR, RIDGE
 from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, R2, READS, UNCLEAR
 from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED
@@ -82,12 +83,18 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
         text += f" {'Rank correlation' if _main(best) == R2 else 'AUC'} is {interval(ranking, digits=2, scale=1)}."
     gist = text if best.probe in (LINEAR, RIDGE) else None
     same = {"eval_set": best.eval_set, "task": best.task, "probe": best.probe}
+    caveats = ""
+    if best.verdict == INVERTED and tables.rows(TransferRow, source=UNTRAINED, verdict=INVERTED, **same):
+        caveats += " The untrained model's is inverted too, so this is no mark of training."
+    unread = tables.rows(ReadabilityRow, verdict=UNCLEAR, task=best.task, probe=best.probe, layer=best.layer)
+    if best.verdict in (READS, INVERTED) and unread:
+        caveats += " This probe does not clearly read its own test set."
     for null in tables.rows(TransferRow, source=UNTRAINED, **same):
         text += f" The untrained model's probe gets {measure.with_interval(_score(null))} there"
         text += f", with an AUC of {area.value:.2f}" if (area := null.metrics.get(AUC)) else ""
-        text += ", and is inverted too." if null.verdict == best.verdict == INVERTED else "."
+        text += "."
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
-    return Finding(f"{claim}.", f"{text} {by_verdict(layers)}".strip(), gist)
+    return Finding(f"{claim}.{caveats}", f"{text} {by_verdict(layers)}".strip(), gist)
 
 
 def _draw(rows: list[TransferRow]) -> Figure:

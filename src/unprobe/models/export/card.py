@@ -14,7 +14,6 @@ LIMITS = """\
 - The erasure is linear only. A non-linear reader, such as an MLP, can often still read the concept.
 - Any guarantee is for the data that the eraser was fitted on, and for the concept as it was labelled there.
 - Whatever goes together with the concept is partly erased with it.
-- A conditional eraser leaves as much of the concept as its second one, `given` above, explains.
 - It does not make a model fair. Where groups differ in their base rates, erasure can widen or reverse a gap.
 - The base model's licence and limits still apply."""
 
@@ -45,6 +44,7 @@ def write_card(folder: Path, export: Export, difference: float) -> None:
         f"This is {export.title}. {export.effect}",
         f'```python\nfrom {library} import {loader}\n\nmodel = {load}("PATH/TO/THIS/FOLDER")\n```',
         "## What was erased",
+        "Below, `task` is the concept. If `given` names a second one, only what it adds beyond that is gone.",
         textwrap.indent(described, "    "),
         "## Checks",
         f"On {len(SAMPLE_TEXTS)} sample texts in float32, its outputs differ by at most {difference:.1e} from those of "

@@ -45,6 +45,10 @@ def export_into(out: Path, source: ModelSource, projection: Projection) -> Expor
     export = _kind_for(source)(source, projection)
     if projection.origin is None:
         export.cautions.append("The eraser does not say which vectors it was fitted on, so that was not checked.")
+    if projection.method == "conditional":
+        export.cautions.append(
+            "The eraser is conditional, so a linear probe still reads the concept as far as its second explains it."
+        )
     expected, scratch = export.hooked_outputs(), out.resolve().with_name(f".partial-{uuid.uuid4().hex}")
     try:
         scratch.mkdir(parents=True)
