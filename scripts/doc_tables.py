@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from unprobe.analyses.separability.verdicts import as_cost
-from unprobe.analyses.sources import MODEL, SOURCES
+from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED, WORDS
 from unprobe.metrics.estimate import Interval
 from unprobe.report import phrases
-from unprobe.report.phrases import layer_name, number
+from unprobe.report.phrases import number
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
@@ -19,6 +18,7 @@ SPEED = ("probe", "inlp", "leace", "stronger", "amnesic")
 GROUPS = ("aae", "white")
 WHOLE = ("encoding", "study", "demo")
 WIDE = ("wide", "wide-leace", "prefix")
+MODELS = {"roberta": "roberta-base", "distilgpt2": "distilgpt2"}
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
 
 
@@ -50,15 +50,14 @@ def paper_by_layer():
 
 
 def _vectors(title, **where):
-    found = {task: rows("gold", "results", layer=12, task=task, **where)[0] for task in OTHER}
+    found = {task: one("references", "results", task=task, probe="linear", **where) for task in OTHER}
     scores = {f"{task} %": interval(row, "accuracy") for task, row in found.items()}
     return {"Vectors": title, "Directions removed": found["ccg"]["directions_removed"], **scores}
 
 
 def _baseline(title, baseline):
-    scores = {
-        f"{task} %": interval(one("gold", "baselines", task=task, baseline=baseline), "accuracy") for task in OTHER
-    }
+    found = {task: one("references", "baselines", task=task, baseline=baseline) for task in OTHER}
+    scores = {f"{task} %": interval(row, "accuracy") for task, row in found.items()}
     return {"Vectors": title, "Directions removed": "", **scores}
 
 
@@ -66,22 +65,39 @@ def _source_title(source):
     return "BERT" if source == MODEL else SOURCES[source].label
 
 
-def _reading(source, task):
-    if source == MODEL:
-        return one("references", "results", task=task, eraser="none")
-    return one("references", "references", source=source, task=task)
+def _reading(source, task, study="references", **where):
+    where = {"task": task, "probe": "linear"} | where
+    return one(study, "readability", **where) if source == MODEL else one(study, "references", source=source, **where)
+
+
+def _both(found, column):
+    return " / ".join(number(row[column]) for row in found)
+
+
+def _separability(study, source, layer):
+    """Its figures for probing ccg and for probing sem, each after erasing the other."""
+    found = [one(study, "separability", source=source, layer=layer, task=task) for task in OTHER]
+    return found, {
+        "Accuracy %": _both((_reading(source, task, study, layer=layer) for task in OTHER), "accuracy"),
+        "Lost to LEACE of the other %": _both(found, "cost"),
+        "Lost to conditional LEACE %": _both(found, "share_lost"),
+    }
+
+
+def _with_verdicts(study, source, layer):
+    found, figures = _separability(study, source, layer)
+    verdicts = " / ".join(dict.fromkeys(row["verdict"] for row in found))
+    return figures | {"Verdict": verdicts, "Overlap": interval(found[0], "overlap", 3, 1)}
+
+
+def _layers(study, source=MODEL):
+    return sorted({row["layer"] for row in rows(study, "separability", source=source)})
 
 
 def headline():
     for source in SOURCES:
-        found = {task: one("references", "separability", source=source, task=task) for task in OTHER}
-        yield {
-            "Vectors": _source_title(source),
-            "Accuracy %": " / ".join(number(_reading(source, task)["accuracy"]) for task in OTHER),
-            "Lost to LEACE of the other %": " / ".join(number(row["cost"]) for row in found.values()),
-            "Lost to conditional LEACE %": " / ".join(number(row["share_lost"]) for row in found.values()),
-            "Overlap of the codes": number(found["ccg"]["overlap"], 3, 1),
-        }
+        found, figures = _separability("references", source, layer=12)
+        yield {"Vectors": _source_title(source), **figures, "Overlap of the codes": number(found[0]["overlap"], 3, 1)}
 
 
 def references():
@@ -90,9 +106,8 @@ def references():
         yield {
             "Erased, probed": f"{OTHER[task]}, {task}",
             "Vectors": _source_title(source),
-            "Original %": interval(_reading(source, task), "accuracy"),
-            "Share lost to LEACE %": interval(row, "cost"),
             "Share lost, conditional %": f"{interval(row, 'share_lost')}, {row['verdict']}",
+            "BERT's share less this": "" if source == MODEL else interval(row, "model_loses_more"),
             "Overlap": interval(row, "overlap", 3, 1),
         }
 
@@ -103,41 +118,40 @@ def last_layer():
         control = {"erased": erased, "matched": "leace"}
         yield _vectors(f"**LEACE of {erased}**", eraser="leace", erased=erased, keep="rest")
         yield _vectors("... only the part removed", eraser="leace", erased=erased, keep="removed")
-        yield _vectors("... random directions, seed 0", eraser="random", seed=0, **control)
+        yield _vectors("... random directions", eraser="random", **control)
         yield _vectors("... shuffled labels", eraser="shuffled", **control)
         yield _vectors(f"**LEACE of {erased} given {other}**", eraser="conditional", erased=erased, keep="rest")
         yield _vectors(f"**INLP of {erased}**", eraser="inlp", erased=erased, keep="rest")
-        yield _vectors("... random directions, seed 0", eraser="random", seed=0, erased=erased, matched="inlp")
+        yield _vectors("... random directions", eraser="random", erased=erased, matched="inlp")
     yield _baseline("Majority class", "majority")
     yield _baseline("Most frequent tag of the word", "word")
     yield _baseline("Most frequent tag given the other gold tag", "tag")
 
 
-def _shares(study, erased, layer):
-    whole, beyond = (one(study, "verdicts", layer=layer, erased=erased, eraser=e) for e in ("leace", "conditional"))
-    return {
-        "Original %": number(whole["original"]),
-        "After LEACE %": number(whole["accuracy"]),
-        "Share lost %": interval(whole, "share_lost"),
-        "After conditional %": number(beyond["accuracy"]),
-        "Share lost, conditional %": f"{interval(beyond, 'share_lost')}, {as_cost(beyond['verdict'])}",
-    }
+def by_layer():
+    return [{"Layer": layer, **_with_verdicts("gold", MODEL, layer)} for layer in _layers("gold")]
 
 
-def _layers(study):
-    return sorted({row["layer"] for row in rows(study, "verdicts")})
-
-
-def by_layer(erased):
-    return [{"Layer": layer, **_shares("gold", erased, layer)} for layer in _layers("gold")]
+def other_models():
+    for (study, model), source in product(MODELS.items(), (MODEL, UNTRAINED)):
+        for layer in _layers(study, source):
+            name = f"`{model}`" + ", untrained" * (source == UNTRAINED)
+            yield {"Model": name, "Layer": layer, **_with_verdicts(study, source, layer)}
 
 
 def other_corpora():
     for study in list(CORPORA)[1:]:
-        for erased, other in OTHER.items():
-            for layer in _layers(study):
-                about = {"Corpus": CORPORA[study], "Erased, probed": f"{erased}, {other}", "Layer": layer}
-                yield about | _shares(study, erased, layer)
+        for layer in _layers(study):
+            chance = number(rows(study, "separability", layer=layer)[0]["chance"], 3, 1)
+            yield {"Corpus": CORPORA[study], "Layer": layer, **_with_verdicts(study, MODEL, layer), "Chance": chance}
+
+
+def mlp():
+    for source in (MODEL, UNTRAINED, WORDS):
+        yield {"Vectors": _source_title(source)} | {
+            f"{task}, {kind} %": interval(_reading(source, task, probe=kind.lower()), "accuracy")
+            for task, kind in product(OTHER, ("linear", "MLP"))
+        }
 
 
 def label_overlap():
@@ -156,38 +170,43 @@ def label_overlap():
 
 
 def what_remains():
-    for row in rows("gold", "audits", layer=12, eraser="leace"):
+    for row in (row for eraser in ("leace", "inlp") for row in rows("references", "audits", eraser=eraser)):
         yield {
-            "LEACE of": row["erased"],
+            "Erasure": f"{row['eraser'].upper()} of {row['erased']}",
             "Variance changed %": number(row["variance_changed"]),
             "Majority %": number(row["majority"]),
-            "Linear probe %": number(row["linear_accuracy"]),
-            "Refitted on half of test %": number(row["refit_accuracy"]),
-            "Largest class AUC": number(row["largest_class_auc"], 2, 1),
+            "Linear, refitted on half of test %": number(row["refit_accuracy"]),
+            "MLP %": number(row["mlp_accuracy"]),
             "Nearest neighbours %": number(row["nonlinear_accuracy"]),
         }
+
+
+def _placebo_losses(row):
+    return " to ".join(number(row[f"{end}_placebo_loss"], 2, 1) for end in ("least", "most"))
 
 
 def amnesic_gold():
     found = rows("amnesic-gold", "amnesic")
     for layer in dict.fromkeys(row["layer"] for row in found):
-        yield {"Layer": layer_name(layer)} | {
-            f"{row['erased']}, {row['task'].removeprefix('lm-')}": interval(row, "loss_beyond_random", 2, 1)
+        yield {"Layer": layer} | {
+            f"{row['erased']}, {row['task'].removeprefix('lm-')}": (
+                f"{number(row['added_loss'], 2, 1)} [{_placebo_losses(row)}]"
+                + ", **relies**" * (row["verdict"] == "relies")
+            )
             for row in found
             if row["layer"] == layer
         }
 
 
 def amnesic_sweep(study):
-    found = rows(study, "amnesic")
-    for row in found:
+    for row in rows(study, "amnesic"):
         yield {
-            "Layer": layer_name(row["layer"]),
-            "Untouched %": number(row["original_accuracy"]),
-            "Erased %": number(row["accuracy"]),
+            "Layer": row["layer"],
             "Added loss": interval(row, "added_loss", 2, 1),
-            "Random directions": interval(row, "random_added_loss", 2, 1),
-            "Gold tag restored": interval(row, "restored_added_loss", 2, 1),
+            "Placebos": _placebo_losses(row),
+            "Random directions": number(row["random_added_loss"], 2, 1),
+            "Gold tag restored": number(row["restored_added_loss"], 2, 1),
+            "Verdict": row["verdict"],
         }
 
 
@@ -271,8 +290,9 @@ TABLES = {
     "table-2": table_two,
     "paper-by-layer": paper_by_layer,
     "last-layer": last_layer,
-    "ccg-by-layer": partial(by_layer, "ccg"),
-    "sem-by-layer": partial(by_layer, "sem"),
+    "by-layer": by_layer,
+    "other-models": other_models,
+    "mlp": mlp,
     "other-corpora": other_corpora,
     "label-overlap": label_overlap,
     "what-remains": what_remains,

@@ -45,6 +45,8 @@ def keep(name: str) -> None:
     tables = {table: run.table(table) for table in TABLES if table in run.tables}
     for shown in (table for section in page_for(run).sections if section.is_printed for table in section.tables):
         tables[shown.name] = pd.DataFrame(shown.rows, columns=shown.header)
+    for outdated in (*target.glob("*.csv"), *target.glob("*.png")):
+        outdated.unlink()
     for table, rows in tables.items():
         if len(rows):
             (target / f"{table}.csv").write_text(as_csv(rows), encoding="utf-8")
