@@ -70,7 +70,9 @@ def _rounds(shown: Shown) -> Iterator[Finding]:
             evidence += f"; as many random directions leave {percent(row.random.value)}."
         for exact in shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact, erased=erased)[:1]:
             evidence += f" {exact.erasure.method.title} removes {exact.rank}."
-        yield Finding(claim, evidence)
+        # A collapse is the answer of a study by the paper's recipe.
+        gist = f"At layer {shown.focus}, it removes {removed}." if last.stop_reason == "collapsed" else None
+        yield Finding(claim, evidence, gist)
 
 
 def _what_remains(shown: Shown) -> Iterator[Finding]:

@@ -10,12 +10,13 @@ from unprobe.report.phrases import NOTHING, interval, number
 
 
 def sections(shown: Shown) -> list[Section]:
+    paper, path = beside_the_paper(shown), Section("Directions removed", figures.directions_removed(shown))
     return [
-        *beside_the_paper(shown),
+        *([*paper, path] if paper else []),
         beside_references.section(shown),
         Section("Accuracy by layer", figures.accuracy_by_layer(shown), [_verdicts(shown)]),
         Section("Erased by probed", figures.erased_by_probed(shown), [_scores(shown)]),
-        Section("Directions removed", figures.directions_removed(shown)),
+        *([] if paper else [path]),
         Section("Tags that suffer most", figures.worst_tags(shown), [_tags(shown)]),
         Section("What the erasers leave", figures.what_an_mlp_reads(shown), [_audits(shown)]),
     ]
