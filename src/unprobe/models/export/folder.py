@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from unprobe.edits.projection import Projection
+from unprobe.erasers.methods import METHODS
 from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import full_precision
 from unprobe.models.export.affine import CannotFold
@@ -45,7 +46,7 @@ def export_into(out: Path, source: ModelSource, projection: Projection) -> Expor
     export = _kind_for(source)(source, projection)
     if projection.origin is None:
         export.cautions.append("The eraser does not say which vectors it was fitted on, so that was not checked.")
-    if projection.method == "conditional":
+    if (method := METHODS.get(projection.method)) and method.spares_second:
         export.cautions.append(
             "The eraser is conditional, so a linear probe still reads the concept as far as its second explains it."
         )
