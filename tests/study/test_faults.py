@@ -43,8 +43,9 @@ def assert_unfinished(folder):
 
 
 def assert_same(folder, expected, tolerance=0):
-    found = pd.read_csv(folder / "results.csv")
-    pd.testing.assert_frame_equal(found, expected, atol=tolerance, rtol=0, check_dtype=False)
+    # A column of C's that are all whole is read back as integers.
+    found, expected = (each.astype({"C": float}) for each in (pd.read_csv(folder / "results.csv"), expected))
+    pd.testing.assert_frame_equal(found, expected, atol=tolerance, rtol=0)
 
 
 def start(*arguments):
