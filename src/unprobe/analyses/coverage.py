@@ -35,7 +35,7 @@ def coverage(labels: Labels, corpus: Corpus) -> Iterator[CoverageRow]:
     counted, (all_train, _, all_test) = "word" if corpus.level == "word" else "text", labels.sizes.tolist()
     for task in labels.classes:
         if (own := labels.subset(task)) is not labels or corpus.split_by:
-            units = int(own.units[own.rows("test")].max()) + 1
+            units = labels.task(task).test.unit_count
             train, dev, test = own.sizes.tolist()
             yield CoverageRow(
                 task, counted, train, dev, test, all_train, all_test, corpus.split_by or "sentence", units

@@ -9,7 +9,7 @@ import pandas as pd
 import xxhash
 
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import task_named
+from unprobe.corpus.corpus import copied_from_train, groups_in, task_named
 from unprobe.corpus.limits import CLASSES
 from unprobe.errors import UnprobeError
 from unprobe.metrics.predictions import Target, Task
@@ -19,6 +19,7 @@ from unprobe.selection.spec import Selection
 from unprobe.storage import atomic_path, digest
 
 SPLITS = ("train", "dev", "test")
+_ARRAYS = ("sizes", "units", "has_copy", "word_types")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Labels:
         key: A hash of everything here, on which results may depend.
         sizes: The rows in each split.
         units: What each row is resampled with: its sentence or its group, counted within its split. Shape (rows,).
+        has_copy: Whether each row is of a test sentence that has a copy in train. Shape (rows,).
         word_types: A number for each row that is the same where the word is. Shape (rows,).
         classes: Each task's, with those of train first. A numeric task has none.
         columns: Each task's codes or numbers, shape (rows,). A row with no label has one code more, or NaN.
@@ -37,6 +39,7 @@ class Labels:
     key: str
     sizes: np.ndarray
     units: np.ndarray
+    has_copy: np.ndarray
     word_types: np.ndarray
     classes: dict[str, list[str]]
     columns: dict[str, np.ndarray]
@@ -48,19 +51,25 @@ class Labels:
         for task in tasks:
             classes[task], columns[task] = _coded(corpus, selected, task)
         words = [word for split in SPLITS for sentence in corpus.sentences(split) for word in sentence]
-        units = [corpus.sentence_ids(split) for split in SPLITS]
-        if corpus.split_by:
-            units = [pd.factorize(corpus.column(corpus.split_by, split))[0] for split in SPLITS]
-        sizes, word_types = np.array(list(map(len, units))), pd.factorize(np.array(words, dtype=object))[0]
-        labels = cls(corpus.fingerprint, sizes, np.concatenate(units), word_types, classes, columns)
+        word_types = pd.factorize(np.array(words, dtype=object))[0]
+
+        sentences = [corpus.sentence_ids(split) for split in SPLITS]
+        groups = np.split(groups_in(corpus).numbers, np.cumsum([len(corpus.sentences(split)) for split in SPLITS[:-1]]))
+        units = np.concatenate([pd.factorize(own)[0][ids] for own, ids in zip(groups, sentences, strict=True)])
+        sizes = np.array(list(map(len, sentences)))
+        has_copy = np.r_[np.zeros(sizes[:-1].sum(), bool), copied_from_train(corpus)[sentences[-1]]]
+
+        key = corpus.fingerprint
+        if not np.array_equal(units, np.concatenate(sentences)):
+            key = digest([key, _checksum(units)])
         # The corpus's own hash does not change with the tasks, so where it says all, adding a task repeats no job.
-        if corpus.split_by or any(not (classes[t] and t in corpus.tasks and labels.kept(t).all()) for t in tasks):
-            contents = [xxhash.xxh3_128_hexdigest(array.tobytes()) for array in (labels.units, *columns.values())]
-            return replace(labels, key=digest([corpus.fingerprint, classes, contents]))
+        labels = cls(key, sizes, units, has_copy, word_types, classes, columns)
+        if any(not (classes[task] and task in corpus.tasks and labels.kept(task).all()) for task in tasks):
+            return replace(labels, key=digest([key, classes, list(map(_checksum, columns.values()))]))
         return labels
 
     def save(self, path: Path) -> None:
-        arrays = {"sizes": self.sizes, "units": self.units, "word_types": self.word_types}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         with atomic_path(path) as scratch:
             described = json.dumps([self.key, self.classes])
             np.savez(scratch, *self.columns.values(), allow_pickle=False, described=described, **arrays)
@@ -70,7 +79,7 @@ class Labels:
         with np.load(path) as stored:
             key, classes = json.loads(str(stored["described"]))
             columns = {task: stored[f"arr_{position}"] for position, task in enumerate(classes)}
-            return cls(key, stored["sizes"], stored["units"], stored["word_types"], classes, columns)
+            return cls(key, classes=classes, columns=columns, **{name: stored[name] for name in _ARRAYS})
 
     @property
     def class_tasks(self) -> list[str]:
@@ -100,7 +109,13 @@ class Labels:
             units = [np.unique(self.units[rows][kept[rows]], return_inverse=True)[1] for rows in map(self.rows, SPLITS)]
             sizes, columns = np.array(list(map(len, units))), {name: each[kept] for name, each in self.columns.items()}
             self._subsets[tasks] = Labels(
-                self.key, sizes, np.concatenate(units), self.word_types[kept], self.classes, columns
+                self.key,
+                sizes,
+                np.concatenate(units),
+                self.has_copy[kept],
+                self.word_types[kept],
+                self.classes,
+                columns,
             )
         return self._subsets[tasks]
 
@@ -110,7 +125,12 @@ class Labels:
         return own.task_of(own.columns[name], tuple(self.classes[name]))
 
     def task_of(self, codes: np.ndarray, classes: tuple[str, ...]) -> Task:
-        return Task(*(Target(rows, codes[rows], classes, self.units[rows]) for rows in map(self.rows, SPLITS)))
+        train, dev, test = (Target(rows, codes[rows], classes, self.units[rows]) for rows in map(self.rows, SPLITS))
+        return Task(train, dev, replace(test, has_copy=self.has_copy[test.rows]))
+
+
+def _checksum(array: np.ndarray) -> str:
+    return xxhash.xxh3_128_hexdigest(array.tobytes())
 
 
 def _coded(corpus: Corpus, selected: Selected, task: str) -> tuple[list[str], np.ndarray]:

@@ -9,7 +9,7 @@ from unprobe.models.spec import ModelSpec
 from unprobe.options import Flag, Names, distinct
 from unprobe.selection.spec import Selection
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _known_eraser(name: str) -> str:

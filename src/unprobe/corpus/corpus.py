@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from unprobe.corpus import limits, names
+from unprobe.corpus.copies import copy_groups
+from unprobe.corpus.groups import Groups, column_groups
 from unprobe.corpus.part import Part, Sentence
-from unprobe.corpus.splits import SPLITS, complete_splits, groups_of
+from unprobe.corpus.splits import SPLITS, complete_splits
 from unprobe.corpus.table import Table, gap_fault
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError, concerning
@@ -50,14 +53,16 @@ class Corpus:
         split_by: The column whose values no cut has divided, if any.
     """
 
-    def __init__(self, name: str, description: Part, splits: Mapping[str, list[Sentence]]) -> None:
+    def __init__(
+        self, name: str, description: Part, splits: Mapping[str, list[Sentence]], groups: Groups | None = None
+    ) -> None:
         self.name = name
         self.level = description.level
         self.tasks = description.tasks
         self.splits: tuple[str, ...] = SPLITS
         self.synthetic, self.split_by = description.is_synthetic, description.split_by
         self._description = description
-        self._sentences = splits
+        self._sentences, self._groups = splits, groups
         self.notes = (*description.notes, *trimming_notes(self))
 
     def __repr__(self) -> str:
@@ -172,7 +177,7 @@ def as_written(corpus: Corpus) -> Corpus:
         split: [s if s.untrimmed is None else Sentence((s.untrimmed,), s.tags) for s in corpus._split(split)]
         for split in corpus.splits
     }
-    return Corpus(corpus.name, corpus._description, splits)
+    return Corpus(corpus.name, corpus._description, splits, corpus._groups)
 
 
 def with_some_dev(corpus: Corpus) -> Corpus:
@@ -182,7 +187,38 @@ def with_some_dev(corpus: Corpus) -> Corpus:
         return corpus
     notes = [*corpus._description.notes, "The study takes the last sentence of train as dev."]
     splits = {"train": train[:-1], "dev": train[-1:], "test": corpus._split("test")}
-    return Corpus(corpus.name, replace(corpus._description, notes=notes), splits)
+    return Corpus(corpus.name, replace(corpus._description, notes=notes), splits, corpus._groups)
+
+
+def groups_in(corpus: Corpus) -> Groups:
+    """Of the sentences of train, dev and test, in that order."""
+    if corpus._groups is None:
+        sentences = [sentence for split in corpus.splits for sentence in corpus._split(split)]
+        corpus._groups = Groups.of(sentences, corpus._description)
+    return corpus._groups
+
+
+def copied_from_train(corpus: Corpus) -> np.ndarray:
+    """For each test sentence, whether train has a copy of it."""
+    copies, train, test = groups_in(corpus).copies, len(corpus._split("train")), len(corpus._split("test"))
+    return np.isin(copies[len(copies) - test :], copies[:train])
+
+
+def copies_in_train(corpus: Corpus, other: Corpus) -> np.ndarray:
+    """The same for the sentences of another set."""
+    train = corpus.sentences("train")
+    copies = copy_groups([" ".join(words) for words in (*train, *other.sentences("test"))])
+    return np.isin(copies[len(train) :], copies[: len(train)])
+
+
+def is_grouped(corpus: Corpus) -> bool:
+    """Whether any test sentences are resampled together."""
+    numbers, test = groups_in(corpus).numbers, len(corpus._split("test"))
+    return len(np.unique(numbers[len(numbers) - test :])) < test
+
+
+def groups_copies(corpus: Corpus) -> bool:
+    return corpus._description.groups_copies
 
 
 def task_named(corpus: Corpus, name: str) -> str:
@@ -206,15 +242,31 @@ def columns_of(corpus: Corpus) -> tuple[str, ...]:
     return (*corpus.tasks, *corpus._description.extras)
 
 
-def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None) -> Corpus:
+def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None, group_copies: bool = True) -> Corpus:
     """Cut whatever splits are missing."""
-    groups: Sequence[Hashable] = range(len(whole.sentences))
-    if split_by is not None:
+    whole.groups_copies = group_copies and split_by != names.SKIP
+    if split_by is not None and split_by != names.SKIP:
         uncut = Corpus(name, whole, {"train": whole.sentences, "dev": [], "test": []})
         with concerning("--split-by"):
             uncut.column(split_by, "dev")  # refuses a name that is no column
         whole.split_by = task_named(uncut, split_by)
-        groups = groups_of(whole, whole.split_by)
-    positions, notes = complete_splits(whole.splits, groups, whole.split_by or "sentence", seed)
+        whole.notes += _divided_groups(whole, whole.split_by)
+    if set(whole.splits) == set(SPLITS):
+        # Nothing is cut, so the search for copies can wait until a study needs it.
+        positions, groups = [[at for at, own in enumerate(whole.splits) if own == split] for split in SPLITS], None
+    else:
+        groups = Groups.of(whole.sentences, whole)
+        positions, notes = complete_splits(whole.splits, groups.numbers.tolist(), whole.split_by or "sentence", seed)
+        whole.notes += [*notes, *groups.notes]
+        groups = groups.in_order([at for own in positions for at in own])
     splits = {split: [whole.sentences[at] for at in own] for split, own in zip(SPLITS, positions, strict=True)}
-    return Corpus(name, replace(whole, sentences=[], splits=[], table=None, notes=[*whole.notes, *notes]), splits)
+    return Corpus(name, replace(whole, sentences=[], splits=[], table=None), splits, groups)
+
+
+def _divided_groups(whole: Part, column: str) -> list[str]:
+    values = column_groups(whole.sentences, column)
+    splits_of = Counter(value for value, _ in dict.fromkeys(zip(values, whole.splits, strict=True)))
+    if not (shared := [value for value, splits in splits_of.items() if splits > 1]):
+        return []
+    divided = f"{count(len(shared), 'value')} of {column} ({name_some(shared)})"
+    return [f"The corpus's own splits were kept, though they divide {divided}, against --split-by."]

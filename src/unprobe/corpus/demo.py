@@ -110,7 +110,7 @@ _RULES = {
 }
 
 
-def demo_corpus() -> Corpus:
+def demo_corpus(group_copies: bool = True) -> Corpus:
     """About 11,000 generated words with `ccg` and `sem` tags, in sentences that are all different."""
     generator = random.Random(0)
     note = "The demo corpus is synthetic, and no evidence about English."
@@ -124,7 +124,7 @@ def demo_corpus() -> Corpus:
             seen.add(words)
             total += len(words)
             part.add("demo", words, {"ccg": ccg, "sem": sem})
-    return assemble("demo", joined([(None, part)]))
+    return assemble("demo", joined([(None, part)]), group_copies=group_copies)
 
 
 def _expand(symbol: str, generator: random.Random) -> list[tuple[str, str, str]]:

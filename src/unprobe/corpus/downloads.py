@@ -27,7 +27,7 @@ _LISTED = tomllib.loads(files(__package__).joinpath("downloads.toml").read_text(
 DOWNLOADS = {name: Download(**entry) for name, entry in _LISTED.items()}
 
 
-def paper_corpus() -> Corpus:
+def paper_corpus(group_copies: bool = True) -> Corpus:
     """The paper's own splits, downloaded on first use."""
     advice = "If you have a copy, pass the folder that holds train.tsv, dev.tsv and test.tsv with --data DIR."
     paths, frames = _retrieve(_PAPER, advice), {}
@@ -37,7 +37,7 @@ def paper_corpus() -> Corpus:
         if hashlib.sha256(data).hexdigest() != DOWNLOADS[_PAPER].checksums[name]:
             raise UnprobeError(f"{name} changed after it was downloaded. {advice}")
         frames[split] = read_frame(data)
-    corpus = read_corpus(frames, word_column="text")
+    corpus = read_corpus(frames, word_column="text", group_copies=group_copies)
     corpus.name = _PAPER
     return corpus
 

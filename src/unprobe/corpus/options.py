@@ -22,7 +22,9 @@ class Options(Settings):
     text_column: Annotated[str | None, Flag("The column of whole texts, for labels on texts.")] = None
     split_column: Annotated[str | None, Flag("The column of split names. Default: by content; _ for none.")] = None
     test_column: Annotated[str | None, Flag("A true/false column that marks the test rows.")] = None
-    split_by: Annotated[str | None, Flag("Keep each value of this column in one split, and resample by it.")] = None
+    split_by: Annotated[
+        str | None, Flag("Keep each value of this column in one split, as copies of a text are. _ groups nothing.")
+    ] = None
     quality: Annotated[str | None, Flag("gold (default) or silver, in a PMB or sem-0.1.0 release.")] = None
     language: Annotated[str | None, Flag("Which language of a PMB release, such as en.")] = None
 

@@ -30,6 +30,7 @@ class Part:
     is_chat: bool = False  # each text is a list of messages, in JSON
     is_synthetic: bool = False
     split_by: str | None = None
+    groups_copies: bool = True
     preferred_tasks: tuple[str, ...] = ()
     unset: str | None = None  # the tag that means "no value", in formats whose tasks vary from word to word
     task_hint: str = ""  # added to the error for an unknown task

@@ -34,6 +34,7 @@ def read_corpus(
     split_column: str | None = None,
     test_column: str | None = None,
     split_by: str | None = None,
+    group_copies: bool = True,
 ) -> Corpus:
     """Read a corpus. An option that does not apply to its format is an error.
 
@@ -50,6 +51,8 @@ def read_corpus(
         verbatim: Keep the blanks and line breaks round each whole text.
         split_column, test_column: The column of split names, or one that is true for the test rows.
         split_by: A column whose values, such as documents, no cut divides. A study resamples by it.
+            "_" turns all grouping off.
+        group_copies: Treat the copies and near copies of a text as one such group too.
 
     Example:
         >>> corpus = read_corpus([{"tokens": ["Owls", "hoot"], "pos": ["NOUN", "VERB"]}])
@@ -65,7 +68,7 @@ def read_corpus(
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     name, whole = read_path(path, options) if isinstance(path, str | os.PathLike) else ("data", _objects(path, options))
-    corpus = assemble(name, whole, seed, split_by)
+    corpus = assemble(name, whole, seed, split_by, bool(group_copies))
     return as_written(corpus) if verbatim else corpus
 
 

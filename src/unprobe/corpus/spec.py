@@ -7,6 +7,7 @@ from pydantic import Field
 from unprobe.corpus.corpus import Corpus
 from unprobe.corpus.demo import demo_corpus
 from unprobe.corpus.downloads import paper_corpus
+from unprobe.corpus.names import SKIP
 from unprobe.corpus.options import Options
 from unprobe.corpus.reading import read_corpus
 from unprobe.errors import UnprobeError
@@ -19,6 +20,7 @@ class CorpusSpec(Options):
     path: Annotated[str, Field(min_length=1)] | None = None
     builtin: Literal["demo", "paper"] | None = None
     seed: Count = 0
+    group_copies: bool = True
 
     def read(self) -> Corpus:
         options = self.model_dump(exclude={"path", "builtin"}, exclude_defaults=True)
@@ -26,6 +28,6 @@ class CorpusSpec(Options):
             return read_corpus(self.path, **options)
         if self.builtin is None or self.path is not None:
             raise UnprobeError('The study must give either corpus.path or corpus.builtin ("demo" or "paper").')
-        if options:
-            raise UnprobeError(f"The option {next(iter(options))} does not apply to the {self.builtin} corpus.")
-        return BUILT_IN[self.builtin]()
+        if idle := [name for name, value in options.items() if name != "group_copies" and value != SKIP]:
+            raise UnprobeError(f"The option {idle[0]} does not apply to the {self.builtin} corpus.")
+        return BUILT_IN[self.builtin](self.group_copies and self.split_by != SKIP)

@@ -6,10 +6,8 @@ from collections.abc import Hashable, Sequence
 
 from unprobe.corpus import names
 from unprobe.corpus.options import Options
-from unprobe.corpus.part import Part
 from unprobe.corpus.table import Table
-from unprobe.corpus.wording import clip, count, name_some
-from unprobe.errors import UnprobeError
+from unprobe.corpus.wording import clip, count
 
 SPLITS = ("train", "dev", "test")
 _FEWEST_FOR_DEV = 10
@@ -42,24 +40,6 @@ def take_splits(table: Table, text: str, options: Options) -> list[str]:
     return [meanings[value] for value in values]
 
 
-def groups_of(whole: Part, column: str) -> list[str]:
-    """Each sentence's value in a column that is to keep sentences together."""
-    groups = []
-    for sentence in whole.sentences:
-        group, *others = dict.fromkeys(sentence.tags.get(column, [""]))
-        if others or not group:
-            found = getattr(
-                group, "cause", f"{clip(' '.join(sentence.words))!r} has {'several' if others else 'none'}."
-            )
-            raise UnprobeError(f"--split-by needs one value of {column} for each sentence. {found}")
-        groups.append(group)
-    splits_of = Counter(group for group, _ in dict.fromkeys(zip(groups, whole.splits, strict=True)))
-    if shared := [group for group, splits in splits_of.items() if splits > 1]:
-        divided = f"{count(len(shared), 'value')} of {column} ({name_some(shared)})"
-        whole.notes.append(f"The corpus's own splits were kept, though they divide {divided}, against --split-by.")
-    return groups
-
-
 def complete_splits(
     given: Sequence[str], groups: Sequence[Hashable], unit: str, seed: int
 ) -> tuple[list[list[int]], list[str]]:
@@ -81,8 +61,6 @@ def complete_splits(
         return [at for at in sentences if groups[at] not in taken], [at for at in sentences if groups[at] in taken]
 
     train, dev, test = ([at for at, found in enumerate(given) if found == split] for split in SPLITS)
-    if train and dev and test:
-        return [train, dev, test], []
     if len(set(given)) == 1:
         (train, test), dev = cut(train + dev + test, 0.2), []
         how = "The corpus has no splits of its own, so it was cut 72/8/20"

@@ -6,25 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from unprobe.corpus.corpus import Corpus, columns_of, task_named
+from unprobe.corpus.groups import column_groups
 from unprobe.corpus.layouts import chat_in
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.reading import read_path
-from unprobe.corpus.splits import groups_of
 from unprobe.corpus.table import Table
 from unprobe.errors import UnprobeError
 
 
-def read_whole(path: str | Path, options: Options) -> Corpus:
+def read_whole(path: str | Path, options: Options, group_copies: bool = True) -> Corpus:
     """The options for cutting splits are set aside. `split_by` gives the groups, if the file has that column."""
     wanted = options.model_dump(include=set(Options.model_fields) - {"split_column", "test_column", "split_by"})
     (reading := Options.model_construct(**wanted)).check()
     name, whole = read_path(path, reading)
+    whole.groups_copies = group_copies
     if len(set(whole.splits)) > 1:
         whole.notes.append(f"{name} has splits of its own. All of them are scored together.")
     corpus = uncut(name, whole)
     if options.split_by and (column := task_named(corpus, options.split_by)) in columns_of(corpus):
-        groups_of(replace(whole, notes=[]), column)  # refuses a sentence that is in no one group
+        column_groups(whole.sentences, column)  # refuses a sentence that is in no one group
         return uncut(name, replace(whole, split_by=column))
     return corpus
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import copied_from_train
 from unprobe.corpus.names import is_number
 from unprobe.corpus.wording import count, name_some
 from unprobe.selection.rows import by_split, selected_in
@@ -36,7 +37,7 @@ def class_warnings(task: str, tags: Collection[str]) -> Iterator[str]:
 
 
 def corpus_warnings(corpus: Corpus, tasks: Sequence[str], selection: Selection | None = None) -> list[str]:
-    """Plain sentences on tags that are unseen, rare or no labels, and on test sentences that train also holds."""
+    """Plain sentences on tags that are unseen, rare or no labels, and on test sentences with a copy in train."""
     selected, unit = selected_in(corpus, selection or Selection()), "word" if corpus.level == "word" else "text"
     found = selected.idle_labels(tasks, f" in {corpus.name}")
     for task in (task for task in tasks if not selected.is_numeric(task)):
@@ -45,12 +46,15 @@ def corpus_warnings(corpus: Corpus, tasks: Sequence[str], selection: Selection |
         found += [*_rare_tags(task, train, test, unit), *class_warnings(task, tags[kept])]
     if gaps := [task for task in corpus.tasks if task not in tasks and not all(selected.column(task))]:
         found.append(f"Columns that have gaps, and are not used: {name_some(gaps, 20)}.")
-    seen = set(corpus.sentences("train"))
-    if repeated := [" ".join(words) for words in corpus.sentences("test") if words in seen]:
-        verb = "occurs" if len(repeated) == 1 else "occur"
-        # Labelled texts are often private or abusive, and a report is passed around.
-        examples = f" (distinct ones: {name_some(map(repr, dict.fromkeys(repeated)), 3)})" * (corpus.level == "word")
-        found.append(f"{count(len(repeated), 'test sentence')} also {verb} in train{examples}.")
+    if (has_copy := copied_from_train(corpus)).any():
+        noun, verb = (
+            "test sentence" if corpus.level == "word" else "test text",
+            "has" if has_copy.sum() == 1 else "have",
+        )
+        found.append(
+            f"{count(int(has_copy.sum()), noun)} of {len(has_copy):,} {verb} a copy or a near copy in train. "
+            "Every verdict must also hold without them."
+        )
     return found
 
 

@@ -20,6 +20,7 @@ from unprobe.errors import UnprobeError
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.options import Names
 from unprobe.storage import check_version
+from unprobe.study.migrate import migrated
 
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
 
@@ -32,7 +33,7 @@ class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, 
 
 def parse_study(settings: Mapping[str, object], source: str = "The study") -> Study:
     check_version(settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION, source)
-    return Study.parse(settings, source)
+    return Study.parse(migrated(settings), source)
 
 
 def load_study(path: Path) -> Study:

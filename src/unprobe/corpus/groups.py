@@ -1,0 +1,67 @@
+"""The groups of sentences that no cut divides, and that the bootstrap resamples together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unprobe.corpus.copies import copy_groups, joined_groups
+from unprobe.corpus.part import Part, Sentence
+from unprobe.corpus.wording import clip, count
+from unprobe.errors import UnprobeError
+
+LARGEST_JOINED_SHARE = 0.2
+"""A text such as "Thanks." can link most documents. A group larger than test would leave nothing to cut."""
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each array has a number for every sentence.
+
+    Attributes:
+        copies: The same for a text and its copies, whether or not those are grouped.
+        numbers: The same within a group.
+        notes: What the copies did to the groups.
+    """
+
+    copies: np.ndarray
+    numbers: np.ndarray
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, sentences: Sequence[Sentence], description: Part) -> "Groups":
+        copies = copy_groups([" ".join(sentence.words) for sentence in sentences])
+        column, named = description.split_by, np.arange(len(sentences))
+        if column:
+            named = pd.factorize(np.array(column_groups(sentences, column), dtype=object))[0]
+        if not description.groups_copies or not (copied := int((np.bincount(copies)[copies] > 1).sum())):
+            return cls(copies, named)
+
+        joined = joined_groups(named, copies)
+        note = f"{count(copied, 'text' if description.level == 'sentence' else 'sentence')} have copies or near copies"
+        if column:
+            is_too_large = np.bincount(joined)[joined] > max(
+                LARGEST_JOINED_SHARE * len(named), np.bincount(named).max()
+            )
+            if is_too_large.any():
+                note += f". Some link so many values of {column} that they could not be kept together."
+                return cls(copies, np.where(is_too_large, named, joined + len(named)), [note])
+        return cls(copies, joined, [f"{note}, which no cut divides. --split-by _ turns that off."])
+
+    def in_order(self, positions: Sequence[int]) -> "Groups":
+        return Groups(self.copies[list(positions)], self.numbers[list(positions)], self.notes)
+
+
+def column_groups(sentences: Sequence[Sentence], column: str) -> list[str]:
+    """Each sentence's value in a column that is to keep sentences together."""
+    values = []
+    for sentence in sentences:
+        value, *others = dict.fromkeys(sentence.tags.get(column, [""]))
+        if others or not value:
+            found = getattr(
+                value, "cause", f"{clip(' '.join(sentence.words))!r} has {'several' if others else 'none'}."
+            )
+            raise UnprobeError(f"--split-by needs one value of {column} for each sentence. {found}")
+        values.append(value)
+    return values
