@@ -11,7 +11,8 @@ def chance_accuracy(target: Target, predictions: Predictions) -> Estimate:
     assert predictions.classes is not None
     ones, count = np.ones(len(target.codes)), len(target.classes)
     gold, guessed = (resampled_sums(ones, target.units, codes, count) for codes in (target.codes, predictions.classes))
-    return Estimate((gold * guessed).sum(axis=1) / gold.sum(axis=1) ** 2)
+    chance = Estimate((gold * guessed).sum(axis=1) / gold.sum(axis=1) ** 2)
+    return chance.bounded(rows=target.row_count, units=target.unit_count)
 
 
 def loss_saved(task: Task, predictions: Predictions) -> Estimate:

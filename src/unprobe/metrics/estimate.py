@@ -1,7 +1,7 @@
 """A figure with its bootstrap draws. Every figure on the same units has the same draws, so differences are paired."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy import sparse
 ERROR_RATE = 0.05
 RESAMPLES = 1000
 RESAMPLES_AT_ONCE = 50
+NORMAL_QUANTILE = 1.96
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,48 @@ class Interval:
     high: float
 
 
+@dataclass(frozen=True)
+class Headroom:
+    """How far a bounded figure could move if unseen rows all disagreed with those seen.
+
+    The bootstrap only redraws what was seen, so where every row agrees it gives no width at all.
+
+    Attributes:
+        below, above: From the figure to its least and to its greatest possible value.
+        rows, units: How many of each it was measured on.
+    """
+
+    below: float
+    above: float
+    rows: int
+    units: int
+
+    def scaled(self, factor: float) -> "Headroom":
+        below, above = (self.below, self.above) if factor > 0 else (self.above, self.below)
+        return replace(self, below=below * abs(factor), above=above * abs(factor))
+
+    def __add__(self, other: "Headroom") -> "Headroom":
+        rows, units = min(self.rows, other.rows), min(self.units, other.units)
+        return Headroom(self.below + other.below, self.above + other.above, rows, units)
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """`series` has shape (1 + resamples,): the measured value, and then its value in each resample."""
 
     series: np.ndarray
+    headroom: Headroom | None = None
 
     @classmethod
     def mean_of(cls, estimates: Sequence["Estimate"]) -> "Estimate":
-        return cls(np.mean([estimate.series for estimate in estimates], axis=0))
+        series = np.mean([estimate.series for estimate in estimates], axis=0)
+        if not (rooms := [estimate.headroom for estimate in estimates if estimate.headroom]):
+            return cls(series)
+        return cls(series, sum(rooms[1:], rooms[0]).scaled(1 / len(rooms)))
+
+    def bounded(self, *, rows: int, units: int, least: float = 0, most: float = 1) -> "Estimate":
+        """The same, for a figure that cannot leave that range."""
+        return Estimate(self.series, Headroom(self.value - least, most - self.value, rows, units))
 
     @property
     def value(self) -> float:
@@ -40,10 +75,12 @@ class Estimate:
         return self.series[1:]
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.series - other.series)
+        headroom = self.headroom + other.headroom.scaled(-1) if self.headroom and other.headroom else None
+        return Estimate(self.series - other.series, headroom)
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
-        return Estimate(ratio(self.series, other.series))
+        headroom = self.headroom.scaled(1 / other.value) if self.headroom and other.value else None
+        return Estimate(ratio(self.series, other.series), headroom)
 
     @property
     def is_defined(self) -> bool:
@@ -51,8 +88,25 @@ class Estimate:
 
     @property
     def interval(self) -> Interval:
-        low, high = np.nanpercentile(self.draws, [2.5, 97.5])
-        return Interval(self.value, float(low), float(high))
+        """The percentile interval, widened for a bounded figure to allow for rows of a kind that the sample missed.
+
+        Where every row is right, that is Clopper and Pearson's interval.
+        """
+        low, high = np.nanpercentile(self.draws, [2.5, 97.5]).tolist()
+        if room := self.headroom:
+            # With no spread, nothing shows that the rows of a unit are independent.
+            seen = room.units if high - low < ROUNDING else room.rows
+            missed = 1 - (ERROR_RATE / 2) ** (1 / max(seen, 1))
+            low, high = min(low, self.value - missed * room.below), max(high, self.value + missed * room.above)
+        return Interval(self.value, low, high)
+
+    @property
+    def standard_error(self) -> float:
+        """The bootstrap's, or what the interval implies if the resamples all agree."""
+        if (spread := float(np.nanstd(self.draws))) > ROUNDING:
+            return spread
+        found = self.interval
+        return max(found.high - found.value, found.value - found.low) / NORMAL_QUANTILE
 
     def exceeds(self, margin: float = 0) -> bool:
         """Whether the whole interval is above `margin`."""
@@ -81,8 +135,11 @@ def _times_drawn(units: int) -> list[np.ndarray]:
 def resampled_sums(values: np.ndarray, units: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The sum of the rows' `values` in each of `count` groups, as measured and in each resample of the units.
 
-    The first three arguments have shape (rows,), and the result (1 + resamples, count).
+    The first three arguments have shape (rows,), and the result (1 + resamples, count). A row whose unit is -1 is
+    left out.
     """
+    if not (is_scored := units >= 0).all():
+        values, units, groups = values[is_scored], units[is_scored], groups[is_scored]
     by_unit = sparse.csr_array((values.astype(np.float64), (groups, units)), shape=(count, units.max() + 1))
     return np.concatenate([(by_unit @ block).T for block in _times_drawn(by_unit.shape[1])])
 
@@ -92,3 +149,9 @@ def resampled_mean(values: np.ndarray, units: np.ndarray) -> Estimate:
     known, together = ~np.isnan(values), np.zeros_like(units)
     total, rows = (resampled_sums(part, units, together, 1)[:, 0] for part in (np.where(known, values, 0), known))
     return Estimate(ratio(total, rows))
+
+
+def resampled_share(values: np.ndarray, units: np.ndarray, least: float = 0) -> Estimate:
+    """The same, for values that lie between `least` and 1."""
+    counted = units[~np.isnan(values) & (units >= 0)]
+    return resampled_mean(values, units).bounded(rows=len(counted), units=len(np.unique(counted)), least=least)

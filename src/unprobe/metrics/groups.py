@@ -81,9 +81,23 @@ class GroupRates:
         """The share of a group that is given each class."""
         return ratio(self._chosen, self._sizes)
 
+    def _bounded(self, series: np.ndarray, sizes: np.ndarray) -> Estimate:
+        """Where the rows all agree, a figure is only as sure as the smallest of the cells that it compares."""
+        smallest = int(sizes[sizes > 0].min())
+        return Estimate(series).bounded(rows=self.task.row_count, units=min(smallest, self.task.unit_count))
+
+    def of_cell(self, group: int, label: int) -> tuple[Estimate, Estimate, Estimate]:
+        """One group's true positive, false positive and selection rates for one class."""
+        rows, size = int(self.rows[0, group, label]), int(self._sizes[0, group, 0])
+        true_positive, false_positive, selection = (
+            Estimate(rates[:, group, label]).bounded(rows=count, units=min(count, self.task.unit_count))
+            for rates, count in ((self.true_positive, rows), (self.false_positive, size - rows), (self.selection, size))
+        )
+        return true_positive, false_positive, selection
+
     @property
     def accuracy(self) -> Estimate:
-        return Estimate(ratio(self._hits.sum(axis=(1, 2)), self.rows.sum(axis=(1, 2))))
+        return self._bounded(ratio(self._hits.sum(axis=(1, 2)), self.rows.sum(axis=(1, 2))), self.rows[0].sum()[None])
 
     @property
     @_gaps_allowed()
@@ -95,18 +109,19 @@ class GroupRates:
     @property
     def tpr_gap(self) -> Estimate:
         """The root mean square over classes of the range of the groups' recalls."""
-        return Estimate(_root_mean_square(_ranges(self.true_positive)))
+        return self._bounded(_root_mean_square(_ranges(self.true_positive)), self.rows[0])
 
     @property
     @_gaps_allowed()
     def demographic_parity(self) -> Estimate:
         """The largest range, of any class, of the groups' selection rates."""
-        return Estimate(np.nanmax(_ranges(self.selection), axis=1))
+        return self._bounded(np.nanmax(_ranges(self.selection), axis=1), self._sizes[0])
 
     @property
     @_gaps_allowed()
     def worst_group(self) -> Estimate:
-        return Estimate(np.nanmin(ratio(self._hits.sum(axis=2), self.rows.sum(axis=2)), axis=1))
+        accuracies = ratio(self._hits.sum(axis=2), self.rows.sum(axis=2))
+        return self._bounded(np.nanmin(accuracies, axis=1), self._sizes[0])
 
     def shuffled_tpr_gaps(self) -> np.ndarray:
         """The gap that noise alone gives. Groups are shuffled within each class, so that each keeps its size there.
@@ -120,7 +135,7 @@ class GroupRates:
             for sizes, right in zip(rows.T, hits.sum(axis=0), strict=True)
         ]
         gaps = _root_mean_square(_ranges(ratio(np.stack(drawn, axis=2), rows)))
-        if self.task.units.max() + 1 == len(self.predicted):
+        if self.task.unit_count == self.task.row_count:
             return gaps
         noise = _root_mean_square(_ranges(self.true_positive[1:] - self.true_positive[0]))
         return max(gaps, noise[~np.isnan(noise)], key=lambda each: each.mean() if len(each) else 0)

@@ -16,4 +16,4 @@ def macro_f1(target: Target, predictions: Predictions) -> Estimate | None:
     series = np.nanmean(ratio(2 * hits, support + guesses), axis=1)
     # Resamples lose rare classes, which biases their macro-F1. Their spread is kept, centred on the measured value.
     series[1:] = np.clip(series[1:] + series[0] - series[1:].mean(), 0, 1)
-    return Estimate(series)
+    return Estimate(series).bounded(rows=target.row_count, units=target.unit_count)

@@ -1,11 +1,11 @@
 """The metrics that are a mean over rows."""
 
-from unprobe.metrics.estimate import Estimate, resampled_mean
+from unprobe.metrics.estimate import Estimate, resampled_mean, resampled_share
 from unprobe.metrics.predictions import Predictions, Target
 
 
 def accuracy(target: Target, predictions: Predictions) -> Estimate:
-    return resampled_mean(predictions.hits(target), target.units)
+    return resampled_share(predictions.hits(target), target.units)
 
 
 def cross_entropy(target: Target, predictions: Predictions) -> Estimate | None:

@@ -16,16 +16,44 @@ class Target:
         codes: Each row's position among `classes`, shape (rows,). A numeric task has the row's number here.
         classes: Those of the training set, and then any that only another set has. A numeric task has none.
         units: What each row is resampled with, such as its sentence, numbered from 0. Shape (rows,).
+            A row with -1 counts in no figure.
+        has_copy: Whether train has a copy of each row's sentence. None if it has of none, and for train and dev.
     """
 
     rows: slice
     codes: np.ndarray
     classes: tuple[str, ...]
     units: np.ndarray
+    has_copy: np.ndarray | None = None
 
     @property
     def is_numeric(self) -> bool:
         return not self.classes
+
+    @property
+    def is_scored(self) -> np.ndarray:
+        return self.units >= 0
+
+    @property
+    def row_count(self) -> int:
+        return int(self.is_scored.sum())
+
+    @property
+    def unit_count(self) -> int:
+        return int(self.units.max(initial=-1)) + 1
+
+    @property
+    def has_one_label(self) -> bool:
+        """Then no probe can do better than chance, or worse."""
+        return len(np.unique(self.codes[self.is_scored])) == 1
+
+    def without_copies(self) -> "Target | None":
+        """The same rows, of which only those with no copy in train count. None if that is all of them."""
+        if self.has_copy is None or not self.has_copy.any():
+            return None
+        units = np.full_like(self.units, -1)
+        units[~self.has_copy] = np.unique(self.units[~self.has_copy], return_inverse=True)[1]
+        return replace(self, units=units, has_copy=None)
 
     def shuffled(self, seed: int) -> "Target":
         """Targets of the same rows are all shuffled alike, so they keep their relation to each other."""

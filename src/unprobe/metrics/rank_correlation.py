@@ -18,4 +18,5 @@ def rank_correlation(target: Target, predictions: Predictions) -> Estimate:
 
     # Ranks are halves, so a variance this small is rounding.
     variances = [np.where((found := covariance(ranks, ranks)) > 1e-9, found, 0) for ranks in (true, predicted)]
-    return Estimate(ratio(covariance(true, predicted), np.sqrt(variances[0] * variances[1])).clip(-1, 1))
+    correlation = Estimate(ratio(covariance(true, predicted), np.sqrt(variances[0] * variances[1])).clip(-1, 1))
+    return correlation.bounded(rows=target.row_count, units=target.unit_count, least=-1)
