@@ -14,7 +14,7 @@ from unprobe.probes.features import Features
 from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged, start_like
 from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
 from unprobe.probes.layer import Layer, View
-from unprobe.probes.penalty import USUAL_C, choose_C
+from unprobe.probes.penalty import USUAL_C, choose_C, scaled_C
 from unprobe.probes.ridge import fit_ridge
 from unprobe.probes.scoring import AffineClassifier
 from unprobe.probes.weights import row_weights
@@ -24,7 +24,8 @@ class LinearProbe(AffineClassifier):
     """Softmax regression with an L2 penalty. It streams over a memmap that is too large for memory.
 
     Args:
-        C: The inverse of the penalty, as in scikit-learn's `LogisticRegression`.
+        C: The inverse of the penalty, as in scikit-learn's `LogisticRegression`. By default, one that suits the
+            scale and the width of the vectors.
         solver: "lbfgs" solves to convergence. "adam" is the paper's recipe, and ignores `C`, `tol` and `max_iter`.
         tol: Stop when the latest iterations together improve the objective by less than this share of it.
         max_iter: The most L-BFGS iterations.
@@ -33,6 +34,7 @@ class LinearProbe(AffineClassifier):
 
     Attributes:
         classes_, coef_, intercept_: As in `LogisticRegression`.
+        C_: The `C` that was used.
         n_iter_: Iterations or epochs run.
         converged_: Whether the objective is judged to be at its optimum. At the default `tol`, that is within 1%.
         origin_: For a probe that a study fitted, which vectors it reads: `model`, `revision`, `layer`, `pooling`,
@@ -48,7 +50,7 @@ class LinearProbe(AffineClassifier):
 
     def __init__(
         self,
-        C: float = USUAL_C,
+        C: float | None = None,
         *,
         solver: str = "lbfgs",
         tol: float = TOLERANCE,
@@ -80,7 +82,9 @@ class LinearProbe(AffineClassifier):
                 X, weights, (self.classes_, codes) = X[counted], weights[counted], encode_classes(labels[counted])
         require_classes(self.classes_)
         if self.solver == "lbfgs":
-            fit = fit_converged(Features(X), codes, self.C, tol=self.tol, max_iter=self.max_iter, row_weights=weights)
+            features = Features(X)
+            self.C_ = self.C or scaled_C(features)
+            fit = fit_converged(features, codes, self.C_, tol=self.tol, max_iter=self.max_iter, row_weights=weights)
         else:
             train, held_out = train_and_dev(self, X, codes, dev, self.classes_, self.seed)
             fit = fit_adam(train, held_out, len(self.classes_), self.seed)
@@ -101,6 +105,7 @@ class LinearProbe(AffineClassifier):
         probe = cls(C or USUAL_C, solver=tuning.solver)
         probe.classes_, probe.n_features_in_ = np.array(task.train.classes[: len(fit.slopes)], object), layer.width
         probe._adopt(fit)
+        probe.C_ = C or USUAL_C
         return Trained(probe, reading_of(fit, view, task), C, at_edge)
 
     def _adopt(self, fit: Fit) -> None:

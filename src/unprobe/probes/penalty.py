@@ -13,6 +13,8 @@ from unprobe.probes.fitting import Fit, fit_converged
 USUAL_C = 0.1
 C_TIMES_VARIANCE = 0.03
 """A probe depends on C only through this product. This is about what suits BERT, whose C is 0.1."""
+USUAL_WIDTH = 768
+
 MOST_WIDENINGS = 4
 """Powers of ten by which a search may go beyond its first three values."""
 LEAST_LEARNT = 3
@@ -46,6 +48,14 @@ def natural_exponent(features: Features) -> int:
 def readable_C(features: Features) -> float:
     """For a probe with no dev data: the usual C, or more if the vectors are so small that it would underfit."""
     return max(USUAL_C, 10.0 ** natural_exponent(features))
+
+
+def scaled_C(features: Features) -> float:
+    """For a probe that is given no C. It is the same probe at any scale of the vectors.
+
+    Few dimensions are harder to overfit, and get a weaker penalty.
+    """
+    return C_TIMES_VARIANCE * max(1, USUAL_WIDTH / features.width) / features.survey.typical_variance
 
 
 def choose_C(
