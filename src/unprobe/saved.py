@@ -29,19 +29,21 @@ class Origin:
         task: The column of labels that it reads or erases.
         chat: Whether the texts went through the model's chat template.
         given: An eraser's second concept.
+        hashes_all_files: Whether a local model's `revision` covers its chat template and its modules' folders.
     """
 
     model: str
     revision: str
     layer: int
     pooling: str
-    bos: bool
+    bos: bool | None
     verbatim: bool
     dtype: str
     level: str
     task: str
     chat: bool = False
     given: str | None = None
+    hashes_all_files: bool = False
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ def with_groups(verb: Callable[..., None]) -> Callable[..., None]:
         for name, options in groups.items():
             typed = [(option, values.pop(option.parameter.name)) for option in options]
             values[name] = {
-                each.field: each.value_of(text) for each, text in typed if text is not None and text is not False
+                each.field: each.value_of(text)
+                for each, text in typed
+                if text is not None and text is not each.parameter.default
             }
         verb(**values)
 
@@ -89,6 +91,8 @@ def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tu
         return str | None, functools.partial(decimals, flag=spelling)
     if list in leaves:
         return str | None, functools.partial(numbers, flag=spelling) if int in leaves else names
+    if {bool, type(None)} <= leaves:
+        return bool | None, lambda value: value
     if bool in leaves:
         return bool, lambda _: not default
     return next((kind for kind in (int, Path) if kind in leaves), str) | None, lambda value: value

@@ -1,6 +1,6 @@
 """The activation cache: one folder an encoded corpus, with a manifest and one `.npy` file a layer.
 
-A file is sealed by a checksum beside it. One with no seal, as release 1 wrote them, is checked against the model first.
+A file is sealed by a checksum beside it. One with no seal, as release 1 wrote them, is encoded again.
 """
 
 import hashlib
@@ -8,7 +8,6 @@ import json
 import re
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -35,6 +34,7 @@ class Manifest(TypedDict):
     width: int
     notes: list[str]
     unknown_share: NotRequired[float]
+    has_full_windows: NotRequired[bool]
 
 
 def activations_root(cache: str | Path | None) -> Path:
@@ -101,16 +101,6 @@ class Entry:
         """None unless the layer's file is whole, sealed and undamaged."""
         path = self.layer_path(layer)
         return None if open_whole(path, shape) is None else verified_checksum(path)
-
-    def is_sealed(self, layer: int) -> bool:
-        return _seal_of(self.layer_path(layer)).exists()
-
-    def seal(self, layer: int) -> str:
-        checksum = _checksum(self.layer_path(layer))
-        # A cache that is shared read-only still serves. It is only checked again next time.
-        with suppress(OSError):
-            write_text(_seal_of(self.layer_path(layer)), checksum + "\n")
-        return checksum
 
     def manifest(self) -> Manifest | None:
         path = self.folder / "manifest.json"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
@@ -13,7 +14,15 @@ from unprobe.models.pieces import Splitter
 
 STAND_INS = ("a", "7")
 """Two contents that share no token, so that whatever a chat shares with both is the template's."""
+TEMPLATE_DATE = datetime(2024, 7, 26)
+"""For a template that writes today's date. It is the one that Llama 3's own templates fall back on."""
+
 Turns = list[dict[str, str]]
+
+
+def templated(tokenizer: Any, turns: Turns, **options: Any) -> Any:
+    """What `apply_chat_template` gives, and the same on any day."""
+    return tokenizer.apply_chat_template(turns, strftime_now=TEMPLATE_DATE.strftime, **options)
 
 
 class Chats:
@@ -36,7 +45,7 @@ class Chats:
 
     def _written(self, turns: Turns) -> str:
         try:
-            return self._tokenizer.apply_chat_template(turns, tokenize=False)
+            return templated(self._tokenizer, turns, tokenize=False)
         except (TemplateError, TypeError, ValueError) as error:
             raise UnprobeError(f"The chat template of {self._model!r} refuses a conversation: {error}") from None
 
@@ -45,16 +54,19 @@ class Chats:
         named_in = self.splitter.controls_named_in
         naming = sum(any(named_in(turn["content"]) for turn in turns) for turns in self._conversations)
         note = f"Conversations whose messages name control tokens, which the model got as those tokens: {naming:,}."
-        return [note] * bool(naming)
+        notes = [note] if naming else []
+        if "strftime_now" in str(self._tokenizer.chat_template):
+            notes.append(f"The chat template writes the date, and was told that it is {TEMPLATE_DATE:%Y-%m-%d}.")
+        return notes
 
-    def last_turns(self) -> dict[str, range]:
+    def last_turns(self, from_position: int) -> dict[str, range]:
         """For each text, the positions of the tokens that its last message's content gave."""
         found = {}
         for text, (*earlier, last) in dict(zip(self.texts, self._conversations, strict=True)).items():
             others = [self._written([*earlier, last | {"content": content}]) for content in STAND_INS]
             ids = self.splitter.ids([text, *others])
             opening, closing = _shared_start(ids), _shared_start([each[::-1] for each in ids])
-            if not (span := range(opening, len(ids[0]) - closing)):
+            if not (span := range(max(opening, from_position), len(ids[0]) - closing)):
                 raise UnprobeError(
                     f"The last turn of a conversation has no tokens to take the mean of ({clip(text[-200:])!r}). "
                     "Remove it, or use --pooling last."

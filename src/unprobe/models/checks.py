@@ -45,10 +45,10 @@ def require_repeatable(sites: Sites) -> None:
         raise unsupported(sites.name, "it gives other states each time that it is run")
 
 
-def safe_batching(sites: Sites, padding: int, run: Run | None = None, tolerance: float = 0) -> Batching:
+def safe_batching(sites: Sites, padding: int, run: Run | None = None) -> Batching:
     """The fullest batches in which each input still gets what it would get alone. A false alarm only costs speed."""
     run = run or every_layer(sites)
-    ids, tolerance = sites.trial_ids, max(tolerance, model_tolerance(sites))
+    ids, tolerance = sites.trial_ids, model_tolerance(sites)
     short = ids.shape[1] - 3
     padded, mask = ids.clone(), torch.ones_like(ids)
     padded[1, short:], mask[1, short:] = padding, 0

@@ -14,7 +14,7 @@ from unprobe.keeping import let_go
 from unprobe.models.checks import require_repeatable
 from unprobe.models.intervention import intervene
 from unprobe.models.sites import Sites
-from unprobe.models.stacks import RECORDERS_INSTALLED, is_recorder
+from unprobe.models.stacks import RECORDERS_INSTALLED, is_decoder, is_recorder, unwrapped
 
 _PLAIN = (bool, int, float, str, type(None))
 
@@ -28,7 +28,7 @@ class Custody:
         self._sites: Sites | None = None
         self._as_lent: tuple[Any, ...] | None = None
         self._own_hooks: set[int] = set()
-        self._interventions: list[dict[int, Projection]] = []
+        self._interventions: list[dict[str, str]] = []
 
     def lend(self) -> Any:
         """The model, for a user who may then do anything to it."""
@@ -59,17 +59,19 @@ class Custody:
         return self._sites
 
     @contextmanager
-    def intervening(self, projections: Mapping[int, Projection]) -> Iterator[None]:
+    def intervening(self, projections: Mapping[int, Projection], skips_first: bool) -> Iterator[None]:
         """Unlike a user's own hooks, these are known exactly, and so can be part of a cache key."""
         if others := [edit for edit in projections.values() if callable(edit) and not isinstance(edit, Projection)]:
             raise UnprobeError(
                 f"Only projections are cached. For a {type(others[0]).__name__}, use intervene(encoder.model)."
             )
         before = _hooks(model := self._loaded())
-        with intervene(model, projections):
+        every_token = slice(None) if is_decoder(unwrapped(model).config) else "all"
+        with intervene(model, projections, positions=slice(1, None) if skips_first else every_token):
             added = _hooks(model) - before
             self._own_hooks |= added
-            self._interventions.append(dict(projections))
+            described = {str(layer): fingerprint(edit) for layer, edit in projections.items()}
+            self._interventions.append(described | ({"positions": "after the first"} if skips_first else {}))
             try:
                 yield
             finally:
@@ -77,7 +79,7 @@ class Custody:
                 self._own_hooks -= added
 
     def interventions(self) -> list[dict[str, str]]:
-        return [{str(layer): fingerprint(edit) for layer, edit in edits.items()} for edits in self._interventions]
+        return list(self._interventions)
 
     def _loaded(self) -> Any:
         if self._model is None:

@@ -34,7 +34,7 @@ from unprobe.models.own_embedding import OwnEmbedding
 from unprobe.models.sites import check_layer
 from unprobe.models.source import ModelSource
 from unprobe.models.spec import Machine, ModelSpec
-from unprobe.models.stacks import borrowed, text_config, unsupported
+from unprobe.models.stacks import borrowed, is_decoder, text_config, unsupported
 from unprobe.storage import remove_leftovers
 
 ABANDONED_SECONDS = 3600
@@ -56,7 +56,8 @@ class Encoder:
         device: Such as "cpu" or "cuda:1". By default, CUDA or MPS when present.
         device_map: Spread the model over every GPU and then main memory, as transformers does: such as "auto".
         cache: The cache folder. By default `$UNPROBE_CACHE`, or `~/.cache/unprobe`.
-        bos: Open each text with the beginning-of-text token where the tokenizer adds none, as GPT-2's does not.
+        bos: Open each text with a BOS token where the tokenizer adds none, as GPT-2's does not. By default a decoder
+            gets one, so that its outlying first position is never pooled.
         verbatim: Give the model texts as written: untrimmed, and with the names of control tokens as those tokens.
         chat: Put each plain text in the model's chat template, as a user's turn. Chats always go through it.
         trust_remote_code: Allow the model's own Python code to run.
@@ -81,7 +82,7 @@ class Encoder:
         device: str | None = None,
         device_map: str | None = None,
         cache: str | Path | None = None,
-        bos: bool = False,
+        bos: bool | None = None,
         verbatim: bool = False,
         chat: bool = False,
         trust_remote_code: bool = False,
@@ -90,7 +91,7 @@ class Encoder:
     ) -> None:
         is_named = isinstance(model, str | PathLike)
         settings = {"name": str(model) if is_named else "", "revision": revision, "pooling": pooling, "dtype": dtype}
-        switches = {"bos": bool(bos), "verbatim": bool(verbatim), "chat": bool(chat)}
+        switches = {"bos": None if bos is None else bool(bos), "verbatim": bool(verbatim), "chat": bool(chat)}
         self._spec = ModelSpec.parse(settings | switches | {"storage": storage}, "Encoder")
         pick_device(device)
         Machine.parse({"device_map": device_map}, "Encoder")
@@ -149,8 +150,12 @@ class Encoder:
 
     @contextmanager
     def intervene(self, projections: Mapping[int, Projection]) -> Iterator[None]:
-        """Apply `{layer: projection}` to every token until the block ends. `encode` then gives the edited states."""
-        with self._custody.intervening(projections):
+        """Apply `{layer: projection}` until the block ends. `encode` then gives the edited states.
+
+        Every token is edited but a decoder's first. With `bos=False` that one is pooled, and so is edited too.
+        """
+        skips_first = self._spec.bos is not False and self._own is None and is_decoder(self._source.config())
+        with self._custody.intervening(projections, skips_first):
             yield
 
     def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None) -> int:
@@ -234,7 +239,7 @@ class Encoder:
 
     def _writer(self, inputs: Inputs, edited: bool) -> Writer:
         interventions = self._custody.interventions()
-        entry = passing_entry(self._root) if edited else entry_for(self._root, inputs, interventions, self._own)
+        entry = passing_entry(self._root) if edited else entry_for(self._root, inputs, interventions)
         return Writer(entry, inputs, self.width, partial(self._custody.sites, edited))
 
     def _without_dropout(self) -> AbstractContextManager[None]:
@@ -287,6 +292,10 @@ def release_model(encoder: Encoder) -> None:
 def source_of(encoder: Encoder) -> ModelSource:
     """The files that it is pinned to, for work that runs the model itself."""
     return encoder._source
+
+
+def inputs_of(encoder: Encoder, corpus: Corpus) -> Inputs:
+    return encoder._inputs(corpus)
 
 
 def checked_layers(encoder: Encoder, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:

@@ -20,22 +20,32 @@ from unprobe.models.filling import Filling
 from unprobe.models.inputs import Inputs
 from unprobe.models.own_embedding import OwnEmbedding
 from unprobe.models.sites import Sites
+from unprobe.models.windows import TOO_LONG
 from unprobe.storage import digest
 
 ALGORITHM_VERSION = 1
 
 
-def entry_for(root: Path, inputs: Inputs, interventions: list[dict[str, str]], own: OwnEmbedding | None) -> Entry:
+def entry_for(root: Path, inputs: Inputs, interventions: list[dict[str, str]]) -> Entry:
     corpus, spec, source = inputs.corpus, inputs.spec, inputs.source
     words = [inputs.sentences] if inputs.is_chat else [corpus.model_words(split) for split in corpus.splits]
-    settings: list[object] = [source.dtype, spec.pooling, spec.storage, spec.bos, interventions]
+    settings: list[object] = [source.dtype, spec.pooling, spec.storage, inputs.bos, interventions]
     # Later settings join the key only when they are used, so that earlier entries are still found.
     settings += ["chat", split_sizes(corpus), *["last turn"] * (spec.pooling == "mean")] * inputs.is_chat
-    settings += ["verbatim"] * spec.verbatim + (own.revision if own else [])
+    settings += ["verbatim"] * spec.verbatim
     if source.random_seed is not None:
         # Another version may draw other weights from the same seed.
         settings += ["untrained", source.random_seed, version("torch"), version("transformers")]
-    return Entry(root / digest([ALGORITHM_VERSION, source.revision, settings, corpus.level, words]))
+    entry = Entry(root / digest([ALGORITHM_VERSION, source.revision, settings, corpus.level, words]))
+    return Entry(root / digest([entry.folder.name, "full windows"])) if _has_short_windows(entry) else entry
+
+
+def _has_short_windows(entry: Entry) -> bool:
+    """Whether an earlier release filled it from long texts, of which it could show the model too little."""
+    manifest = entry.manifest()
+    if manifest is None or manifest.get("has_full_windows"):
+        return False
+    return any(note.startswith(TOO_LONG) for note in manifest["notes"])
 
 
 def passing_entry(root: Path) -> Entry:
@@ -72,7 +82,7 @@ class Writer:
         self.entry.describe(manifest := self.manifest(notes, share))
         blocks = own.blocks(texts, batching, progress)
         write_sealed(self.entry.layer_path(layer), self.shape, self.inputs.spec.storage, blocks)
-        return manifest, {layer: self.entry.seal(layer)}
+        return manifest, {layer: self.entry.checksum(layer, self.shape) or ""}
 
     def write_states(
         self, missing: list[int], workers: Executor | None, device: str | None, progress: Progress
@@ -83,17 +93,14 @@ class Writer:
         manifest = self.manifest(cut.notes, cut.unknown_share)
         filling = Filling(inputs.source, inputs.sentences, cut.windows, self.width, inputs.spec.storage, padding)
 
-        unsealed = [layer for layer in missing if not (self.absent([layer]) or entry.is_sealed(layer))]
-        sound = filling.spot_check(entry, unsealed, self.sites()) if unsealed else []
-        checksums = {layer: entry.seal(layer) for layer in sound}
-        if not (missing := [layer for layer in missing if layer not in sound]):
+        if not missing:
             with suppress(OSError):
                 entry.describe(manifest)
-            return manifest, checksums
+            return manifest, {}
         if spoilt := [layer for layer in missing if entry.layer_path(layer).exists()]:
             warnings.warn(
                 f"The cache's vectors for layer {', '.join(map(str, spoilt))} of {inputs.source.name} are damaged, or "
-                "are not this model's, so they are encoded again. Rerun any earlier study that used them.",
+                "have no checksum to show that they are not, so they are encoded again.",
                 UnprobeWarning,
                 stacklevel=4,
             )
@@ -101,7 +108,7 @@ class Writer:
         require_disk(entry.folder.parent, self.bytes_for(missing) - in_shards)
         entry.describe(manifest)
         filling.fill(entry, missing, self.sites, workers, device, progress)
-        return manifest, checksums | {layer: entry.checksum(layer, self.shape) or "" for layer in missing}
+        return manifest, {layer: entry.checksum(layer, self.shape) or "" for layer in missing}
 
     def manifest(self, notes: list[str], unknown_share: float) -> Manifest:
         source, spec, corpus = self.inputs.source, self.inputs.spec, self.inputs.corpus
@@ -115,4 +122,5 @@ class Writer:
             width=self.width,
             notes=notes,
             unknown_share=unknown_share,
+            has_full_windows=True,
         )

@@ -1,4 +1,4 @@
-"""Filling a cache entry with a model's pooled states, and checking files that were put there unsealed."""
+"""Filling a cache entry with a model's pooled states."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -8,25 +8,20 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, run_calls
 from unprobe.linalg.rows import spans
-from unprobe.models.batches import Batching
 from unprobe.models.cache import Entry, write_sealed
-from unprobe.models.checks import agree, safe_batching, tolerance_of
+from unprobe.models.checks import safe_batching
 from unprobe.models.passes import Passes
 from unprobe.models.prefixes import Prefix
 from unprobe.models.shards import Shard, divide, encode_on_worker, in_corpus_order
 from unprobe.models.sites import Sites
-from unprobe.models.source import DTYPES, ModelSource
+from unprobe.models.source import ModelSource
 from unprobe.models.windows import Window
 from unprobe.storage import digest
 
-SPOT_CHECKED = 12
-OTHER_MACHINE = 50
-"""A file may come from another device, whose rounding differs this many times more than another batch's does."""
 Words = tuple[str, ...]
 
 
@@ -131,25 +126,3 @@ class Filling:
             first_rows += [rows] * len(self.windows[at])
             rows += len(self.sentences[at])
         return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, prefix)
-
-    def spot_check(self, entry: Entry, layers: list[int], sites: Sites) -> list[int]:
-        """Those of the layers whose files hold what the model gives now, by a few sentences of all lengths."""
-        dtypes = (DTYPES[self.source.dtype], DTYPES[self.storage])
-        tolerance = max(OTHER_MACHINE * tolerance_of(torch.float32), *map(tolerance_of, dtypes))
-        if safe_batching(sites, self.padding, tolerance=tolerance) is not Batching.PADDED:
-            # Only some of such a model's sentences were spoilt by padding, and a sample could miss them.
-            return []
-        by_length = np.argsort([len(windows[0].ids) for windows in self.windows], kind="stable")
-        chosen = np.unique(by_length[np.linspace(0, len(by_length) - 1, SPOT_CHECKED).astype(int)]).tolist()
-        starts = np.cumsum([0, *map(len, self.sentences)])
-        rows = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in chosen])
-        fresh = self._shard(Path(), chosen, layers).vectors(Passes(sites, Batching.PADDED, self.padding))
-
-        def is_sound(layer: int, expected: torch.Tensor) -> bool:
-            stored = np.load(entry.layer_path(layer), mmap_mode="r")
-            # What a bad disk leaves is zeros or noise, and a model gives neither.
-            blocks = (stored[span] for span in spans(len(stored)))
-            intact = all(np.isfinite(block).all() and block.any(axis=1).all() for block in blocks)
-            return intact and agree(torch.tensor(stored[rows]), expected, tolerance)
-
-        return [layer for layer, expected in zip(layers, fresh, strict=True) if is_sound(layer, expected)]

@@ -10,7 +10,7 @@ from unprobe.models.activations import Activations, split_sizes
 from unprobe.models.cache import Entry, Manifest, require_disk, write_sealed
 from unprobe.storage import digest
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 
 
 def cache_generated(
@@ -29,5 +29,5 @@ def cache_generated(
             )
         )  # fmt: skip
         write_sealed(entry.layer_path(0), shape, np.float32, blocks)
-        checksum = entry.seal(0)
+        checksum = entry.checksum(0, shape) or ""
     return Activations(entry, sizes, width, (0,), (), {0: checksum}, 0.0)

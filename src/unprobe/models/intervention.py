@@ -11,10 +11,10 @@ import torch
 
 from unprobe.edits.edit import Edit
 from unprobe.errors import UnprobeError, UnprobeWarning
-from unprobe.models.checks import layers_gone_round
+from unprobe.models.checks import layers_gone_round, sees_ahead
 from unprobe.models.positions import Positions
 from unprobe.models.sites import Sites, check_layer
-from unprobe.models.stacks import is_trial, uncompiled, unsupported, unwrapped
+from unprobe.models.stacks import is_decoder, is_trial, uncompiled, unsupported, unwrapped
 from unprobe.models.tracking import Tracker
 
 FAR_MORE = 10
@@ -35,6 +35,8 @@ def intervene(
         positions: The tokens that are edited. "all"; "prompt"; "last", the prompt's last; "generated"; or several of
             those, as in "last,generated". A slice of each text's own tokens, which goes on into what is generated if it
             has no end. A list of the prompt's words. Or a mask of the prompt, with shape (batch, tokens).
+            In a decoder, "all" and "prompt" leave out each text's first token, which is an outlier that attention
+            leans on. `slice(None)` edits that too.
         tokenizer: The model's, for a list of words.
         labels: For an edit that needs them, the class of each text in the batch.
 
@@ -42,7 +44,9 @@ def intervene(
         >>> with intervene(model, {6: Steer(direction, strength=4)}, positions="generated"):
         ...     model.generate(**inputs)
     """
-    sites, wanted = Sites(model), Positions.of(positions, tokenizer)
+    sites = Sites(model)
+    skips_first = is_decoder(unwrapped(model).config) and not sees_ahead(sites)
+    wanted = Positions.of(positions, tokenizer, skips_first)
     for layer, edit in projections.items():
         _check_edit(layer, edit, sites, labels)
     if unwrapped(model).config.is_encoder_decoder and isinstance(positions, str) and "generated" in positions:
@@ -56,7 +60,7 @@ def intervene(
         )
     tracker = Tracker(wanted)
     hooks = {layer: _Hook(layer, edit, tracker, wanted.everything, labels) for layer, edit in projections.items()}
-    with uncompiled(), tracker.following(unwrapped(model), sites.stack), sites.editing(hooks):
+    with uncompiled(), tracker.following(unwrapped(model)), sites.editing(hooks):
         yield
     if tracker.has_run and not (tracker.has_chosen or wanted.everything):
         text = f"Nothing was edited: no token of any pass was among the positions {positions!r:.80}."
@@ -129,7 +133,7 @@ class _Hook:
         warnings.warn(
             f"The edit at layer {self.layer} moves the state of token {int(changes.amax(dim=0).argmax())} of a pass "
             f"{times:.0f} times as far as it moved those that it was fitted on, which can break the model by itself. "
-            "Edit only the kind of token that it was fitted on: positions=slice(1, None) leaves out the first.",
+            "Edit only the kind of token that it was fitted on.",
             UnprobeWarning,
             stacklevel=2,
         )

@@ -1,5 +1,6 @@
 """A sentence-transformers model's own embedding, computed by that library with its prompts and later modules."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,12 +15,13 @@ from unprobe.linalg.rows import spans
 from unprobe.models.batches import Batching
 from unprobe.models.loading import from_extra, loading
 from unprobe.models.pieces import Splitter
-from unprobe.models.revisions import folder_hash
+from unprobe.models.revisions import MODULES_FILE
 from unprobe.models.source import DTYPES, ModelSource
 from unprobe.models.stacks import unwrapped
 from unprobe.models.unseen import unknown_share
 
-MODULES_FILE = "modules.json"
+RENAMED = {"Asym": "Router"}
+"""Modules that older folders list by another name."""
 TEXTS_PER_BLOCK, TEXTS_PER_BATCH = 1024, 32
 
 
@@ -37,15 +39,9 @@ class OwnEmbedding:
         self._library = from_extra(
             "sentence_transformers", "sentence", "The pooling 'model' needs sentence-transformers"
         )
-        self._source, self._device, self._folder = source, device, listing.parent
-        self.revision = self._modules_revision()
-
-    def _modules_revision(self) -> list[str]:
-        """The pooling and dense modules live in subfolders, which a local model's own hash leaves out."""
-        if self._source.files.commit is not None:
-            return []
-        folders = sorted(path.parent for path in self._folder.glob("*/config.json"))
-        return [f"{folder.name}:{folder_hash(folder)}" for folder in folders]
+        self._source, self._device = source, device
+        with loading(source.name):
+            self._listed = [module["type"].rpartition(".")[2] for module in json.loads(listing.read_bytes())]
 
     @cached_property
     def pipeline(self) -> Any:
@@ -63,8 +59,12 @@ class OwnEmbedding:
                 model_kwargs={"dtype": DTYPES[source.dtype]},
             )
         source.require_unchanged()
-        if self._modules_revision() != self.revision:
-            raise UnprobeError(f"The modules of {source.name} changed while it was loading. Start again.")
+        # Given a sparse encoder or a cross-encoder, the library quietly puts mean pooling in the place of its modules.
+        if (loaded := [type(module).__name__ for module in pipeline]) != [RENAMED.get(m, m) for m in self._listed]:
+            raise UnprobeError(
+                f"{source.name} is no dense sentence embedding model: it has the modules {', '.join(self._listed)}, "
+                f"and SentenceTransformer would run {', '.join(loaded)}. Choose --pooling mean, first or last."
+            )
         if untrained is not None:
             self._forget(pipeline, untrained)
         return pipeline.eval().requires_grad_(False)

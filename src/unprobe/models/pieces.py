@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from unprobe.errors import UnprobeError
-
 SPACE_MARKERS = ("\N{LOWER ONE EIGHTH BLOCK}", "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}")
 
 
@@ -39,15 +37,24 @@ class Splitter:
         start = is_control.index(0)
         self.prefix: list[int] = framed["input_ids"][:start]
         self.suffix: list[int] = framed["input_ids"][start + is_control.count(0) :]
-        if bos and not self.prefix:
-            opening = tokenizer.bos_token_id if tokenizer.bos_token_id is not None else tokenizer.eos_token_id
-            if opening is None:
-                raise UnprobeError("This model's tokenizer has no beginning-of-text or end-of-text token.")
-            self.prefix = [opening]
+        self._adds_bos = bos and not self.prefix
+        if self._adds_bos:
+            self.prefix = [self._opening_token()]
         self.padding: int = tokenizer.pad_token_id or 0
         self.mask: int | None = tokenizer.mask_token_id
         known = tokenizer.unk_token_id is not None
         self._unknown = [tokenizer.unk_token_id] if known else self.ids([self._lead + "\N{REPLACEMENT CHARACTER}"])[0]
+
+    def _opening_token(self) -> int:
+        """Whatever stands first takes on the first position's role, so any token that says nothing serves."""
+        tokenizer = self._tokenizer
+        special = [tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id]
+        line_break, full_stop = self.ids(["\n", "."])
+        return next(token for token in (*special, *line_break[-1:], *full_stop[-1:], 0) if token is not None)
+
+    def has_own_opening(self, ids: list[int]) -> bool:
+        """Whether a text needs no added BOS token, as it begins with a special one. A written-out chat does."""
+        return self._adds_bos and len(ids) > 1 and ids[0] in self._controls
 
     def split(self, words: Iterable[str], whole_texts: bool = False) -> tuple[dict[str, list[int]], set[str]]:
         """Each distinct word's pieces, and the words that had none and became the unknown token."""

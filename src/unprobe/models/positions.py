@@ -32,9 +32,10 @@ class Positions:
     everything: bool = False
 
     @classmethod
-    def of(cls, positions: Any, tokenizer: Any = None) -> "Positions":
+    def of(cls, positions: Any, tokenizer: Any = None, skips_first: bool = False) -> "Positions":
+        """With `skips_first`, "all" and "prompt" leave out each text's first token."""
         if isinstance(positions, str):
-            return _named({name.strip() for name in positions.split(",")})
+            return _named({name.strip() for name in positions.split(",")}, skips_first)
         if isinstance(positions, slice):
             if positions.step is not None:
                 raise UnprobeError("A slice of positions takes no step.")
@@ -51,11 +52,15 @@ class Positions:
         return cls(partial(_masked, _as_mask(positions)))
 
 
-def _named(names: set[str]) -> Positions:
+def _named(names: set[str], skips_first: bool) -> Positions:
     if unknown := sorted(names - set(NAMES)):
         raise UnprobeError(f"Unknown position {unknown[0]!r}. Choose from {', '.join(NAMES)}, or give a list of words.")
-    span = slice(None) if names & {"all", "prompt"} else slice(-1, None) if "last" in names else slice(0)
-    return Positions(partial(_sliced, span), bool(names & {"all", "generated"}), "all" in names)
+    if names & {"all", "prompt"}:
+        span = slice(1 if skips_first else 0, None)
+    else:
+        span = slice(-1, None) if "last" in names else slice(0)
+    generated = bool(names & {"all", "generated"})
+    return Positions(partial(_sliced, span), generated, everything="all" in names and not skips_first)
 
 
 def _sliced(span: slice, prompt: Prompt) -> torch.Tensor:

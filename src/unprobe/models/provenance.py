@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from unprobe.errors import UnprobeError
+from unprobe.models.revisions import as_first_hashed
 from unprobe.models.source import ModelSource
 from unprobe.models.spec import name_and_revision
 from unprobe.saved import Origin
@@ -21,7 +22,13 @@ def source_for(origin: Origin | None, model: str | None, what: str) -> ModelSour
     if name == origin.model and not (is_local or revision):
         # An adapter's revision is followed by that of its base.
         revision = origin.revision.partition("+")[0]
-    if (source := ModelSource.of(name, revision)).revision != origin.revision:
+    source = ModelSource.of(name, revision)
+    if origin.revision != (source.revision if origin.hashes_all_files else as_first_hashed(source.revision)):
+        if as_first_hashed(origin.revision) == as_first_hashed(source.revision):
+            raise UnprobeError(
+                f"The {what} is another model's: the chat template, the tokenizer or a module of {name} has changed "
+                "since it was fitted."
+            )
         theirs, ours = (each.removeprefix("sha256:")[:8] for each in (origin.revision, source.revision))
         raise UnprobeError(
             f"The {what} is another model's. It was fitted on {origin.model} (revision {theirs}), and this is {name} "

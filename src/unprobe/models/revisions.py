@@ -1,6 +1,7 @@
 """Exactly which files a model's name stands for, so that they cannot move between naming and loading."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +12,8 @@ from unprobe.models.loading import loading
 from unprobe.storage import file_checksum
 
 MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".py"}
-ADAPTER_CONFIG = "adapter_config.json"
+TOKENIZER_FILE_SUFFIXES = {".jinja", ".tiktoken", ".spm", ".codes", ".bpe", ".vocab", ".tokenizer"}
+ADAPTER_CONFIG, MODULES_FILE = "adapter_config.json", "modules.json"
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,42 @@ def _optional_file(transformers: Any, model: str, name: str, revision: str | Non
 
 
 def folder_hash(folder: Path) -> str:
+    """Of every file that can change the model's vectors.
+
+    Releases 1 and 2 hashed only the first kind. So that what they stored still names its model, the others' hash
+    follows a dot.
+    """
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    first = _files_hash(folder, [path for path in files if path.suffix in MODEL_FILE_SUFFIXES])
+    others = [path for path in files if path.suffix in TOKENIZER_FILE_SUFFIXES]
+    others += sorted(path for part in _subfolders(folder) for path in part.rglob("*") if _is_model_file(path))
+    return f"sha256:{first}.{_files_hash(folder, others)}" if others else f"sha256:{first}"
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    """Those of a sentence-transformers model's modules, and of further chat templates. Checkpoints are not its own."""
+    modules = []
+    if (folder / MODULES_FILE).is_file():
+        with loading(str(folder)):
+            modules = [module["path"] for module in json.loads((folder / MODULES_FILE).read_bytes())]
+    return [folder / name for name in (*modules, "additional_chat_templates") if name]
+
+
+def _is_model_file(path: Path) -> bool:
+    return path.is_file() and path.suffix in MODEL_FILE_SUFFIXES | TOKENIZER_FILE_SUFFIXES
+
+
+def _files_hash(folder: Path, paths: list[Path]) -> str:
     state = hashlib.sha256()
-    for path in sorted(folder.iterdir()):
-        if path.suffix in MODEL_FILE_SUFFIXES and path.is_file():
-            found = path.stat()
-            state.update(path.name.encode() + _file_hash(path, (found.st_size, found.st_mtime_ns, found.st_ctime_ns)))
-    return f"sha256:{state.hexdigest()}"
+    for path in paths:
+        found, name = path.stat(), path.relative_to(folder).as_posix()
+        state.update(name.encode() + _file_hash(path, (found.st_size, found.st_mtime_ns, found.st_ctime_ns)))
+    return state.hexdigest()
+
+
+def as_first_hashed(revision: str) -> str:
+    """A revision as releases 1 and 2 gave it."""
+    return "+".join(part.partition(".")[0] for part in revision.split("+"))
 
 
 @lru_cache(maxsize=1024)

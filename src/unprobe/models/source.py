@@ -11,10 +11,11 @@ from unprobe.errors import UnprobeError
 from unprobe.models.adapters import WITHOUT_ADAPTER, apply_adapter, base_of
 from unprobe.models.loading import loading
 from unprobe.models.revisions import Snapshot
-from unprobe.models.stacks import text_config, text_stacks
+from unprobe.models.stacks import is_decoder, text_config, text_stacks
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
-DEFAULT_WINDOW = 512
+UNLIMITED_WINDOW = 4096
+"""For a model that sets no limit, as the memory that attention takes grows with the square of the length."""
 CLASSIFIERS = {"sequence": "AutoModelForSequenceClassification", "token": "AutoModelForTokenClassification"}
 
 
@@ -132,8 +133,10 @@ class ModelSource:
         config = self.config()
         positions = getattr(text_config(config), "max_position_embeddings", None) or 0
         if not 0 < tokenizer.model_max_length <= (positions if positions > 0 else 1_000_000):
+            if positions <= 2:
+                return UNLIMITED_WINDOW
             # RoBERTa and its kin keep two positions for padding, and their configs do not say so.
-            return positions - 2 if positions > 2 else DEFAULT_WINDOW
+            return positions - (self._reserved_positions(config) if is_decoder(config) else 2)
         if positions - 2 < tokenizer.model_max_length <= positions:
             return min(tokenizer.model_max_length, positions - self._reserved_positions(config))
         return int(tokenizer.model_max_length)

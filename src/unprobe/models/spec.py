@@ -34,7 +34,9 @@ class ModelSpec(Settings):
     pooling: Annotated[Pooling, Flag("mean (default), first, last, or model.")] = "mean"
     dtype: Annotated[Dtype, Flag("float32 (default), float16 or bfloat16.")] = "float32"
     storage: Annotated[Storage, Flag("Cache as float32 (default) or float16.")] = "float32"
-    bos: Annotated[bool, Flag("Add a beginning-of-text token where the tokenizer has none.")] = False
+    bos: Annotated[
+        bool | None, Flag("Add a BOS token where the tokenizer adds none. Default: for decoders.", "--bos/--no-bos")
+    ] = None
     verbatim: Annotated[bool, Flag("Keep texts as written, control tokens included.")] = False
     chat: Annotated[bool, Flag("Put each plain text in the chat template, as a user's turn.")] = False
 

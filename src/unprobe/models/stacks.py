@@ -19,6 +19,7 @@ class Inputs(TypedDict):
 
     input_ids: torch.Tensor
     attention_mask: torch.Tensor
+    token_type_ids: NotRequired[torch.Tensor]
     use_cache: NotRequired[bool]
     cache: NotRequired[Any]
     past_key_values: NotRequired[Any]
@@ -40,6 +41,19 @@ def text_config(config: Any) -> Any:
         return config.get_text_config()
     except ValueError as error:
         raise unsupported(config.model_type, "it has more than one text model") from error
+
+
+def is_decoder(config: Any) -> bool:
+    """Whether the model reads from left to right. Its first position is then an outlier, which attention leans on."""
+    import transformers
+
+    kind = type(config)
+    if config.is_encoder_decoder:
+        return False
+    if kind in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        return bool(getattr(config, "is_decoder", False))
+    mappings = (transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING)
+    return any(kind in mapping for mapping in mappings) or "AutoModelForCausalLM" in getattr(config, "auto_map", {})
 
 
 def unwrapped(model: Any) -> Any:

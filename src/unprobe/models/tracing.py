@@ -78,7 +78,8 @@ class Trace:
     def first_to_give(self, states: torch.Tensor, start: int) -> int | None:
         for position in range(start, len(self.calls)):
             output = states_in(self.calls[position][1])
-            if isinstance(output, torch.Tensor) and output.dtype == states.dtype and torch.equal(output, states):
+            is_alike = isinstance(output, torch.Tensor) and output.dtype == states.dtype
+            if is_alike and torch.equal(output.to(states.device), states):
                 return position
         return None
 

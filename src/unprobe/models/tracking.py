@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from unprobe.models.positions import Positions, Prompt
-from unprobe.models.stacks import is_trial
+from unprobe.models.stacks import is_trial, text_stacks
 
 
 class Tracker:
@@ -28,14 +28,23 @@ class Tracker:
         self.has_chosen = self.has_run = False
 
     @contextmanager
-    def following(self, model: Any, stack: Any) -> Iterator[None]:
-        names = list(inspect.signature(stack.forward).parameters)
+    def following(self, model: Any) -> Iterator[None]:
+        """Some heads, such as OPT's, pass over their base model and call the stack inside it. So each is followed."""
+        running: list[Any] = []
 
-        def before_pass(_: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-            self._begin_pass(dict(zip(names, args, strict=False)) | dict(kwargs))
+        def before_pass(stack: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+            running.append(stack)
+            if len(running) == 1:
+                names = inspect.signature(stack.forward).parameters
+                self._begin_pass(dict(zip(names, args, strict=False)) | dict(kwargs))
+
+        def after_pass(*_: Any) -> None:
+            del running[-1:]
 
         with ExitStack() as undo:
-            undo.enter_context(stack.register_forward_pre_hook(before_pass, with_kwargs=True))
+            for stack in text_stacks(model):
+                undo.enter_context(stack.register_forward_pre_hook(before_pass, with_kwargs=True))
+                undo.enter_context(stack.register_forward_hook(after_pass, always_call=True))
             if hasattr(model, "generate") and not self._positions.everything:
                 if "generate" in vars(model):
                     undo.callback(setattr, model, "generate", model.generate)

@@ -10,6 +10,8 @@ import numpy as np
 from unprobe.models.pieces import Splitter
 from unprobe.models.unseen import alterations, examples, unknown_share
 
+TOO_LONG = "Sentences longer than the model's"
+
 
 @dataclass(frozen=True)
 class Window:
@@ -31,6 +33,19 @@ class Cut:
     unknown_share: float
 
 
+@dataclass(frozen=True)
+class Opening:
+    """How a decoder's whole texts begin.
+
+    Attributes:
+        first_skips_bos: First pooling takes the token after BOS, whose own state is the same in every text.
+        keeps_own: A text that begins with a special token has that in the place of an added BOS.
+    """
+
+    first_skips_bos: bool = False
+    keeps_own: bool = False
+
+
 def _overlapping(sizes: list[int], room: int) -> Iterator[tuple[int, int, int, int]]:
     """Yield (start, stop, own_start, own_stop) in words. Windows overlap by half and divide the overlap evenly."""
     ends = np.array([0, *accumulate(sizes)])
@@ -48,8 +63,10 @@ def _overlapping(sizes: list[int], room: int) -> Iterator[tuple[int, int, int, i
         start, own_start = following, own_stop
 
 
-def _word_windows(words: list[list[int]], splitter: Splitter, room: int, pooling: str) -> list[Window]:
-    before, after = [-1] * len(splitter.prefix), [-1] * len(splitter.suffix)
+def _word_windows(
+    words: list[list[int]], prefix: list[int], splitter: Splitter, room: int, pooling: str
+) -> list[Window]:
+    before, after = [-1] * len(prefix), [-1] * len(splitter.suffix)
     windows = []
     for start, stop, own_start, own_stop in _overlapping([len(pieces) for pieces in words], room):
         owner, pooled = [], []
@@ -60,21 +77,28 @@ def _word_windows(words: list[list[int]], splitter: Splitter, room: int, pooling
             owned = own_start <= position < own_stop
             owner += [position] * len(pieces)
             pooled += [position if owned and at in chosen else -1 for at in range(len(pieces))]
-        ids = [*splitter.prefix, *chain.from_iterable(words[start:stop]), *splitter.suffix]
+        ids = [*prefix, *chain.from_iterable(words[start:stop]), *splitter.suffix]
         windows.append(Window(*(np.array(x, np.int32) for x in (ids, before + owner + after, before + pooled + after))))
     return windows
 
 
-def _text_windows(pieces: list[int], splitter: Splitter, room: int, pooling: str, span: range) -> list[Window]:
+def _text_windows(
+    pieces: list[int], splitter: Splitter, room: int, pooling: str, span: range, opening: Opening
+) -> list[Window]:
     """A whole text is one "word": the mean of the pieces in `span`, or its very first or last token of any kind."""
-    windows = _word_windows([[piece] for piece in pieces], splitter, room, "mean")
+    prefix = splitter.prefix
+    if opening.keeps_own and splitter.has_own_opening(pieces):
+        prefix, pieces = pieces[:1], pieces[1:]
     if pooling == "mean":
+        windows = _word_windows([[piece] for piece in pieces], prefix, splitter, room, "mean")
         counted = [(w, (span.start <= w.pooled) & (w.pooled < span.stop)) for w in windows]
         return [Window(w.ids, np.minimum(w.word, 0), own.astype(np.int32) - 1) for w, own in counted if own.any()]
-    end = 0 if pooling == "first" else -1
-    pooled = np.full_like(windows[end].ids, -1)
-    pooled[end] = 0
-    return [Window(windows[end].ids, np.minimum(windows[end].word, 0), pooled)]
+    in_view = pieces[:room] if pooling == "first" else pieces[-room:]
+    (window,) = _word_windows([in_view], prefix, splitter, room, "mean")
+    first = len(prefix) if opening.first_skips_bos else 0
+    pooled = np.full_like(window.ids, -1)
+    pooled[first if pooling == "first" else -1] = 0
+    return [Window(window.ids, window.word, pooled)]
 
 
 def cut_windows(
@@ -84,6 +108,7 @@ def cut_windows(
     pooling: str,
     level: str = "word",
     spans: Mapping[str, range] | None = None,
+    opening: Opening | None = None,
 ) -> Cut:
     """`spans` has, for a whole text of which only some pieces are averaged, their positions."""
     room = size - len(splitter.prefix) - len(splitter.suffix)
@@ -98,13 +123,13 @@ def cut_windows(
     if long := sum(sum(len(pieces[word]) for word in words) > room for words in sentences):
         whole = level == "word" or pooling == "mean"
         how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"
-        notes.append(f"Sentences longer than the model's {size} tokens, {how}: {long}.")
+        notes.append(f"{TOO_LONG} {size} tokens, {how}: {long}.")
 
     def cut(words: Sequence[str]) -> list[Window]:
         if level == "sentence":
             span = (spans or {}).get(words[0], range(len(pieces[words[0]])))
-            return _text_windows(pieces[words[0]], splitter, room, pooling, span)
-        return _word_windows([pieces[word] for word in words], splitter, room, pooling)
+            return _text_windows(pieces[words[0]], splitter, room, pooling, span, opening or Opening())
+        return _word_windows([pieces[word] for word in words], splitter.prefix, splitter, room, pooling)
 
     done = {words: cut(words) for words in dict.fromkeys(map(tuple, sentences))}
     return Cut([done[tuple(words)] for words in sentences], notes, share)

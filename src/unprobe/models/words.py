@@ -1,29 +1,49 @@
 """Finding the words among a text's tokens, from their ids alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from unprobe.corpus.words import WORD
+
 _BROKEN = "\N{REPLACEMENT CHARACTER}"
 """What a token decodes to when it holds only part of a character."""
 
+MOST_BYTES = 32
+"""Tokens that each end inside a character can follow each other, but not for long."""
+
 
 def word_spans(ids: Sequence[int], tokenizer: Any) -> list[range]:
-    """The tokens of each word. Each mark, and each control token, is a word by itself."""
-    controls = set(tokenizer.all_special_ids)
+    """The tokens of each word. Each mark, special token and character of an unspaced script is a word by itself."""
+    controls, spans = set(tokenizer.all_special_ids), list[range]()
+    for earlier, later in pairwise([None, *_whole_characters(ids, tokenizer)]):
+        assert later is not None
+        tokens = ids[earlier.start : later.stop] if earlier else []
+        if earlier and controls.isdisjoint(tokens) and _is_one_word(tokens, len(earlier), tokenizer):
+            spans[-1] = range(spans[-1].start, later.stop)
+        else:
+            spans.append(later)
+    return spans
 
-    def continues(earlier: int, later: int) -> bool:
-        head, both = (_text(tokens, tokenizer) for tokens in ([earlier], [earlier, later]))
-        if not controls.isdisjoint((earlier, later)):
-            return False
-        if not both.startswith(head):
-            return True
-        return all(letter.isalnum() or letter == _BROKEN for letter in (head[-1:], both[len(head) :][:1]))
 
-    starts = [at for at in range(len(ids)) if not (at and continues(ids[at - 1], ids[at]))]
-    return [range(start, stop) for start, stop in pairwise([*starts, len(ids)])]
+def _whole_characters(ids: Sequence[int], tokenizer: Any) -> Iterator[range]:
+    """The shortest runs of tokens that end where a character does. A byte-level token can end inside one."""
+    start = 0
+    while start < len(ids):
+        stops = range(start + 1, min(start + MOST_BYTES, len(ids)) + 1)
+        stop = next((at for at in stops if not _text(ids[start:at], tokenizer).endswith(_BROKEN)), start + 1)
+        yield range(start, stop)
+        start = stop
+
+
+def _is_one_word(tokens: Sequence[int], cut: int, tokenizer: Any) -> bool:
+    """Whether a word runs across the cut."""
+    head, both = _text(tokens[:cut], tokenizer), _text(tokens, tokenizer)
+    if not head.strip() or not both.startswith(head):
+        return True
+    return any(word.start() < len(head) < word.end() for word in WORD.finditer(both))
 
 
 def tokens_of(words: Collection[str], ids: Sequence[int], tokenizer: Any) -> np.ndarray:

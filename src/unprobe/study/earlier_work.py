@@ -52,4 +52,4 @@ def _other_inputs(prepared: Prepared, earlier: Record, folder: Path) -> Iterator
         yield f"the corpus {earlier.corpus['name']} as it was read then"
     yield from changed_values(model, prepared.study.model, "dtype", "verbatim")
     yield from changed_values(old, prepared.study, *Selection.model_fields)
-    yield from changed_values(old.corpus, prepared.study.corpus, "split_by")
+    yield from changed_values(old.corpus, prepared.study.corpus, "split_by", "group_copies")

@@ -29,7 +29,10 @@ def together(studies: Sequence[Study]) -> Study:
     first, *others = (study.model for study in studies)
     shared = _agreed([study.model_dump(exclude_none=True, exclude={"model"}) for study in studies])
     names = [f"{model.name}@{model.revision}" if model.revision else model.name for model in others]
-    return parse_study(shared | {"model": first.model_dump(exclude_none=True), "compare_with": names})
+    model = first.model_dump(
+        exclude_none=True, exclude={"bos"} if any(each.bos != first.bos for each in others) else {}
+    )
+    return parse_study(shared | {"model": model, "compare_with": names})
 
 
 def _agreed(settings: Sequence[Mapping[str, object]]) -> dict[str, object]:

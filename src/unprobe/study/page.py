@@ -11,6 +11,7 @@ from unprobe.analyses.baselines import BaselineRow, account_of_labels
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.coverage import account_of_coverage
 from unprobe.analyses.rows import ResultRow, WarningRow
+from unprobe.corpus.names import SKIP
 from unprobe.corpus.wording import count
 from unprobe.models.unseen import MOSTLY_UNKNOWN
 from unprobe.report.content import Account, Chart, Finding, Section
@@ -67,6 +68,10 @@ class _Model:
         found = _no_verdict(self.record) or [finding for account in self.accounts for finding in account.findings]
         return [replace(finding, claim=about(self.label, finding.claim)) for finding in found]
 
+    @property
+    def pooled_tokens(self) -> str:
+        return about(self.label, self.record.pooled_tokens) if self.record.pooled_tokens else ""
+
     @cached_property
     def warnings(self) -> list[str]:
         return [*_warnings(self.tables), *self.record.notes]
@@ -90,6 +95,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     fitted = "Erasers and probes" if study.erasing or study.amnesic or study.fairness else "Probes"
     method = [
         f"{fitted} are fitted on train, choices are made on dev, and test is only scored.",
+        *dict.fromkeys(model.pooled_tokens for model in models),
         *dict.fromkeys(account.method for account in accounts),
         "Texts were given to the model verbatim." if study.model.verbatim else "",
         "Each plain text was put in the model's chat template, as a user's turn." if study.model.chat else "",
@@ -116,7 +122,10 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
 
 
 def _resampled(study: Study) -> str:
-    units = f"the values of {study.corpus.split_by} in test" if study.corpus.split_by else "test sentences"
+    column = study.corpus.split_by if study.corpus.split_by != SKIP else None
+    units = f"the values of {column} in test" if column else "test sentences"
+    if study.corpus.group_copies and study.corpus.split_by != SKIP:
+        units += ", with copies kept together"
     return f"the pairs, or {units} where those are scored" if study.amnesic and study.amnesic.pairs else units
 
 

@@ -8,10 +8,11 @@ from unprobe.analyses.base import Analysis, Subject
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.labels import checked_tasks
 from unprobe.analyses.references import References
-from unprobe.corpus.corpus import Corpus, as_written, task_named, with_some_dev
+from unprobe.corpus.corpus import Corpus, as_written, groups_copies, task_named, with_some_dev
+from unprobe.corpus.names import SKIP
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.errors import UnprobeError, concerning
-from unprobe.models.encoder import encoder_for, source_of
+from unprobe.models.encoder import encoder_for, inputs_of, source_of
 from unprobe.models.spec import OF_CACHED_VECTORS, Machine, ModelSpec
 from unprobe.selection.rows import chosen_tasks, selected_in
 from unprobe.study.lineup import distinct_labels, for_each_model, together
@@ -65,9 +66,13 @@ def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Pre
     if corpus is None:
         corpus = study.corpus.read()
     else:
-        if study.corpus.split_by and task_named(corpus, study.corpus.split_by) != corpus.split_by:
+        if study.corpus.split_by == SKIP:
+            is_as_asked = not (corpus.split_by or groups_copies(corpus))
+        else:
+            is_as_asked = not study.corpus.split_by or task_named(corpus, study.corpus.split_by) == corpus.split_by
+        if not is_as_asked:
             raise UnprobeError("The corpus is already split. To split it by a column, give split_by to read_corpus.")
-        study.corpus = CorpusSpec(split_by=corpus.split_by)
+        study.corpus = CorpusSpec(split_by=corpus.split_by, group_copies=groups_copies(corpus))
     corpus = with_some_dev(as_written(corpus) if study.model.verbatim else corpus)
     if not (asked := asked_by(study)):
         raise UnprobeError("The study has probing = false and no other section, so there is nothing to do.")
@@ -93,6 +98,7 @@ def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> Iterator[Prep
     for study, encoder in zip(studies, encoders, strict=True):
         files = source_of(encoder).files
         study.model.name, study.model.revision = files.name, files.commit
+        study.model.bos = inputs_of(encoder, corpus).bos
     labels = distinct_labels([study.model for study in studies], typed_revisions)
     for study, encoder, label in zip(studies, encoders, labels, strict=True):
         subject = Subject(corpus, encoder, label, machine)

@@ -24,6 +24,8 @@ class Record(BaseModel):
 
     Attributes:
         spec: The study, with its paths relative to the folder.
+        pooled_tokens: Which tokens each vector is made of, in words.
+        hashes_all_files: As in `Origin`.
         failures: The cause for each job that failed, by its name.
         files: The figures and tables that were drawn.
         models: In a study of several, each one's own record, by its label. The outer one has the first's revision.
@@ -40,6 +42,8 @@ class Record(BaseModel):
     notes: list[str]
     unknown_share: float = 0.0
     constant_layers: list[int] = []
+    pooled_tokens: str = ""
+    hashes_all_files: bool = False
     packages: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in PACKAGES})
     study_file: str = "study.toml"
     failures: dict[str, str] = {}

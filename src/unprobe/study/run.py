@@ -142,7 +142,7 @@ class Run:
             spec = record.study(self.folder).model
             spec.name = str(Path(spec.name).resolve()) if Path(spec.name).is_dir() else spec.name
             origin = origin_of(spec, record.model_revision, record.corpus["level"], row.layer, row.task)
-            origin = replace(origin, given=row.given)
+            origin = replace(origin, given=row.given, hashes_all_files=record.hashes_all_files)
             in_model = replace(origin, pooling=row.fitted_on, bos=True)
             edit.origin = edit.origin or (origin if row.fitted_on == "vectors" else in_model)
         return edit

@@ -16,7 +16,7 @@ from unprobe.jobs.running import JOBS_FOLDER, run_jobs
 from unprobe.keeping import let_go
 from unprobe.linalg.devices import full_precision
 from unprobe.models.cache import require_disk
-from unprobe.models.encoder import release_model
+from unprobe.models.encoder import inputs_of, release_model
 from unprobe.report.phrases import about
 from unprobe.report.rows import Tables
 from unprobe.selection.checks import corpus_warnings
@@ -96,6 +96,8 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
             model_revision=model.subject.encoder.revision,
             corpus=summary,
             width=model.subject.encoder.width,
+            pooled_tokens=inputs_of(model.subject.encoder, corpus).pooled_tokens if reads_vectors(study) else "",
+            hashes_all_files=True,
             notes=[*corpus.notes, *prepared.notes, *cautions],
         )
 
