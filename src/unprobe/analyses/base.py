@@ -23,6 +23,8 @@ Spec = TypeVar("Spec", bound=CommonSpec)
 FEWEST_SENTENCES = 5
 """Resamples of fewer are so alike that their interval means nothing, and no verdict is given."""
 
+ONE_LABEL = "one label"
+
 
 @dataclass(frozen=True)
 class Subject:

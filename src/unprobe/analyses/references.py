@@ -1,6 +1,5 @@
 """The vectors of the references, which are kept in the cache beside the model's."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -13,6 +12,7 @@ from unprobe.analyses.base import Subject
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.sources import INDEPENDENT, UNTRAINED, WORDS
 from unprobe.corpus import Corpus
+from unprobe.corpus.words import WORD
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, in_stage
 from unprobe.linalg.rows import spans
@@ -23,8 +23,6 @@ from unprobe.models.generated import cache_generated
 
 CODE_LENGTH = 4.16
 """Beside noise of 1 in each direction. With this, a hundred or so tags are read about as well as they are in BERT."""
-WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+|[^\w\s]")
-"""Chinese and Japanese have no spaces, so each of their characters counts as a word."""
 
 
 class References:

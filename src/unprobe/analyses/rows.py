@@ -9,6 +9,9 @@ from unprobe.report.rows import Columns, Row
 from unprobe.saved import Origin
 
 NOT_CONVERGED = "reached its limit before it converged."
+NO_CHANGE = Interval(0.0, 0.0, 0.0)
+"""That of the untouched vectors from themselves, which is no estimate."""
+
 LEADING_COLUMNS = (
     *("layer", "eraser", "erased", "given", "matched", "keep", "task", "seed"),
     *("directions_removed", "nominal_directions", "accuracy", "accuracy_low", "accuracy_high", "majority"),
@@ -99,4 +102,6 @@ class FittedRow(Row):
 
 def origin_of(model: ModelSpec, revision: str, level: str, layer: int, task: str, of_chats: bool = False) -> Origin:
     settings = (model.pooling, model.bos, model.verbatim, model.dtype)
-    return Origin(model.name, revision, layer, *settings, level, task, chat=model.chat or of_chats)
+    return Origin(
+        model.name, revision, layer, *settings, level, task, chat=model.chat or of_chats, hashes_all_files=True
+    )

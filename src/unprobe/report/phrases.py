@@ -10,6 +10,7 @@ EVERY_LAYER = -1
 EVERY_NORM = -2
 """The same for what is done after each norm inside them, and not to the residual stream."""
 NOTHING = "n/a"
+NEGLIGIBLE = 0.05
 
 
 def number(value: float | None, digits: int = 1, scale: float = 100) -> str:
@@ -36,6 +37,11 @@ def decimal(figure: Interval | float | None) -> str:
 
 def standing(lead: Interval) -> str:
     return "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "not clearly ahead of"
+
+
+def is_negligible(difference: Interval) -> bool:
+    """Whether two shares are shown to be alike. An interval that merely includes zero does not show that."""
+    return difference.low > -NEGLIGIBLE and difference.high < NEGLIGIBLE
 
 
 def joined(parts: Sequence[str], word: str = "and") -> str:

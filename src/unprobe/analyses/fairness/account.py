@@ -77,8 +77,15 @@ def _untouched(row: FairnessRow) -> Finding:
     )
     evidence += f"and that of shuffled groups {decimal(row.tpr_gap_floor)}. "
     evidence += f"The demographic parity difference is {decimal(gaps.demographic_parity)}."
+    evidence += _without_copies(row)
     gist = f"Its accuracy is {percent(gaps.accuracy.value)}; the majority class gives {percent(row.majority)}."
+    if row.without_copies.differs_from(gaps.tpr_gap):
+        gist += _without_copies(row)
     return Finding(claim, evidence, gist)
+
+
+def _without_copies(row: FairnessRow) -> str:
+    return row.without_copies.sentence("the TPR gap", digits=3, scale=1)
 
 
 def _is_worse(row: FairnessRow) -> bool:
@@ -128,6 +135,7 @@ def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
     text += f"accuracy by {interval(row.accuracy_change, unit=' points')} "
     text += f"and the worst group's by {interval(row.worst_group_change)}. "
     text += f"Fitted on shuffled groups, the eraser leaves a gap of {decimal(row.placebo_tpr_gap)}."
+    text += _without_copies(row)
     if row.reversed_class is None:
         return text
     recalls = {

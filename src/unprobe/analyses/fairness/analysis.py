@@ -15,7 +15,7 @@ from unprobe.analyses.labels import Labels, checked_tasks
 from unprobe.analyses.probing.jobs import LayerInputs, Original
 from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION
 from unprobe.analyses.probing.spec import LINEAR, RECIPES
-from unprobe.analyses.rows import NOT_CONVERGED, Cell, FittedRow, ResultRow, WarningRow, origin_of
+from unprobe.analyses.rows import NO_CHANGE, NOT_CONVERGED, Cell, FittedRow, ResultRow, WarningRow, origin_of
 from unprobe.analyses.sources import MODEL
 from unprobe.corpus.corpus import is_chat
 from unprobe.erasers.methods import method_named
@@ -129,7 +129,7 @@ class Fairness(Analysis[FairnessSpec]):
 
     def _arms(self, workspace: Workspace, done: Done, layer: int) -> Iterator[tuple[Condition, Decided]]:
         first = done[self._classifier(workspace, layer)].reading
-        obstacle = workspace.obstacle(self._task.test.units.max() + 1, layer in workspace.constant_layers)
+        obstacle = workspace.obstacle(self._task.test.unit_count, layer in workspace.constant_layers)
         obstacle = obstacle or (None if first.converged else "not converged")
         yield UNTOUCHED, Decided(Arm(layer, NONE, FROZEN, False), classes_of(first.test), None, 0, obstacle)
         for erasure in self._erasures:
@@ -147,6 +147,7 @@ class Fairness(Analysis[FairnessSpec]):
         test, found = self._task.test, Predictions(classes=decided.classes)
         cell = Cell(self.subject.model, decided.arm.layer, condition, FAIRNESS, decided.arm.classifier)
         change = (accuracy(test, found) - accuracy(test, first.reading.test)).interval
+        change = NO_CHANGE if condition == UNTOUCHED else change
         return ResultRow(cell, decided.rank, self._majority, measured(test, found), change, len(test.codes), C=first.C)
 
     def _fitted(self, workspace: Workspace, done: Done, layer: int) -> Iterator[Row]:

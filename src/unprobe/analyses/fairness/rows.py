@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.erasers.methods import NEEDS_LABELS, method_named
 from unprobe.metrics.estimate import Interval
 from unprobe.report.rows import Row
@@ -65,6 +66,7 @@ class FairnessRow(Row):
     majority: float
     rows: int
     small_cells: int
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from unprobe.analyses.copies import WithoutCopies
 from unprobe.analyses.fairness.rows import NONE, Arm, FairnessRow, Gaps, GroupRateRow
-from unprobe.analyses.fairness.verdicts import floor_of, reversal, verdict_on_change, verdict_on_gap
-from unprobe.analyses.rows import WarningRow
+from unprobe.analyses.fairness.verdicts import (
+    GAP,
+    NARROWER,
+    NO_CLEAR_CHANGE,
+    NO_CLEAR_GAP,
+    REVERSED,
+    WIDER,
+    floor_of,
+    reversal,
+    verdict_on_change,
+    verdict_on_gap,
+)
+from unprobe.analyses.rows import NO_CHANGE, WarningRow
 from unprobe.corpus.wording import name_some
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
 from unprobe.metrics.groups import GroupRates
@@ -51,21 +63,31 @@ class Comparison:
         after = GroupRates(self.gold, self.groups, decided.classes)
         yield self._summary(decided, after)
         for (group, label), rows in np.ndenumerate(after.rows[0]):
-            (tpr, fpr, selection), (old_tpr, old_fpr, _) = (
-                [
-                    Estimate(each[:, group, label])
-                    for each in (rates.true_positive, rates.false_positive, rates.selection)
-                ]
-                for rates in (after, self._before)
-            )
-            figures = map(interval_of, (tpr, fpr, selection, tpr - old_tpr, fpr - old_fpr))
+            tpr, fpr, selection = after.of_cell(group, label)
+            old_tpr, old_fpr, _ = self._before.of_cell(group, label)
+            changes = [interval_of(tpr - old_tpr), interval_of(fpr - old_fpr)]
+            if decided.arm.eraser == NONE:
+                changes = [change and NO_CHANGE for change in changes]
+            figures = [*map(interval_of, (tpr, fpr, selection)), *changes]
             names = self.groups.classes[group], self.gold.classes[label]
             yield GroupRateRow(decided.arm, self.protected, *names, int(rows), rows < self.least_rows, *figures)
+
+    def _judged_on(self, decided: Decided, test: Target) -> tuple[str, Estimate]:
+        before, after = (GroupRates(test, self.groups, classes) for classes in (self.untouched, decided.classes))
+        if decided.arm.eraser == NONE:
+            return verdict_on_gap(after), after.tpr_gap
+        placebo = None if decided.placebo is None else GroupRates(test, self.groups, decided.placebo)
+        return verdict_on_change(before, after, placebo), after.tpr_gap
 
     def _summary(self, decided: Decided, after: GroupRates) -> FairnessRow:
         before, is_erased = self._before, decided.arm.eraser != NONE
         placebo = None if decided.placebo is None else GroupRates(self.gold, self.groups, decided.placebo)
-        verdict = verdict_on_change(before, after, placebo) if is_erased else verdict_on_gap(after)
+        without_copies = WithoutCopies.of(self.gold, partial(self._judged_on, decided))
+        verdict = without_copies.confirmed(
+            self._judged_on(decided, self.gold)[0],
+            claims=(GAP, NARROWER, WIDER, REVERSED),
+            otherwise=NO_CLEAR_CHANGE if is_erased else NO_CLEAR_GAP,
+        )
         turned = reversal(before, after) if is_erased and not decided.obstacle else None
 
         def change(name: str) -> Interval | None:
@@ -91,6 +113,7 @@ class Comparison:
             majority=self.majority,
             rows=len(decided.classes),
             small_cells=int(self._is_small.sum()),
+            without_copies=without_copies,
         )
 
 

@@ -1,12 +1,13 @@
 """What each layer adds to what layer 0 already tells of a task."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome, Workspace
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.information.joined import ProbeJoined
 from unprobe.analyses.information.spec import InformationSpec
 from unprobe.analyses.labels import Labels
@@ -17,6 +18,7 @@ from unprobe.analyses.probing.sweep import Sweep
 from unprobe.analyses.probing.verdicts import LOSS, R2, UNCLEAR, measure_of
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
+from unprobe.metrics.predictions import Target
 from unprobe.probes.base import Reading
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels
@@ -51,6 +53,7 @@ class BeyondRow(Row):
     added: Interval | None
     untrained: Interval | None
     lead: Interval | None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)
@@ -92,12 +95,21 @@ class _Jobs:
     def measure(self) -> str:
         return R2 if self.sweep.tasks[self.task].train.is_numeric else LOSS
 
-    def score(self, done: Done, job: Job[Reading]) -> Estimate | None:
-        return measure_of(self.measure, self.sweep.tasks[self.task], done[job].test) if job in done else None
+    def score(self, done: Done, job: Job[Reading], test: Target | None = None) -> Estimate | None:
+        task = self.sweep.tasks[self.task]
+        return measure_of(self.measure, replace(task, test=test or task.test), done[job].test) if job in done else None
 
-    def added(self, done: Done, job: Job[Reading]) -> Estimate | None:
-        alone, together = self.score(done, self.alone), self.score(done, job)
+    def added(self, done: Done, job: Job[Reading], test: Target | None = None) -> Estimate | None:
+        alone, together = self.score(done, self.alone, test), self.score(done, job, test)
         return together - alone if alone and together else None
+
+    def judged(self, done: Done, job: Job[Reading]) -> tuple[str, WithoutCopies]:
+        def judge(test: Target) -> tuple[str, Estimate | None]:
+            added = self.added(done, job, test)
+            return ADDS if added and added.exceeds() else UNCLEAR, added
+
+        without_copies = WithoutCopies.of(test := self.sweep.tasks[self.task].test, judge)
+        return without_copies.confirmed(judge(test)[0], claims=[ADDS], otherwise=UNCLEAR), without_copies
 
 
 class BeyondLayerZero(AfterProbing[InformationSpec]):
@@ -123,10 +135,18 @@ class BeyondLayerZero(AfterProbing[InformationSpec]):
                     continue
                 is_best, converged = plan is model.best(done), done[job].converged and done[model.alone].converged
                 null = untrained.added(done, untrained.at_best_of(model)) if untrained and is_best else None
-                verdict = "not converged" if not converged else ADDS if added.exceeds() else UNCLEAR
-                figures = map(interval_of, (model.score(done, model.alone), added, null, null and added - null))
+                verdict, without_copies = model.judged(done, job)
                 yield BeyondRow(
-                    plan.layer, model.task, plan.obstacle(model.task) or verdict, is_best, model.measure, *figures
+                    plan.layer,
+                    model.task,
+                    verdict=plan.obstacle(model.task) or (verdict if converged else "not converged"),
+                    is_best=is_best,
+                    measure=model.measure,
+                    layer_0=interval_of(model.score(done, model.alone)),
+                    added=interval_of(added),
+                    untrained=interval_of(null),
+                    lead=interval_of(null and added - null),
+                    without_copies=without_copies,
                 )
 
     def disk_needed(self, labels: Labels) -> int:
@@ -169,6 +189,7 @@ def _finding(best: BeyondRow) -> Finding:
     measure = MEASURES[best.measure]
     evidence = f"{measure.title} with layer 0 alone is {measure.with_interval(best.layer_0)}, and this layer adds "
     evidence += f"{lead_in_words(best.added, best.measure)}."
+    evidence += best.without_copies.sentence(digits=measure.digits, scale=measure.scale, unit=measure.lead_unit)
     evidence += f" Untrained, it adds {lead_in_words(best.untrained, best.measure)}." if best.untrained else ""
     return Finding(claim, evidence)
 

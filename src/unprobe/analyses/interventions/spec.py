@@ -31,6 +31,7 @@ Placebos = Annotated[int, Field(ge=FEWEST_PLACEBOS, le=1000)]
 PairScoring = Literal["masked", "pll"]
 ALL, WORDS, COLUMN = "all", "words=", "column="
 OF_PAIRS = ("prompt", "generated", "differing", "previous")
+POSITION_NAMES = (ALL, "first", "last", *OF_PAIRS)
 
 PLACEBOS = Flag("Placebo concepts for each. Default: 6.")
 MAX_SENTENCES = Flag("Test sentences scored, or pairs of each file; 0 for all. Default: 200.")
@@ -51,9 +52,17 @@ def _commas_before_a_list(typed: str) -> int:
 def _known_positions(typed: list[str]) -> list[str]:
     positions = [name.strip() for each in typed for name in each.split(",", _commas_before_a_list(each))]
     for name in positions:
-        is_listed = name.startswith((WORDS, COLUMN)) and name.partition("=")[2].strip()
-        if not is_listed and name not in (known := (ALL, "first", "last", *OF_PAIRS)):
-            raise ValueError(f"unknown position {name!r}. Choose from {', '.join(known)}, {WORDS}A,B and {COLUMN}NAME")
+        if not (name.startswith((WORDS, COLUMN)) and name.partition("=")[2].strip()):
+            if name not in POSITION_NAMES:
+                known = f"{', '.join(POSITION_NAMES)}, {WORDS}A,B and {COLUMN}NAME"
+                raise ValueError(f"unknown position {name!r}. Choose from {known}")
+            continue
+        for later in map(str.strip, name.split(",")[1:]):
+            if later in POSITION_NAMES or later.startswith((WORDS, COLUMN)):
+                raise ValueError(
+                    f"in {name!r}, {later!r} is ambiguous. If it is a position, give it a --positions of its own. "
+                    f"If it is a word, write {later.capitalize()!r}: words match in any case"
+                )
     return distinct(positions)
 
 

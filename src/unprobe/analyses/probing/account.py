@@ -76,6 +76,7 @@ def _by_kind(rows: list[ReadabilityRow]) -> list[Chart]:
 
 
 def _readability(rows: list[ReadabilityRow]) -> Table:
+    has_copies = any(row.without_copies.score for row in rows)
     return Table.of(
         "readability",
         "Each probe on the model's own vectors. The loss saved is in nats, beside guessing by frequency.",
@@ -88,6 +89,7 @@ def _readability(rows: list[ReadabilityRow]) -> Table:
             "Majority %": lambda row: number(row.majority),
             "AUC": lambda row: interval(row.auc, digits=2, scale=1),
             "Loss saved": lambda row: interval(row.loss_saved, digits=2, scale=1),
+            **({"Accuracy without copies %": lambda row: interval(row.without_copies.score)} if has_copies else {}),
             "Verdict": lambda row: row.verdict,
         },
     )

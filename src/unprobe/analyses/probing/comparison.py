@@ -1,16 +1,18 @@
 """Several models side by side: each one's probes by relative depth, and their paired differences."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from unprobe.analyses.base import Side
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.probing.plan import LayerPlan
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.sweep import Sweep, probed
 from unprobe.analyses.probing.verdicts import ACCURACY, READS, judged, measure_of
 from unprobe.analyses.sources import UNTRAINED
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
+from unprobe.metrics.predictions import Target
 from unprobe.probes.base import Reading
 from unprobe.report.rows import Row
 
@@ -56,6 +58,7 @@ class ComparisonRow(Row):
     second_score: float | None
     difference: Interval | None
     verdict: str
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,6 @@ class _Entrant:
     @property
     def obstacle(self) -> str | None:
         return self.plan.obstacle(self.task) or (None if self.reading.converged else "not converged")
-
-    @property
-    def reads(self) -> bool:
-        return judged(self.plan.tasks[self.task], self.reading.test).verdict == READS
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,19 @@ def _pairs(first: _Model, second: _Model) -> Iterator[tuple[str, _Entrant, _Entr
 def _compared(kind: str, measure: str, at: str, first: _Entrant, second: _Entrant) -> ComparisonRow:
     ours, theirs = first.score(measure), second.score(measure)
     difference = interval_of(ours - theirs if ours and theirs else None)
-    verdict = LEVEL if not difference else AHEAD if difference.low > 0 else BEHIND if difference.high < 0 else LEVEL
+    task = first.plan.tasks[first.task]
+
+    def judge(test: Target) -> tuple[str, Estimate | None]:
+        narrowed, both = replace(task, test=test), (first.reading.test, second.reading.test)
+        one, other = (measure_of(measure, narrowed, each) for each in both)
+        lead = one - other if one and other else None
+        if not any(judged(narrowed, each).verdict == READS for each in both):
+            return UNREAD, lead
+        found = interval_of(lead)
+        return LEVEL if not found else AHEAD if found.low > 0 else BEHIND if found.high < 0 else LEVEL, lead
+
+    without_copies = WithoutCopies.of(task.test, judge)
+    verdict = without_copies.confirmed(judge(task.test)[0], claims=(AHEAD, BEHIND), otherwise=LEVEL)
     return ComparisonRow(
         first.task,
         kind,
@@ -143,5 +154,6 @@ def _compared(kind: str, measure: str, at: str, first: _Entrant, second: _Entran
         first_score=ours.value if ours and difference else None,
         second_score=theirs.value if theirs and difference else None,
         difference=difference,
-        verdict=first.obstacle or second.obstacle or (verdict if first.reads or second.reads else UNREAD),
+        verdict=first.obstacle or second.obstacle or verdict,
+        without_copies=without_copies,
     )

@@ -70,6 +70,7 @@ def _finding(tables: Tables, best: ComparisonRow) -> Finding:
         f"{measure.title} is {measure.worded(best.first_score)} at layer {best.first_layer} of {best.first}, and "
         f"{measure.worded(best.second_score)} at layer {best.second_layer} of {best.second}; the paired difference is "
         f"{lead_in_words(best.difference, best.measure)}."
+        + best.without_copies.sentence(digits=measure.digits, scale=measure.scale, unit=measure.lead_unit)
     ]
     for untrained in tables.rows(ComparisonRow, at=UNTRAINED_BEST, **pair):
         evidence.append(f"With both untrained, it is {lead_in_words(untrained.difference, best.measure)}.")

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from unprobe.analyses.base import Outcome
+from unprobe.analyses.base import ONE_LABEL, Outcome
 from unprobe.analyses.baselines import BaselineRow
 from unprobe.analyses.conditions import UNTOUCHED
+from unprobe.analyses.copies import ONLY_COPIES
 from unprobe.analyses.coverage import scored_on
 from unprobe.analyses.probing.measures import lead_in_words
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
@@ -27,6 +28,8 @@ _CLAIMS = {
     "constant": "There is no verdict on reading {task}: every vector at layer {layer} is the same",
     "not converged": "There is no verdict on reading {task}: its probe did not converge",
     "too few sentences": "There is no verdict on reading {task}: test has too few sentences or groups, under five",
+    ONE_LABEL: "There is no verdict on reading {task}: every test row has the same label",
+    ONLY_COPIES: "There is no verdict on reading {task}: nearly every test row has a copy in train",
 }
 NOT_BY_ACCURACY = {
     AUC: ", by its AUC though not by its accuracy",
@@ -83,6 +86,10 @@ def _gist(tables: Tables, best: ReadabilityRow) -> str:
     better = [f", and each word's most frequent tag {percent(each)}" for each in lookups if each > best.accuracy.value]
     scores = f"Accuracy is {interval(best.accuracy, unit='%')}{scored_on(tables, best.task)}"
     scores += f"; the majority class gives {percent(best.majority)}{''.join(better)}."
+    if best.verdict == ONE_LABEL:
+        return "No probe can do better or worse than chance there. Give test rows of at least two classes."
+    if best.without_copies.differs_from(best.accuracy):
+        return scores + best.without_copies.sentence(unit="%")
     is_close = best.verdict == UNCLEAR and best.accuracy.low > best.majority
     return scores + " Its paired lead over that, or over chance, may still be 0." * is_close
 
@@ -124,7 +131,7 @@ def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
         text += f". It saves {interval(best.loss_saved, 3, 1, ' nats')} on guessing by the classes' frequencies"
     for control in tables.rows(SelectivityRow, layer=best.layer, task=best.task) if best.probe == LINEAR else []:
         text += f". Selectivity over a random tag for each word is {interval(control.selectivity, unit=' points')}"
-    return text + "."
+    return f"{text}.{best.without_copies.sentence('accuracy', unit='%')}"
 
 
 def _beside(row: ReferenceRow, layers: int) -> str:

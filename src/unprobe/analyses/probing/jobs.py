@@ -24,7 +24,7 @@ from unprobe.saved import Origin
 class LayerInputs:
     """One layer's vectors and the corpus's labels: hashes of what they are, and paths to where they are.
 
-    With `is_grouped`, the rows' units are the groups of --split-by.
+    With `is_grouped`, the rows' units are groups of sentences.
     """
 
     checksum: str

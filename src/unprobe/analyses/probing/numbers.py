@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.coverage import scored_on
 from unprobe.analyses.probing.sweep import Sweep
-from unprobe.analyses.probing.verdicts import READS, UNCLEAR, judged
+from unprobe.analyses.probing.verdicts import R2, READS, UNCLEAR, confirmed, judged, judged_without_copies
 from unprobe.analyses.sources import MODEL, SOURCE_STYLES, SOURCES
 from unprobe.jobs.job import Done
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
@@ -35,6 +36,7 @@ class RegressionRow(Row):
     r2: Interval | None
     best_lead: Interval | None
     rank_correlation: Interval | None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 def regression_rows(sweeps: Sequence[Sweep], done: Done, task: str) -> Iterator[RegressionRow]:
@@ -46,9 +48,18 @@ def regression_rows(sweeps: Sequence[Sweep], done: Done, task: str) -> Iterator[
             found = r2(test, reading.test)
             lead = models_best - found if models_best and plan.source != MODEL else None
             models_best = found if plan is best and plan.source == MODEL else models_best
-            verdict = plan.obstacle(task) or judged(sweep.tasks[task], reading.test).verdict
-            figures = map(interval_of, (found, lead, rank_correlation(test, reading.test)))
-            yield RegressionRow(plan.source, plan.layer, task, verdict, plan is best, *figures)
+            without_copies = judged_without_copies(sweep.tasks[task], reading.test, R2)
+            yield RegressionRow(
+                plan.source,
+                plan.layer,
+                task,
+                verdict=plan.obstacle(task) or confirmed(judged(sweep.tasks[task], reading.test), without_copies),
+                is_best=plan is best,
+                r2=interval_of(found),
+                best_lead=interval_of(lead),
+                rank_correlation=interval_of(rank_correlation(test, reading.test)),
+                without_copies=without_copies,
+            )
 
 
 def account_of_numbers(tables: Tables) -> Account:
@@ -90,7 +101,8 @@ def _finding(tables: Tables, best: RegressionRow) -> Finding:
         f"On {SOURCES[row.source].title} it is {decimal(row.r2)}; the model's lead is {decimal(row.best_lead)}."
         for row in references
     ]
-    return Finding(claim, " ".join(evidence), f"R² is {decimal(best.r2)}.")
+    without_copies = best.without_copies.sentence("R²", digits=3, scale=1)
+    return Finding(claim, " ".join(evidence) + without_copies, f"R² is {decimal(best.r2)}.{without_copies}")
 
 
 def _draw(rows: list[RegressionRow]) -> Figure:

@@ -3,13 +3,13 @@
 import math
 from functools import cached_property
 
-from unprobe.analyses.base import Subject, Workspace
+from unprobe.analyses.base import ONE_LABEL, Subject, Workspace
 from unprobe.analyses.conditions import Condition
 from unprobe.analyses.probing.jobs import FitProbe, LayerInputs, Original, ProbeControlTask, ProbeOriginal
 from unprobe.analyses.probing.spec import LINEAR, RECIPES, RIDGE, ProbingSpec
-from unprobe.analyses.rows import Cell, ResultRow, origin_of
+from unprobe.analyses.rows import NO_CHANGE, Cell, ResultRow, origin_of
 from unprobe.analyses.sources import INDEPENDENT, MODEL, SOURCES
-from unprobe.corpus.corpus import is_chat
+from unprobe.corpus.corpus import is_chat, is_grouped
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.r2 import score
@@ -42,7 +42,7 @@ class LayerPlan:
             layer_file(activations, layer),
             self.workspace.labels_file,
             self.subject.machine.device,
-            is_grouped=self.subject.corpus.split_by is not None,
+            is_grouped=is_grouped(self.subject.corpus),
         )
 
     @property
@@ -51,8 +51,11 @@ class LayerPlan:
 
     def obstacle(self, *tasks: str) -> str | None:
         """Why nothing about these tasks in these vectors can earn a verdict, if so."""
-        units = min((self.tasks[task].test.units.max() + 1 for task in tasks), default=math.inf)
-        return self.workspace.obstacle(units, self.is_constant)
+        tests = [self.tasks[task].test for task in tasks]
+        units = min((test.unit_count for test in tests), default=math.inf)
+        if obstacle := self.workspace.obstacle(units, self.is_constant):
+            return obstacle
+        return ONE_LABEL if any(test.has_one_label for test in tests) else None
 
     def named(self, what: str) -> str:
         """A source with no layers has one name, and so one job, for all of them."""
@@ -98,12 +101,13 @@ class LayerPlan:
         nominal: int | None = None,
     ) -> ResultRow:
         test, original = self.tasks[task].test, done[self.original(task, kind)]
+        change = score(test, reading.test) - score(test, original.reading.test)
         return ResultRow(
             Cell(self.subject.model, self.layer, condition, task, self._kind(task, kind), seed),
             directions_removed=rank,
             majority=None if test.is_numeric else self.tasks[task].majority().hits(test).mean(),
             metrics=measured(test, reading.test),
-            change=(score(test, reading.test) - score(test, original.reading.test)).interval,
+            change=NO_CHANGE if reading is original.reading else change.interval,
             rows=len(test.codes),
             nominal_directions=nominal,
             C=original.C,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
 from unprobe.report.rows import Row
 
@@ -25,6 +26,7 @@ class ReadabilityRow(Row):
     Attributes:
         measure: What the verdict rests on.
         over_linear: For another kind of probe, its `measure` less the linear probe's at this layer.
+        without_copies: Its score is the accuracy.
     """
 
     table = "readability"
@@ -40,6 +42,7 @@ class ReadabilityRow(Row):
     auc: Interval | None = None
     loss_saved: Interval | None = None
     over_linear: Interval | None = None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)

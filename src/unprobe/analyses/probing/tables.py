@@ -8,7 +8,7 @@ from unprobe.analyses.probing.plan import LayerPlan
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.spec import LINEAR
 from unprobe.analyses.probing.sweep import Sweep
-from unprobe.analyses.probing.verdicts import AUC, LOSS, judged, measure_of
+from unprobe.analyses.probing.verdicts import ACCURACY, AUC, LOSS, confirmed, judged, judged_without_copies, measure_of
 from unprobe.analyses.rows import NOT_CONVERGED, FittedRow, WarningRow
 from unprobe.jobs.job import Done
 from unprobe.metrics.chance import chance_accuracy
@@ -52,13 +52,14 @@ def readability_rows(sweep: Sweep, done: Done, name: str, kind: str) -> Iterator
     task, best = sweep.tasks[name], sweep.best(done, name, kind)
     linear = {} if kind == LINEAR else sweep.readings(done, name)
     for plan, reading in sweep.readings(done, name, kind).items():
-        judgement = judged(task, reading.test)
+        judgement, without_copies = judged(task, reading.test), judged_without_copies(task, reading.test, ACCURACY)
         ours, theirs = (each and measure_of(judgement.measure, task, each.test) for each in (reading, linear.get(plan)))
         yield ReadabilityRow(
             plan.layer,
             name,
             kind,
-            verdict=plan.obstacle(name) or (judgement.verdict if reading.converged else "not converged"),
+            verdict=plan.obstacle(name)
+            or (confirmed(judgement, without_copies) if reading.converged else "not converged"),
             measure=judgement.measure,
             is_best=plan is best,
             accuracy=accuracy(task.test, reading.test).interval,
@@ -67,6 +68,7 @@ def readability_rows(sweep: Sweep, done: Done, name: str, kind: str) -> Iterator
             auc=interval_of(measure_of(AUC, task, reading.test)),
             loss_saved=interval_of(measure_of(LOSS, task, reading.test)),
             over_linear=interval_of(ours - theirs if ours and theirs and linear[plan].converged else None),
+            without_copies=without_copies,
         )
 
 

@@ -1,16 +1,17 @@
 """The rule that says whether a probe reads a task, and which layer it reads best."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unprobe.analyses.copies import WithoutCopies
 from unprobe.metrics.auc import auc
 from unprobe.metrics.chance import chance_accuracy, loss_saved
 from unprobe.metrics.estimate import Estimate
 from unprobe.metrics.means import accuracy
-from unprobe.metrics.predictions import Predictions, Task
+from unprobe.metrics.predictions import Predictions, Target, Task
 from unprobe.metrics.r2 import r2
 from unprobe.probes.base import Reading
 
@@ -61,6 +62,20 @@ def judged(task: Task, predictions: Predictions) -> Judgement:
     if area is None or not area.is_defined:
         return Judgement(READS if loss_saved(task, predictions).exceeds() else UNCLEAR, LOSS)
     return Judgement(READS if area.exceeds(0.5) else UNCLEAR, AUC)
+
+
+def judged_without_copies(
+    task: Task, predictions: Predictions, measure: str, rule: Callable[[Task, Predictions], Judgement] = judged
+) -> WithoutCopies:
+    def judge(test: Target) -> tuple[str, Estimate | None]:
+        narrowed = replace(task, test=test)
+        return rule(narrowed, predictions).verdict, measure_of(measure, narrowed, predictions)
+
+    return WithoutCopies.of(task.test, judge)
+
+
+def confirmed(judgement: Judgement, without_copies: WithoutCopies) -> str:
+    return without_copies.confirmed(judgement.verdict, claims=(READS, INVERTED), otherwise=UNCLEAR)
 
 
 def _is_unbalanced(task: Task) -> bool:

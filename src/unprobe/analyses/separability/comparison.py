@@ -1,24 +1,17 @@
 """The table of separability, in which the model stands beside its references."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import permutations
 
 from unprobe.analyses.conditions import Erasure
 from unprobe.analyses.separability.plan import ErasurePlan
 from unprobe.analyses.separability.rows import SeparabilityRow
-from unprobe.analyses.separability.trial import Trial
+from unprobe.analyses.separability.trial import Judged, Trial
 from unprobe.jobs.job import Done
-from unprobe.metrics.estimate import Estimate, interval_of
+from unprobe.metrics.estimate import interval_of
 
 ROOMY = 2
 """With this many times the dimensions that two tag sets can take, nothing presses their codes together."""
-
-
-@dataclass(frozen=True)
-class _Loss:
-    verdict: str
-    share: Estimate | None = None
 
 
 def separability_rows(
@@ -51,12 +44,13 @@ def separability_rows(
                 directions=directions,
                 dimensions=overlaps.dimensions if overlaps else None,
                 is_expected=overlaps is not None and ROOMY * directions <= overlaps.dimensions,
+                without_copies=loss.without_copies,
             )
 
 
-def _loss(plan: ErasurePlan, done: Done, erasure: Erasure | None, task: str) -> _Loss:
+def _loss(plan: ErasurePlan, done: Done, erasure: Erasure | None, task: str) -> Judged:
     if erasure is None:
-        return _Loss("not tested")
+        return Judged("not tested")
     trial = Trial(plan, done, erasure)
     evidence = trial.evidence(task)
-    return _Loss(*trial.judged(task, evidence)) if evidence else _Loss("failed")
+    return trial.judged(task, evidence) if evidence else Judged("failed")

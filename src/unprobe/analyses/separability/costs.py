@@ -28,9 +28,11 @@ def findings(shown: Shown) -> list[Finding]:
 
 
 def _cost(shown: Shown, row: VerdictRow) -> Finding:
-    template = (_CLAIMS | WITHHELD).get(as_cost(row.verdict), "There is no verdict on erasing {erased}.")
+    template = (_CLAIMS | WITHHELD).get(as_cost(row.verdict), "There is no verdict on {erasure}.")
     share = percent(row.share_lost.value if row.share_lost else None, digits=0)
-    claim = template.format(title=row.title, task=row.task, erased=row.erasure.erased, layer=row.layer, share=share)
+    claim = template.format(
+        title=row.title, erasure=row.title, task=row.task, erased=row.erasure.erased, layer=row.layer, share=share
+    )
     evidence = [
         f"At layer {row.layer}, {row.title} removes {count(row.directions_removed, 'direction')} "
         f"and leaves {row.task} at {interval(row.accuracy, unit='%')}, against {percent(row.random.value)} "
@@ -39,7 +41,9 @@ def _cost(shown: Shown, row: VerdictRow) -> Finding:
     if row.verdict == "not specific":
         evidence.append(f"Fitted on shuffled labels, the same eraser leaves {percent(row.shuffled)}.")
     if row.share_lost:
-        evidence.append(f"The share lost is {interval(row.share_lost, unit='%')}.")
+        evidence.append(
+            f"The share lost is {interval(row.share_lost, unit='%')}.{row.without_copies.sentence(unit='%')}"
+        )
         references = shown.references(row.erasure.erased, row.task)
         costs = [
             f"{interval(each.cost, unit='%')} in {REFERENCES[each.source].title}" for each in references if each.cost
@@ -80,7 +84,11 @@ def _what_remains(shown: Shown) -> Iterator[Finding]:
         evidence = " ".join(map(_left, audits))
         # With one task there is no separability, and what the erasure left is the answer.
         gist = evidence if len(audits) == 1 else None
-        yield Finding("The erasure is linear only, and is no guarantee against other readers.", evidence, gist)
+        yield Finding(
+            f"{audits[0].erasure.method.title} is linear only, and is no guarantee against other readers.",
+            evidence,
+            gist,
+        )
 
 
 def _left(audit: AuditRow) -> str:

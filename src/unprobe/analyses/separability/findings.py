@@ -4,29 +4,35 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
+from unprobe.analyses.base import ONE_LABEL
+from unprobe.analyses.copies import ONLY_COPIES
 from unprobe.analyses.separability.rows import SeparabilityRow
 from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
 from unprobe.analyses.sources import MODEL, REFERENCES, UNTRAINED
+from unprobe.erasers.methods import METHODS
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
-from unprobe.report.phrases import by_verdict, decimal, interval, joined, number
+from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, joined, number
 
+ERASER = "conditional LEACE"
 _CLAIMS = {
-    SEPARABLE: "{task} survives the erasure of what {erased} adds beyond it: separable.",
-    PARTLY_SHARED: "Erasing what {erased} adds beyond {task} takes part of {task} with it: partly shared.",
-    INSEPARABLE: "{erased} and {task} lie in the same directions, and erasing {erased} harms {task}: inseparable.",
-    COSTLY: "Erasing what {erased} adds beyond {task} has a cost to it, but their codes are not shown to overlap.",
-    "inconclusive": "The test set does not settle how separable {task} is from {erased}: inconclusive.",
-    "nothing erased": "There is no verdict on erasing {erased}: no probe was reading more of it than {task} tells.",
+    SEPARABLE: "{task} survives {title} of what {erased} adds beyond it: separable.",
+    PARTLY_SHARED: "Erasing what {erased} adds beyond {task}, by {title}, takes part of {task} with it: partly shared.",
+    INSEPARABLE: "{erased} and {task} lie in the same directions, and {title} of {erased} harms {task}: inseparable.",
+    COSTLY: "Erasing what {erased} adds beyond {task}, by {title}, costs it, but their codes are not shown to overlap.",
+    "inconclusive": "The test set does not settle how separable {task} is from {erased} under {title}: inconclusive.",
+    "nothing erased": "There is no verdict on {erasure}: no probe was reading more of it than {task} tells.",
 }
 WITHHELD = {
-    "collapsed": "Erasing {erased} collapsed the space, which says nothing about {task}.",
-    "not erased": "{erased} was not fully erased, so there is no verdict on {task}.",
-    "unreadable": "There is no verdict on erasing {erased}: it or {task} is not read above majority in the controls.",
-    "not converged": "There is no verdict on erasing {erased}: a probe behind it did not converge.",
-    "constant": "There is no verdict on erasing {erased}: every vector at layer {layer} is the same.",
-    "not specific": "There is no verdict on erasing {erased}: shuffled labels may harm {task} just as much.",
+    "collapsed": "Under {erasure}, the space collapsed, which says nothing about {task}.",
+    "not erased": "Under {erasure}, it was not fully erased, so there is no verdict on {task}.",
+    "unreadable": "There is no verdict on {erasure}: {erased} or {task} is not read above majority in the controls.",
+    "not converged": "There is no verdict on {erasure}: a probe behind it did not converge.",
+    "constant": "There is no verdict on {erasure}: every vector at layer {layer} is the same.",
+    "not specific": "There is no verdict on {erasure}: shuffled labels may harm {task} just as much.",
+    ONE_LABEL: "There is no verdict on {erasure}: every test row has the same label for it or for {task}.",
+    ONLY_COPIES: "There is no verdict on {erasure}: nearly every test row has a copy in train.",
 }
 _DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
@@ -36,7 +42,9 @@ def findings(shown: Shown) -> Iterator[Finding]:
     for row in rows:
         references = shown.references(row.erased, row.task)
         yield Finding(
-            _claim(row, references), _evidence(shown, row, references), _gist(row) if len(rows) <= 2 else None
+            _claim(row, references),
+            _evidence(shown, row, references),
+            _gist(row, shown.exact) if len(rows) <= 2 else None,
         )
     if len(rows) > 2:
         yield _tally(shown, rows)
@@ -45,13 +53,17 @@ def findings(shown: Shown) -> Iterator[Finding]:
             yield _overlap(row, shown.references(first, second))
 
 
-def _gist(row: SeparabilityRow) -> str:
+def _gist(row: SeparabilityRow, exact: str | None) -> str:
     if row.share_lost is None:
         return ""
     lost = (
         f"At layer {row.layer}, that costs {row.task} {interval(row.share_lost, unit='%')} of its lead over guessing."
     )
-    return lost + f" Erasing all of {row.erased} costs it {interval(row.cost, unit='%')}." * bool(row.cost)
+    if row.without_copies.differs_from(row.share_lost):
+        lost += row.without_copies.sentence(unit="%")
+    if row.cost and exact:
+        lost += f" {METHODS[exact].title} of all of {row.erased} costs it {interval(row.cost, unit='%')}."
+    return lost
 
 
 def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:
@@ -59,21 +71,25 @@ def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:
         return "; ".join(f"{verdict}: {pairs}" for verdict, pairs in Counter(row.verdict for row in own).most_common())
 
     separable, untrained = sum(row.verdict == SEPARABLE for row in rows), shown.separability(source=UNTRAINED)
-    claim = f"At layer {shown.focus}, one task is separable from another in {separable} of the {len(rows)} cases."
+    claim = (
+        f"At layer {shown.focus}, {ERASER} finds one task separable from another in {separable} of {len(rows)} cases."
+    )
     figures = f"The verdicts are {counted(rows)}." + f" In the untrained model, {counted(untrained)}." * bool(untrained)
     return Finding(claim, figures, figures)
 
 
 def _claim(row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
-    template = (_CLAIMS | WITHHELD).get(row.verdict, "There is no verdict on erasing {erased}.")
-    claim = template.format(task=row.task, erased=row.erased, layer=row.layer)
+    template = (_CLAIMS | WITHHELD).get(row.verdict, "There is no verdict on {erasure}.")
+    claim = template.format(
+        task=row.task, erased=row.erased, layer=row.layer, title=ERASER, erasure=f"{ERASER} of {row.erased}"
+    )
     if row.verdict not in _DECIDED or not references:
         return claim
     if not (alike := [each.source for each in references if each.verdict == row.verdict]):
         return f"{claim} No reference gets that verdict."
     claim += f" The same is true of {joined([REFERENCES[source].title for source in alike])}"
     if UNTRAINED in alike:
-        return f"{claim}, so it is no mark of training."
+        return f"{claim}, so that verdict does not depend on training."
     has_untrained = any(each.source == UNTRAINED for each in references)
     return f"{claim}, but not of the untrained model." if has_untrained else f"{claim}."
 
@@ -83,7 +99,7 @@ def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityR
     if row.share_lost:
         sentences.append(
             f"At layer {row.layer}, that conditional erasure costs {row.task} {interval(row.share_lost, unit='%')} "
-            "of its lead over the majority class."
+            "of its lead over the majority class." + row.without_copies.sentence(unit="%")
         )
     for each in references:
         title = REFERENCES[each.source].title
@@ -105,8 +121,9 @@ def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityR
 def _gap(reference: SeparabilityRow) -> str:
     if (gap := reference.model_loses_more) is None:
         return ""
-    standing = "clearly less than" if gap.low > 0 else "clearly more than" if gap.high < 0 else "much as"
-    return f", {standing} in the model"
+    if gap.low > 0 or gap.high < 0:
+        return f", clearly {'less' if gap.low > 0 else 'more'} than in the model"
+    return ", much as in the model" if is_negligible(gap) else ", not clearly different from the model's"
 
 
 def _overlap(row: SeparabilityRow, references: list[SeparabilityRow]) -> Finding:
@@ -135,4 +152,4 @@ def _standing(own: Interval, own_chance: float, theirs: Interval, their_chance: 
     shift = own_chance - their_chance
     if own.low > theirs.high + shift:
         return "more than"
-    return "less than" if own.high < theirs.low + shift else "about as much as"
+    return "less than" if own.high < theirs.low + shift else "neither clearly more nor less than"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
 from unprobe.report.rows import Column, Row
 
@@ -30,6 +31,7 @@ class VerdictRow(ErasureRow):
     shuffled: float | None
     verdict: str
     share_lost: Interval | None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class SeparabilityRow(Row):
     directions: int
     dimensions: int | None
     is_expected: bool
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class ErasureTables:
         yield from (LeakageRow(self._layer, self._erasure, tag, auc) for tag, auc in audit.class_auc.items())
 
     def _verdict(self, real: Erased, task: str, evidence: Evidence) -> VerdictRow:
-        verdict, share_lost = self._trial.judged(task, evidence)
+        judged = self._trial.judged(task, evidence)
         assert real.rank is not None
         return VerdictRow(
             self._layer,
@@ -123,12 +123,13 @@ class ErasureTables:
             random=evidence.random.interval,
             beyond_random=(evidence.after - evidence.random).interval,
             shuffled=evidence.shuffled.value if evidence.shuffled else None,
-            verdict=verdict,
-            share_lost=interval_of(share_lost),
+            verdict=judged.verdict,
+            share_lost=interval_of(judged.share),
+            without_copies=judged.without_copies,
         )
 
     def _numeric_cost(self, real: Erased, task: str, evidence: Evidence) -> NumericCostRow:
-        verdict, share_lost = self._trial.judged(task, evidence)
+        judged = self._trial.judged(task, evidence)
         return NumericCostRow(
             self._layer,
             self._erasure,
@@ -140,8 +141,8 @@ class ErasureTables:
             after=evidence.after.interval,
             random=evidence.random.value,
             shuffled=evidence.shuffled.value if evidence.shuffled else None,
-            share_lost=interval_of(share_lost),
-            withheld=None if share_lost else verdict,
+            share_lost=interval_of(judged.share),
+            withheld=None if judged.share else judged.verdict,
         )
 
     def _tags(self, real: Erased, task: str) -> Iterator[TagRow]:

@@ -1,15 +1,38 @@
 """One erasure at one layer beside its controls, and what it shows of each other task."""
 
-from dataclasses import replace
+import copy
+from dataclasses import dataclass, replace
+from functools import partial
 
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.copies import NO_COPIES, ONLY_COPIES, WithoutCopies
 from unprobe.analyses.separability.jobs import Erased
 from unprobe.analyses.separability.plan import ErasurePlan
-from unprobe.analyses.separability.verdicts import Evidence, leaks, verdict_on
+from unprobe.analyses.separability.verdicts import (
+    COSTLY,
+    INSEPARABLE,
+    PARTLY_SHARED,
+    SEPARABLE,
+    Evidence,
+    leaks,
+    verdict_on,
+)
 from unprobe.jobs.job import Done
 from unprobe.metrics.estimate import Estimate
+from unprobe.metrics.predictions import Target
 from unprobe.metrics.r2 import score
 from unprobe.probes.base import Reading
+
+CLAIMS = (SEPARABLE, PARTLY_SHARED, INSEPARABLE, COSTLY)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A verdict, and the share lost that it rests on."""
+
+    verdict: str
+    share: Estimate | None = None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 class Trial:
@@ -17,6 +40,7 @@ class Trial:
 
     def __init__(self, plan: ErasurePlan, done: Done, erasure: Erasure) -> None:
         self.plan, self.done, self.erasure = plan, done, erasure
+        self._tests = {name: task.test for name, task in plan.tasks.items()}
         self.real = done.get(plan.erased(erasure))
         self.shuffled = done.get(plan.erased(erasure, shuffled=True))
         if self.shuffled and self.shuffled.rank == 0:
@@ -29,10 +53,10 @@ class Trial:
 
     def accuracy(self, task: str, reading: Reading) -> Estimate:
         """Or R², for a numeric task."""
-        return score(self.plan.tasks[task].test, reading.test)
+        return score(self._tests[task], reading.test)
 
     def _majority(self, task: str) -> Estimate:
-        return score(self.plan.tasks[task].test, self.plan.tasks[task].majority())
+        return score(self._tests[task], self.plan.tasks[task].majority())
 
     def obstacle(self, real: Erased) -> str | None:
         """Why this erasure can say nothing of any other task, if so."""
@@ -56,18 +80,30 @@ class Trial:
             shuffled=self.accuracy(task, shuffled) if shuffled else None,
             majority=self._majority(task),
             erased_lead=erased_before - self._majority(erased),
-            rows=len(self.plan.tasks[task].test.codes),
             erased_drop=erased_before - erased_after if is_conditional else None,
             overlap=self.plan.overlap(self.done, erased, task),
         )
 
-    def judged(self, task: str, evidence: Evidence) -> tuple[str, Estimate | None]:
-        """The verdict, and the share lost that it rests on."""
+    def judged(self, task: str, evidence: Evidence) -> Judged:
         assert self.real is not None
         obstacle = self.plan.obstacle(task) or self.obstacle(self.real)
         if obstacle in (None, "not erased") and not self._has_converged(self.real, task):
             obstacle = "not converged"
-        return (obstacle, None) if obstacle else (verdict_on(evidence), evidence.share_lost)
+        if obstacle:
+            return Judged(obstacle)
+
+        without_copies = WithoutCopies.of(self._tests[task], partial(self._judged_on, task))
+        verdict = without_copies.confirmed(verdict_on(evidence), claims=CLAIMS, otherwise="inconclusive")
+        return Judged(verdict, evidence.share_lost, without_copies)
+
+    def _judged_on(self, task: str, test: Target) -> tuple[str, Estimate | None]:
+        narrowed, erased = copy.copy(self), self._tests[self.erasure.erased]
+        if (new := erased.without_copies()) and not new.unit_count:
+            return ONLY_COPIES, None
+        narrowed._tests = {self.erasure.erased: new or erased, task: test}
+        evidence = narrowed.evidence(task)
+        assert evidence is not None
+        return verdict_on(evidence), evidence.share_lost
 
     def _has_converged(self, real: Erased, task: str) -> bool:
         erased, controls = self.erasure.erased, [*self.randoms.values(), *filter(None, [self.shuffled])]

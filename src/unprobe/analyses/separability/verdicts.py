@@ -9,9 +9,6 @@ SEPARABLE, PARTLY_SHARED, INSEPARABLE, COSTLY = "separable", "partly shared", "i
 # An eraser estimated from a sample misses a little even of an identical subspace, so LARGE is not 1 - SMALL.
 SMALL, LARGE = 0.1, 0.8
 LEAK_MARGIN = 0.01
-UNSEEN_ROWS = 3
-"""Where no test row was lost the bootstrap has no spread, yet at 95% this many could have been: the rule of three."""
-
 RULE = (
     "A verdict on separability rests on erasing only what one task adds beyond the other, and compares the other "
     "with itself after removing as many random directions. The share lost is (random - erased) / (random - majority), "
@@ -40,7 +37,6 @@ class Evidence:
     shuffled: Estimate | None
     majority: Estimate
     erased_lead: Estimate
-    rows: int
     erased_drop: Estimate | None = None
     overlap: Overlap | None = None
 
@@ -62,8 +58,7 @@ def verdict_on(evidence: Evidence) -> str:
     if share.high < SMALL:
         if evidence.erased_drop and not evidence.erased_drop.exceeds():
             return "nothing erased"
-        is_resolved = UNSEEN_ROWS / evidence.rows < SMALL * (evidence.random - evidence.majority).value
-        return SEPARABLE if is_resolved else "inconclusive"
+        return SEPARABLE
     if share.low > 0 and not _is_specific(evidence):
         return "not specific"
     if share.low < SMALL:

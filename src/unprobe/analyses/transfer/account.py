@@ -14,7 +14,7 @@ from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Account, Chart, Finding, Section, Table
 from unprobe.report.drawing import ORIGINAL, by_layer, panels, series_style, shared_legend
-from unprobe.report.phrases import by_verdict, interval, percent
+from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, percent
 from unprobe.report.rows import Tables
 
 _CLAIMS = {
@@ -81,20 +81,35 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
     text += "." if best.majority is None else f"; train's majority class gives {percent(best.majority)}."
     if ranking := _ranking(best):
         text += f" {'Rank correlation' if _main(best) == R2 else 'AUC'} is {interval(ranking, digits=2, scale=1)}."
+    text += best.without_copies.sentence(
+        "R²" if _main(best) == R2 else "accuracy", measure.digits, measure.scale, measure.unit
+    )
     gist = text if best.probe in (LINEAR, RIDGE) else None
     same = {"eval_set": best.eval_set, "task": best.task, "probe": best.probe}
     caveats = ""
-    if best.verdict == INVERTED and tables.rows(TransferRow, source=UNTRAINED, verdict=INVERTED, **same):
-        caveats += " The untrained model's is inverted too, so this is no mark of training."
+    if best.verdict == INVERTED:
+        nulls = tables.rows(TransferRow, source=UNTRAINED, verdict=INVERTED, **same)
+        caveats += "".join(f" The untrained model's is inverted too{_how_far(null.model_lead)}." for null in nulls)
     unread = tables.rows(ReadabilityRow, verdict=UNCLEAR, task=best.task, probe=best.probe, layer=best.layer)
     if best.verdict in (READS, INVERTED) and unread:
         caveats += " This probe does not clearly read its own test set."
     for null in tables.rows(TransferRow, source=UNTRAINED, **same):
         text += f" The untrained model's probe gets {measure.with_interval(_score(null))} there"
         text += f", with an AUC of {area.value:.2f}" if (area := null.metrics.get(AUC)) else ""
-        text += "."
+        text += f"; the model's lead is {decimal(null.model_lead)}." if null.model_lead else "."
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
     return Finding(f"{claim}.{caveats}", f"{text} {by_verdict(layers)}".strip(), gist)
+
+
+def _how_far(lead: Interval | None) -> str:
+    """The further inverted of two probes has the lower score."""
+    if lead is None:
+        return ""
+    if lead.high < 0:
+        return ", but clearly less so"
+    if lead.low > 0:
+        return ", and clearly more so"
+    return ", and about as far" if is_negligible(lead) else ", and the two do not clearly differ"
 
 
 def _draw(rows: list[TransferRow]) -> Figure:

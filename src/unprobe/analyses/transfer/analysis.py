@@ -6,19 +6,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from unprobe.analyses.base import FEWEST_SENTENCES, Outcome, Subject, Unseen, Workspace
+from unprobe.analyses.base import FEWEST_SENTENCES, ONE_LABEL, Outcome, Subject, Unseen, Workspace
 from unprobe.analyses.conditions import UNTOUCHED
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.following import AfterProbing
 from unprobe.analyses.probing.jobs import LayerInputs
 from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION, LayerPlan
 from unprobe.analyses.probing.sweep import Sweep, probed
-from unprobe.analyses.rows import Cell, ResultRow
+from unprobe.analyses.probing.verdicts import ACCURACY, R2, confirmed, judged_without_copies
+from unprobe.analyses.rows import NO_CHANGE, Cell, ResultRow
 from unprobe.analyses.transfer.account import account
 from unprobe.analyses.transfer.jobs import ScoreReference, ScoreSaved
 from unprobe.analyses.transfer.sets import OtherSet
 from unprobe.analyses.transfer.spec import TransferSpec
-from unprobe.analyses.transfer.verdicts import TransferRow, judged_elsewhere
+from unprobe.analyses.transfer.verdicts import TransferRow, judged_elsewhere, ranking
 from unprobe.jobs.job import Done, Job
 from unprobe.jobs.running import JOBS_FOLDER
 from unprobe.metrics.catalogue import measured
@@ -75,29 +76,36 @@ class _Trial:
         own, reading = plan.tasks[self.task], done[plan.original(self.task, self.kind)].reading
         task = replace(own, test=self.other.labels.task(self.task).test)
         judgement = judged_elsewhere(task, predictions)
+        measure = R2 if task.test.is_numeric else ACCURACY
+        without_copies = judged_without_copies(task, predictions, measure, rule=judged_elsewhere)
         return TransferRow(
             self.other.name,
             plan.source,
             plan.layer,
             self.task,
             self.kind,
-            verdict=self._obstacle(plan) or (judgement.verdict if reading.converged else "not converged"),
+            verdict=self._obstacle(plan)
+            or (confirmed(judgement, without_copies) if reading.converged else "not converged"),
             measure=judgement.measure,
             is_best=is_best,
             rows=len(task.test.codes),
             majority=None if task.test.is_numeric else task.majority().hits(task.test).mean(),
             on_test=interval_of(score(own.test, reading.test)),
             metrics=measured(task.test, predictions),
+            without_copies=without_copies,
         )
+
+    def lead(self, ours: Predictions, theirs: Predictions) -> Interval | None:
+        test = self.other.labels.task(self.task).test
+        return interval_of(ranking(test, ours) - ranking(test, theirs))
 
     def _obstacle(self, plan: LayerPlan) -> str | None:
         if unknown_share(plan.workspace.other_sets[self.other.name, plan.source]) >= MOSTLY_UNKNOWN:
             return "unknown words"
         target = self.other.labels.task(self.task).test
-        if target.units.max() + 1 < FEWEST_SENTENCES:
+        if target.unit_count < FEWEST_SENTENCES:
             return "too few sentences"
-        # With one label, no probe can do better than chance, or worse.
-        return "one label" if target.codes.min() == target.codes.max() else plan.obstacle()
+        return ONE_LABEL if target.has_one_label else plan.obstacle()
 
 
 class Transfer(AfterProbing[TransferSpec]):
@@ -136,11 +144,13 @@ class Transfer(AfterProbing[TransferSpec]):
             if untrained and (job := trial.of_untrained(untrained)) in done:
                 their_best = untrained.best(done, trial.task, trial.kind)
                 assert their_best is not None
-                yield trial.row(their_best, done, done[job], is_best=True)
+                ours = done.get(trial.of_model(best)) if best else None
+                lead = trial.lead(ours, done[job]) if ours else None
+                yield replace(trial.row(their_best, done, done[job], is_best=True), model_lead=lead)
 
     def _result(self, row: TransferRow, C: float | None) -> ResultRow:
         cell = Cell(self.subject.model, row.layer, UNTOUCHED, row.task, row.probe, eval_set=row.eval_set)
-        return ResultRow(cell, 0, row.majority, row.metrics, Interval(0, 0, 0), row.rows, C=C)
+        return ResultRow(cell, 0, row.majority, row.metrics, NO_CHANGE, row.rows, C=C)
 
     def disk_needed(self, labels: Labels) -> int:
         rows = sum(int(trial.other.labels.sizes[-1]) for trial in self._trials)

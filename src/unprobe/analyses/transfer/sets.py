@@ -9,7 +9,7 @@ import numpy as np
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.transfer.spec import TransferSpec
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import as_written, columns_of, is_chat, task_named
+from unprobe.corpus.corpus import as_written, columns_of, copies_in_train, groups_copies, is_chat, task_named
 from unprobe.corpus.whole import read_whole
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError, concerning
@@ -28,11 +28,13 @@ class OtherSet:
     @classmethod
     def read(cls, name: str, path: str, spec: TransferSpec, own: Corpus, trained: Labels) -> "OtherSet":
         with concerning(f"--eval {name}"):
-            corpus = read_whole(path, spec.corpus)
+            corpus = read_whole(path, spec.corpus, groups_copies(own))
             corpus = as_written(corpus) if spec.model.verbatim else corpus
             _require_alike(corpus, own, list(trained.classes), spec.model.chat)
             labels = _recoded(Labels.of(corpus, list(trained.classes), spec), trained)
-        return cls(name, corpus, labels, [f"{name}: {note}" for note in (*corpus.notes, *_shared(corpus, own))])
+        has_copy = copies_in_train(own, corpus)
+        notes = [f"{name}: {note}" for note in (*corpus.notes, *_shared(corpus, own, has_copy))]
+        return cls(name, corpus, replace(labels, has_copy=has_copy[corpus.sentence_ids("test")]), notes)
 
 
 def _require_alike(corpus: Corpus, own: Corpus, tasks: list[str], wraps: bool) -> None:
@@ -68,11 +70,10 @@ def _recoded(found: Labels, trained: Labels) -> Labels:
     return replace(found, key=digest([found.key, trained.classes]), classes=trained.classes, columns=columns)
 
 
-def _shared(corpus: Corpus, own: Corpus) -> Iterator[str]:
+def _shared(corpus: Corpus, own: Corpus, has_copy: np.ndarray) -> Iterator[str]:
     """What would make this set easier than one that is truly new."""
-    seen, sentences = set(own.sentences("train")), corpus.sentences("test")
-    if repeated := sum(words in seen for words in sentences):
-        yield f"train also has {repeated:,} of its {count(len(sentences), 'sentence')}."
+    if has_copy.any():
+        yield f"train has a copy or a near copy of {has_copy.sum():,} of its {count(len(has_copy), 'sentence')}."
     if own.split_by and corpus.split_by:
         groups = set(corpus.column(corpus.split_by, "test"))
         if common := groups & set(own.column(own.split_by, "train")):

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.probing.verdicts import AUC, INVERTED, READS, UNCLEAR, Judgement, judged
 from unprobe.metrics.auc import auc
-from unprobe.metrics.estimate import Interval
-from unprobe.metrics.predictions import Predictions, Task
+from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.metrics.means import accuracy
+from unprobe.metrics.predictions import Predictions, Target, Task
 from unprobe.metrics.rank_correlation import rank_correlation
 from unprobe.report.rows import Row
 
@@ -23,6 +25,9 @@ class TransferRow(Row):
     Attributes:
         source: The model, or the untrained one, which has a row only for its own best layer.
         majority: The accuracy here of always giving train's commonest class.
+        model_lead: For the untrained model, the model's AUC at its own best layer less this one's. With more than two
+            classes that is of the accuracy, and for numbers of the rank correlation.
+        without_copies: Its score is the accuracy or R².
     """
 
     table = "transfer"
@@ -38,6 +43,8 @@ class TransferRow(Row):
     majority: float | None
     on_test: Interval | None
     metrics: dict[str, Interval]
+    model_lead: Interval | None = None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 def judged_elsewhere(task: Task, predictions: Predictions) -> Judgement:
@@ -51,3 +58,10 @@ def judged_elsewhere(task: Task, predictions: Predictions) -> Judgement:
     if ranks.is_defined and ranks.interval.high < 0:
         return Judgement(INVERTED, RANKS)
     return Judgement(READS, RANKS) if ranks.exceeds() else judgement
+
+
+def ranking(test: Target, predictions: Predictions) -> Estimate:
+    """The figure in which two probes are compared on another set, where neither's threshold may carry over."""
+    if test.is_numeric:
+        return rank_correlation(test, predictions)
+    return auc(test, predictions) or accuracy(test, predictions)
