@@ -10,8 +10,16 @@ from unprobe.models.sites import Hook, Sites
 from unprobe.models.stacks import as_inputs, trial_run, unsupported
 
 TRACE = 1e-3
+SAMPLE_ROWS = 3
 Run = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
 """From ids and a mask, each (batch, tokens), to outputs of shape (batch, tokens, ...)."""
+
+
+def sample_of(sentences: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
+    """The user's own rows that a model is checked on: a few from all over a split, and its longest."""
+    spread = sentences[:: max(1, len(sentences) // SAMPLE_ROWS)][:SAMPLE_ROWS]
+    longest = max(sentences, key=lambda words: sum(map(len, words)))
+    return tuple(dict.fromkeys(map(tuple, [*spread, longest])))
 
 
 def agree(found: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:

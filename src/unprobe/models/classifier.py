@@ -1,11 +1,21 @@
 """A model with its own classifier, of whole texts or of tokens."""
 
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 import torch
 
 from unprobe.errors import UnprobeError
-from unprobe.models.headed_model import HeadedModel
+from unprobe.models.batches import stacked
+from unprobe.models.checks import agree, model_tolerance
+from unprobe.models.head_token import head_input
+from unprobe.models.headed_model import NOT_FINITE, HeadedModel
+from unprobe.models.reader import Reader
 from unprobe.models.source import ModelSource
-from unprobe.models.stacks import text_config
+from unprobe.models.stacks import Inputs, takes, text_config, trial_run
+from unprobe.models.token_types import TokenTypes
+
+NO_TOKEN = -1
 
 
 def output_names(source: ModelSource) -> tuple[str, ...]:
@@ -19,11 +29,60 @@ def output_names(source: ModelSource) -> tuple[str, ...]:
 
 
 class Classifier(HeadedModel):
+    """It has been checked to give what transformers' own call gives, on the reader's sample of the corpus."""
+
+    def __init__(self, reader: Reader, device: torch.device) -> None:
+        self._reader = reader
+        self._types = TokenTypes(reader.source.tokenizer(reader.verbatim))
+        super().__init__(reader, device)
+
     def _check_head(self) -> None:
-        # A decoder finds each text's end by its padding token, and refuses a batch if it has none.
-        config, tokenizer = text_config(self.model.config), self.cutter.tokenizer
-        known = (getattr(config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
-        config.pad_token_id = self.splitter.padding = next(token for token in known if token is not None)
+        sample = [words for words in self._reader.sample if self.cutter.is_as_tokenized(words)]
+        rows = [self.cutter.passages([words], [0])[0].ids for words in sample]
+        with trial_run(self.model):
+            expected = [self.model(**self._stock_inputs(*row)).logits for row in zip(sample, rows, strict=True)]
+            padding = self._settle_padding()
+            found = [self._logits_of(ids) for ids in rows]
+        if not all(logits.isfinite().all() for logits in expected):
+            raise UnprobeError(NOT_FINITE)
+        for words, ours, theirs in zip(sample, found, expected, strict=True):
+            if ours.shape != theirs.shape or not agree(ours, theirs, model_tolerance(self.sites)):
+                text = " ".join(words)
+                raise self.unsupported(
+                    f"for the text {text!r:.80}, transformers' own call gives other logits than ours"
+                )
+        if self.cutter.head == "sequence":
+            trial = self.sites.trial_ids[0].cpu().numpy()
+            self.cutter.head_input = head_input(self.sites, self._logits_of, [*rows, trial], padding)
+
+    def _settle_padding(self) -> int | None:
+        """A decoder decides at the last token that is not its config's padding, and refuses a batch if it has none."""
+        config = text_config(self.model.config)
+        if (padding := getattr(config, "pad_token_id", None)) is None:
+            config.pad_token_id = NO_TOKEN
+        elif padding >= 0:
+            self.splitter.padding = padding
+        return padding
+
+    def _stock_inputs(self, words: Sequence[str], ids: np.ndarray) -> Mapping[str, torch.Tensor]:
+        """Labelled words are tokenized one at a time, which no call of the tokenizer does."""
+        if self.cutter.level == "word":
+            return {"input_ids": torch.as_tensor(ids, dtype=torch.long, device=self.device)[None]}
+        texts = list(words)
+        if self._reader.verbatim and self._types.separator:
+            first, _, second = texts[0].partition(self._types.separator)
+            texts = [first.strip(), second.strip()] if first.strip() and second.strip() else texts
+        encoded = self.cutter.tokenizer(*texts, truncation=True, max_length=self.cutter.window, return_tensors="pt")
+        return {name: values.to(self.device) for name, values in encoded.items() if takes(self.model, name)}
+
+    def _logits_of(self, ids: np.ndarray) -> torch.Tensor:
+        return self.model(**self.inputs([ids])).logits
+
+    def inputs(self, ids: Sequence[np.ndarray]) -> Inputs:
+        inputs = super().inputs(ids)
+        if self._types.are_used and takes(self.model, "token_type_ids"):
+            inputs["token_type_ids"] = stacked(list(map(self._types.of, ids)), 0, self.device)
+        return inputs
 
     def _for_each_token(self, logits: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """Every token of a text has the text's."""

@@ -23,8 +23,9 @@ from unprobe.errors import NoteWarning, UnprobeError
 from unprobe.execution import Progress, no_progress
 from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.models.activations import Activations, split_sizes
+from unprobe.models.adapter_check import require_as_peft_gives
 from unprobe.models.cache import activations_root
-from unprobe.models.checks import safe_batching
+from unprobe.models.checks import safe_batching, sample_of
 from unprobe.models.custody import Custody
 from unprobe.models.entries import Writer, entry_for, passing_entry
 from unprobe.models.filling import Block, Filling
@@ -183,6 +184,7 @@ class Encoder:
         checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, writer.shape))}
         missing = [layer for layer in wanted if layer not in checksums]
         if missing or manifest is None or "unknown_share" not in manifest:
+            self._check_adapter(inputs)
             # Workers load the model from its files, and would know nothing of what was done to ours.
             workers = None if edited or self._custody.interventions() else executor
             with self._without_dropout():
@@ -237,6 +239,10 @@ class Encoder:
     def _inputs(self, corpus: Corpus) -> Inputs:
         return Inputs(as_written(corpus) if self._spec.verbatim else corpus, self._spec, self._source)
 
+    def _check_adapter(self, inputs: Inputs) -> None:
+        if self._source.base and not self._own:
+            require_as_peft_gives(self._source, sample_of(inputs.sentences), pick_device(self._device))
+
     def _writer(self, inputs: Inputs, edited: bool) -> Writer:
         interventions = self._custody.interventions()
         entry = passing_entry(self._root) if edited else entry_for(self._root, inputs, interventions)
@@ -256,6 +262,7 @@ def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:
 def streamed(encoder: Encoder, corpus: Corpus, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
     """The vectors of `encode`, a block at a time and with no cache."""
     inputs, storage = encoder._inputs(corpus), encoder._spec.storage
+    encoder._check_adapter(inputs)
     with encoder._without_dropout():
         sites = encoder._custody.sites(encoder._custody.is_edited())
         if encoder._own:

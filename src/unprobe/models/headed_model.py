@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from unprobe.errors import UnprobeError
+from unprobe.models.adapter_check import require_as_peft_gives
 from unprobe.models.batches import Batching, model_inputs
 from unprobe.models.checks import agree, layers_gone_round, model_tolerance, require_repeatable, safe_batching
 from unprobe.models.reader import Cutter, Passage, Reader
@@ -24,6 +25,8 @@ class HeadedModel:
     def __init__(self, reader: Reader, device: torch.device) -> None:
         self.cutter = Cutter(reader)
         self.splitter = self.cutter.splitter
+        if reader.sample:
+            require_as_peft_gives(reader.source, reader.sample, device, reader.classifies)
         self.model = reader.source.model(device, with_head=True, classifies=reader.classifies)
         self.sites = Sites(self.model)
         self.device = self.sites.device

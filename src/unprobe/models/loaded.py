@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from unprobe.errors import UnprobeError
+from unprobe.models.adapters import require_supported
 from unprobe.models.revisions import Snapshot
 from unprobe.models.source import DTYPES, ModelSource
 from unprobe.models.stacks import unwrapped
@@ -32,6 +33,8 @@ class LoadedSource(ModelSource):
     @classmethod
     def holding(cls, model: Any, tokenizer: Any, trust_remote_code: bool) -> "LoadedSource":
         inner = unwrapped(model)
+        for adapter, config in (getattr(model, "peft_config", None) or getattr(inner, "peft_config", {})).items():
+            require_supported(config, repr(adapter))
         if not (hasattr(tokenizer, "get_vocab") and hasattr(tokenizer, "all_special_ids")):
             raise UnprobeError("A loaded model needs its transformers tokenizer: Encoder(model, tokenizer=tokenizer).")
         if len(tokenizer) > (known := inner.get_input_embeddings().weight.shape[0]) + len(tokenizer.all_special_ids):

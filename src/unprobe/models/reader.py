@@ -6,8 +6,10 @@ from itertools import chain
 
 import numpy as np
 
+from unprobe.models.head_token import HeadInput
 from unprobe.models.pieces import Splitter
 from unprobe.models.source import ModelSource
+from unprobe.models.stacks import is_decoder
 from unprobe.models.windows import Cut, cut_windows
 
 
@@ -21,16 +23,26 @@ class Passage:
     """The row of the token's word or text in its split, or -1 for a token that has none and is never edited."""
     counted: np.ndarray
     """Whether the token is fitted on or scored here, rather than being a control token or only context."""
+    head: int | None = None
+    """The token that a classifier's head reads, if that is one alone and has the text's label."""
+
+    @property
+    def is_head(self) -> np.ndarray:
+        return np.arange(len(self.ids)) == self.head
 
 
 @dataclass(frozen=True)
 class Reader:
-    """`level` is the corpus's. With `classifies`, the model has its own classifier as its head."""
+    """`level` is the corpus's. With `classifies`, the model has its own classifier as its head.
+
+    `sample` has a few of the corpus's sentences, on which the model is checked against its library's own call.
+    """
 
     source: ModelSource
     verbatim: bool = False
     level: str = "word"
     classifies: bool = False
+    sample: tuple[tuple[str, ...], ...] = ()
 
     @property
     def head(self) -> str:
@@ -43,7 +55,7 @@ class Reader:
 
 
 class Cutter:
-    """It needs only the tokenizer."""
+    """It needs only the tokenizer. A classifier fills in `head_input`, once that has been measured."""
 
     def __init__(self, reader: Reader) -> None:
         self.level, self.head = reader.level, reader.head
@@ -51,9 +63,32 @@ class Cutter:
         # A decoder's first position is an outlier that attention leans on. A beginning-of-text token takes that role.
         self.splitter = Splitter(self.tokenizer, self.head == "next", reader.verbatim)
         self.window = reader.source.window_size(self.tokenizer)
+        self.head_input: HeadInput | None = None
+        # A classifier gets no BOS token that it was not trained with, so its outlier may be a token of the text.
+        self._opens_with_outlier = reader.classifies and is_decoder(reader.source.config())
+
+    def is_as_tokenized(self, words: Sequence[str]) -> bool:
+        """Whether the model gets what the tokenizer gives. Notes tell of the texts where it does not."""
+        _, vanished = self.splitter.split(words, whole_texts=self.level != "word")
+        if vanished or any(map(self.splitter.controls_spelt_in, words)):
+            return False
+        if self.splitter.ids([words[0]])[0][:1] == self.splitter.prefix[:1]:
+            return False
+        is_long = len(self.passages([words], [0])[0].ids) == self.window
+        return not (is_long and (self.head == "token" or any(map(self.splitter.controls_named_in, words))))
+
+    def editable(self, passage: Passage) -> np.ndarray:
+        """A mask of the tokens that an eraser may be fitted on, and may edit."""
+        editable = passage.word >= 0
+        if self._opens_with_outlier:
+            if passage.head is not None:
+                editable[passage.head + 1 :] = False
+            editable[0] &= not editable[1:].any()
+        return editable
 
     def cut(self, sentences: Sequence[Sequence[str]]) -> Cut:
-        cut = cut_windows(sentences, self.splitter, self.window, "mean", self.level)
+        keeps_end = self.head == "sequence" and self.level != "word" and self.tokenizer.truncation_side == "left"
+        cut = cut_windows(sentences, self.splitter, self.window, "last" if keeps_end else "mean", self.level)
         if self.head != "sequence":
             return cut
         notes = [
@@ -76,5 +111,8 @@ class Cutter:
 
     def _as_one(self, opening: Passage) -> Passage:
         """A classifier of texts decides at a control token, so that has its text's label like any other."""
-        word = opening.word if self.level == "word" else np.full_like(opening.word, opening.word.max())
-        return replace(opening, word=word, counted=word >= 0)
+        if self.level == "word":
+            return replace(opening, counted=opening.word >= 0)
+        word = np.full_like(opening.word, opening.word.max())
+        head = self.head_input.position(opening.ids) if self.head_input else None
+        return replace(opening, word=word, counted=word >= 0, head=head)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from unprobe.errors import UnprobeError
-from unprobe.models.adapters import WITHOUT_ADAPTER, apply_adapter, base_of
+from unprobe.models.adapters import WITHOUT_ADAPTER, adapter_config, apply_adapter, base_of, head_outputs, saved_shapes
 from unprobe.models.loading import loading
 from unprobe.models.revisions import Snapshot
 from unprobe.models.stacks import is_decoder, text_config, text_stacks
@@ -17,6 +17,7 @@ DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.
 UNLIMITED_WINDOW = 4096
 """For a model that sets no limit, as the memory that attention takes grows with the square of the length."""
 CLASSIFIERS = {"sequence": "AutoModelForSequenceClassification", "token": "AutoModelForTokenClassification"}
+ADAPTED_CLASSIFIERS = {"SEQ_CLS": "sequence", "TOKEN_CLS": "token"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,13 @@ class ModelSource:
             snapshot.require_unchanged()
 
     def config(self) -> Any:
-        return self._load("AutoConfig", self.base or self.files)
+        config = self._load("AutoConfig", self.base or self.files)
+        if self._adapted_classifier() and (labels := head_outputs(self.files)) not in (None, config.num_labels):
+            config.num_labels = labels
+        return config
+
+    def _adapted_classifier(self) -> str | None:
+        return ADAPTED_CLASSIFIERS.get(adapter_config(self.files).task_type) if self.base else None
 
     def tokenizer(self, verbatim: bool = False) -> Any:
         """Unless `verbatim`, it reads the name of a control token as plain text."""
@@ -79,19 +86,16 @@ class ModelSource:
     def classifier_kind(self) -> str | None:
         """Whether it was saved with a classifier of each "sequence" or of each "token", or with neither."""
         saved_as = (self.config().architectures or [""])[0]
-        return next(
+        return self._adapted_classifier() or next(
             (kind for kind, loader in CLASSIFIERS.items() if saved_as.endswith(loader.removeprefix("AutoModel"))), None
         )
 
     def model(self, device: torch.device, with_head: bool = False, classifies: bool = False) -> Any:
-        options: dict[str, object] = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
         loader = CLASSIFIERS[self.classifier_kind() or ""] if classifies else self._loader(self.config(), with_head)
         if self.random_seed is not None:
             return self._placed(self._untrained(loader).eval().requires_grad_(False), device)
-        # With a map, each weight goes from its file to its device, and the whole is never held in main memory.
-        options |= {"dtype": DTYPES[self.dtype], "device_map": self.device_map or {"": device}}
-        model, report = self._load(loader, self.base or self.files, output_loading_info=True, **options)
-        if missing := _needed(model, report["missing_keys"], with_head):
+        model, absent = self.stored_weights(loader, device)
+        if missing := _needed(model, absent - set(saved_shapes(self.files) if self.base else ()), with_head):
             raise UnprobeError(
                 f"The model {self.name!r} has no stored weights for {missing[0]} ({len(missing)} missing in all), "
                 "so they would be random."
@@ -100,6 +104,15 @@ class ModelSource:
             apply_adapter(model, self.files)
             self.require_unchanged()
         return model.eval().requires_grad_(False)
+
+    def stored_weights(self, loader: str, device: torch.device) -> tuple[Any, set[str]]:
+        """The model without any adapter, and the names of the weights that its files lack."""
+        options: dict[str, object] = {"adapter_kwargs": dict(WITHOUT_ADAPTER)} if self.base == self.files else {}
+        options |= {"config": self.config()} if self._adapted_classifier() else {}
+        # With a map, each weight goes from its file to its device, and the whole is never held in main memory.
+        options |= {"dtype": DTYPES[self.dtype], "device_map": self.device_map or {"": device}}
+        model, report = self._load(loader, self.base or self.files, output_loading_info=True, **options)
+        return model, set(report["missing_keys"])
 
     def _placed(self, model: Any, device: torch.device) -> Any:
         if self.device_map is None:

@@ -80,16 +80,20 @@ def home_device(model: Any) -> torch.device:
     return next((weights.device for weights in model.parameters() if not weights.is_meta), torch.device("cpu"))
 
 
+def takes(model: Any, keyword: str) -> bool:
+    return keyword in inspect.signature(model.forward).parameters
+
+
 def as_inputs(model: Any, ids: torch.Tensor, mask: torch.Tensor | None = None) -> Inputs:
     inputs: Inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if mask is None else mask}
-    if "use_cache" in inspect.signature(model.forward).parameters:
+    if takes(model, "use_cache"):
         inputs["use_cache"] = False
     return inputs
 
 
 def with_cache(model: Any, inputs: Inputs, cache: Any) -> Inputs:
     """transformers renamed this keyword during version 5."""
-    if "cache" in inspect.signature(model.forward).parameters:
+    if takes(model, "cache"):
         return {**inputs, "cache": cache, "use_cache": True}
     return {**inputs, "past_key_values": cache, "use_cache": True}
 
