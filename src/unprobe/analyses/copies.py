@@ -12,6 +12,8 @@ from unprobe.report.rows import Column
 
 ONLY_COPIES = "copies of train"
 """The reason for no verdict where too few test rows are new."""
+Judge = Callable[[Target], tuple[str, Estimate | None]]
+"""Gives a verdict and its figure, on the rows that a target counts."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,7 @@ class WithoutCopies:
     verdict: Annotated[str | None, Column("verdict_{}")] = None
 
     @classmethod
-    def of(cls, test: Target, judge: Callable[[Target], tuple[str, Estimate | None]]) -> "WithoutCopies":
-        """`judge` gives the verdict and its figure on the rows that a target counts."""
+    def of(cls, test: Target, judge: Judge) -> "WithoutCopies":
         if (new := test.without_copies()) is None:
             return NO_COPIES
         if new.unit_count < FEWEST_SENTENCES or (new.has_one_label and not test.has_one_label):

@@ -1,6 +1,7 @@
 """Taking a corpus up through a model one layer at a time, with its states on disk."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -8,16 +9,47 @@ import numpy as np
 import torch
 
 from unprobe.arrays import on_disk
-from unprobe.edits.projection import Projection
 from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
 from unprobe.models.headed_model import HeadedModel
 from unprobe.models.reader import Passage
 from unprobe.models.sites import Hook
 
 
-def erase_pieces(states: torch.Tensor, word: torch.Tensor, edit: Hook) -> torch.Tensor:
-    """Control tokens have no tag and were not fitted on, so they are left alone."""
-    return torch.where((word >= 0)[..., None], edit(states), states)
+@dataclass(frozen=True)
+class ByToken:
+    """One edit for the token that a classifier's head reads, and one for the others. None leaves those alone.
+
+    That token's states are unlike the others', so an eraser that was fitted on all of them does not erase it.
+    """
+
+    head: Hook | None = None
+    others: Hook | None = None
+
+
+@dataclass(frozen=True)
+class BatchTokens:
+    """What each token of a batch is, as in `Passage`. Both have shape (batch, tokens)."""
+
+    word: torch.Tensor
+    is_head: torch.Tensor
+
+    @classmethod
+    def of(cls, batch: Sequence[Passage], device: torch.device) -> "BatchTokens":
+        word = stacked([passage.word for passage in batch], -1, device)
+        return cls(word, stacked([passage.is_head for passage in batch], 0, device).bool())
+
+    def edited(self, edit: Hook | ByToken, states: torch.Tensor) -> torch.Tensor:
+        """Control tokens have no tag and were not fitted on, so they are left alone."""
+        if not isinstance(edit, ByToken):
+            return torch.where((self.word >= 0)[..., None], edit(states), states)
+        for own, chosen in ((edit.head, self.is_head), (edit.others, ~self.is_head)):
+            if own is not None:
+                states = torch.where((chosen & (self.word >= 0))[..., None], own(states), states)
+        return states
+
+
+Erasers = Mapping[int, Hook | ByToken]
+"""By their site."""
 
 
 class LayerWalk:
@@ -26,6 +58,7 @@ class LayerWalk:
     Attributes:
         words: For each row of `pieces()`, the row of its word in the split.
         sentences: For each row of `pieces()`, its sentence.
+        is_head: For each row of `pieces()`, whether a classifier's head reads it.
     """
 
     def __init__(self, model: HeadedModel, passages: list[Passage], folder: Path) -> None:
@@ -36,23 +69,22 @@ class LayerWalk:
         ordered = [passage for batch in self._batches for passage in batch]
         self.words = np.concatenate([passage.word[passage.counted] for passage in ordered])
         self.sentences = np.concatenate([np.full(passage.counted.sum(), passage.sentence) for passage in ordered])
+        self.is_head = np.concatenate([passage.is_head[passage.counted] for passage in ordered])
         self._layer: int | None = None
         self._states = np.empty(0)
         self._starts = np.cumsum([0, *(len(batch) * len(batch[0].ids) * model.sites.width for batch in self._batches)])
 
-    def _passes(
-        self, layers: list[int], erasers: Mapping[int, Projection]
-    ) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
+    def _passes(self, layers: list[int], erasers: Erasers) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
         for number, batch in enumerate(self._batches):
-            word = stacked([passage.word for passage in batch], -1, self._model.device)
-            edits = {site: partial(erase_pieces, word=word, edit=edit) for site, edit in erasers.items()}
+            tokens = BatchTokens.of(batch, self._model.device)
+            edits = {site: partial(tokens.edited, edit) for site, edit in erasers.items()}
             start = None
             if self._layer is not None:
                 states = self._load(number)
                 start = (self._layer, edits.pop(self._layer)(states) if self._layer in edits else states)
             yield number, self._model.states(self._model.inputs([p.ids for p in batch]), layers, start, edits)
 
-    def advance(self, layer: int, erasers: Mapping[int, Projection] | None = None) -> None:
+    def advance(self, layer: int, erasers: Erasers | None = None) -> None:
         """Move up to `layer`, applying the erasers on the way: at the current layer, or at norms above it."""
         blocks = (found[layer].float().cpu().numpy() for _, found in self._passes([layer], erasers or {}))
         self._states, self._layer = on_disk(self._folder, blocks), layer
@@ -71,7 +103,7 @@ class LayerWalk:
         blocks = (self._counted(number, self._load(number)) for number in range(len(self._batches)))
         return on_disk(self._folder, blocks).reshape(len(self.words), -1)
 
-    def pieces_after(self, erasers: Mapping[int, Projection], layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    def pieces_after(self, erasers: Erasers, layers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
         """What `layers` would hold if the erasers were applied on the way. The walk itself stays untouched."""
         blocks = (
             np.stack([self._counted(number, found[layer]) for layer in layers], axis=1)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from unprobe.analyses.base import (
     Analysis,
     Outcome,
@@ -48,6 +46,7 @@ from unprobe.models.sites import check_layer
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 
+HEAD = "head"
 COPIES_OF_STATES = 4
 """The states and their pieces, at one layer and the next."""
 BYTES_PER_SCORE = 22
@@ -128,27 +127,25 @@ class Interventions(Analysis[InterventionsSpec]):
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
         plan, labels = self._plan(workspace), workspace.labels
-        groups = labels.units[labels.rows("test")] if self.subject.corpus.split_by else None
         for erasure in self._erasures:
             yield from _fitting_rows(plan, done, erasure)
             for job in (job for job in plan.recovery(erasure) if job in done):
-                yield from recovery_rows(erasure, done[job], labels, groups)
+                yield from recovery_rows(erasure, done[job], labels)
             for scoring in self._scorings[erasure.erased]:
                 jobs = plan.sweeps(erasure, scoring)
                 # A sweep that lost a part would pass for one over all its sentences.
                 if all(job in done and done[job].scored for job in jobs):
                     fits, sweeps = plan.fits(done, Treatment(erasure), scoring), [done[job] for job in jobs]
-                    yield from self._sweep_rows(workspace, erasure, scoring, fits, sweeps, groups)
+                    yield from self._sweep_rows(workspace, erasure, scoring, fits, sweeps)
 
     def _sweep_rows(
-        self, workspace: Workspace, erasure: Erasure, scoring: Scoring, fits: Fits, sweeps: list[Sweep],
-        groups: np.ndarray | None,
-    ) -> Iterator[Row]:  # fmt: skip
+        self, workspace: Workspace, erasure: Erasure, scoring: Scoring, fits: Fits, sweeps: list[Sweep]
+    ) -> Iterator[Row]:
         # A pair has no tag, and nor has a sentence whose words have them.
         is_untagged = scoring.task == PAIRS or (self._reader.head, self._reader.level) == ("sequence", "word")
         classes = [] if is_untagged else workspace.labels.classes[erasure.erased]
         parts = [sweep.scored for sweep in sweeps if sweep.scored]
-        swept = Swept(parts, sweeps[0].variants, classes, None if scoring.task == PAIRS else groups)
+        swept = Swept(parts, sweeps[0].variants, classes, None if scoring.task == PAIRS else workspace.labels)
         model = self.subject.model
         obstacles = _obstacles(workspace, fits, swept.units)
         if not swept.units:
@@ -156,9 +153,9 @@ class Interventions(Analysis[InterventionsSpec]):
             yield WarningRow(None, "nothing scored", f"in the model: {erasure.title}", text)
         elif scoring.is_of_language:
             hits = sum(sweep.majority_hits for sweep in sweeps)
-            yield from SweepTables(model, erasure, scoring.task, scoring.where.name, swept, hits).rows(obstacles)
+            yield from SweepTables(model, erasure, scoring.task, scoring.where.name, swept, hits).rows(obstacles, fits)
         else:
-            yield from BehaviourTables(model, erasure, scoring, swept, self._answers).rows(obstacles)
+            yield from BehaviourTables(model, erasure, scoring, swept, self._answers).rows(obstacles, fits)
 
     def disk_needed(self, labels: Labels) -> int:
         corpus, width, layers = self.subject.corpus, self.subject.encoder.width, len(self._layers)
@@ -173,6 +170,7 @@ class Interventions(Analysis[InterventionsSpec]):
             PIECES_PER_WORD * test * min((self._amnesic.max_sentences or math.inf) / len(corpus.sentences("test")), 1)
         )
         sweeps = sum(len(self._scorings[erasure.erased]) for erasure in self._erasures)
+        erasers *= 2 if self._reader.classifies else 1
         variants = sweeps * (layers + 1) * (2 + len(self._amnesic.seeds) + placebos)
         return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
 
@@ -227,7 +225,8 @@ def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[R
     kinds = [tokens for tokens in plan.kinds_of_token if plan.fit(tokens) in done]
     for tokens in kinds:
         for each in plan.fitted(done, Treatment(erasure), tokens).erasers:
-            yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, tokens, each.eraser)
+            fitted_on = HEAD if each.at_head and tokens == "pieces" else tokens
+            yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, fitted_on, each.eraser)
     for treatment in plan.treatments(erasure):
         # All the placebos share a subject, so that the report says once what befell several.
         title = erasure.title + (", a placebo" if treatment.placebo else "")

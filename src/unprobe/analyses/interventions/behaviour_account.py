@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.interventions.findings import at_positions, claim_on, scrubbing_title
+from unprobe.analyses.interventions.decoding import NOT_DECODABLE
+from unprobe.analyses.interventions.findings import at_positions, claim_on, eraser_of, scrubbing_title
 from unprobe.analyses.interventions.rows import CLASSIFIER, PAIRS, BehaviourRow, Effect, ShiftRow
 from unprobe.analyses.interventions.verdicts import FOLLOWS, NOT_BEYOND_PLACEBOS, RELIES
 from unprobe.corpus.wording import count
@@ -73,8 +74,10 @@ def _findings(sweep: Sweep) -> list[Finding]:
     skipped = f" Skipped: {shown.skipped:,} of the file's {shown.offered:,} pairs." * bool(shown.skipped)
     most = ", where it does most," * (len(alone) > 1)
     evidence = f"Over {scored}, {shown.title} at layer {shown.layer}{most} {_damage(shown)}"
-    evidence += skipped
+    without_copies = shown.without_copies.sentence("the share that flips", unit="%")
+    evidence += skipped + without_copies
     gist = f"Over {scored}, erasure at layer {shown.layer} {_damage(shown)}{skipped}"
+    gist += without_copies if shown.without_copies.differs_from(shown.damage.own) else ""
     for row in (row for row in sweep if row.layer < 0):
         evidence += f" {scrubbing_title(row.layer)} {_damage(row)} Its verdict is: {row.verdict}."
     findings = [Finding(claim_on(_behaviour(shown), alone), evidence, gist)]
@@ -84,16 +87,18 @@ def _findings(sweep: Sweep) -> list[Finding]:
 def _following(moved: Sweep) -> Finding:
     following = [row for row in moved if row.counterfactual_verdict == FOLLOWS]
     shown = max(following or moved, key=lambda row: _value(row.followed))
-    edit = f"a counterfactual {shown.erasure.erased}{at_positions(shown.positions)}"
+    edit = f"a counterfactual {shown.erasure.erased}{at_positions(shown.positions)}, by {eraser_of(shown.erasure)},"
     subject = (
         f"Its choices among the pairs of {shown.eval_set}" if shown.task == PAIRS else "The classifier's decisions"
     )
     if following:
         claim = f"{subject} follow {edit} more than a placebo, at {layer_list(row.layer for row in following)}."
+    elif any(row.counterfactual_verdict == NOT_DECODABLE for row in moved):
+        claim = f"{subject} change under {edit} but the concept is not clearly decodable from what is moved."
     elif any(row.counterfactual_verdict == NOT_BEYOND_PLACEBOS for row in moved):
         claim = f"{subject} do not clearly follow {edit} more than a placebo."
     else:
-        claim = f"There is no verdict on {edit} ({shown.counterfactual_verdict})."
+        claim = f"There is no verdict on {edit.removesuffix(',')} ({shown.counterfactual_verdict})."
     among = "of right choices that go wrong" if shown.task == PAIRS else "that flip"
     evidence = f"At layer {shown.layer}, the share {among} is "
     evidence += f"{_against_placebos(shown.followed, shown.placebos, '%')}."

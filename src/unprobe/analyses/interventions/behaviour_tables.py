@@ -2,22 +2,32 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
 
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.copies import Judge, WithoutCopies
 from unprobe.analyses.interventions.agenda import Scoring
+from unprobe.analyses.interventions.decoding import Decodability
 from unprobe.analyses.interventions.gold import Answers
 from unprobe.analyses.interventions.rows import PAIRS, BehaviourRow, Effect, ShiftRow, site_of
 from unprobe.analyses.interventions.swept import Swept
-from unprobe.analyses.interventions.variants import COUNTERFACTUAL, COUNTERFACTUAL_PLACEBO, Variant
-from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on, verdict_on_following
-from unprobe.analyses.rows import Cell, ResultRow
+from unprobe.analyses.interventions.variants import COUNTERFACTUAL, COUNTERFACTUAL_PLACEBO, Fits, Variant
+from unprobe.analyses.interventions.verdicts import (
+    FOLLOWS,
+    NOT_BEYOND_PLACEBOS,
+    RELIES,
+    beyond_placebos,
+    verdict_on,
+    verdict_on_following,
+)
+from unprobe.analyses.rows import NO_CHANGE, Cell, ResultRow
 from unprobe.metrics.catalogue import measured
-from unprobe.metrics.estimate import Estimate, interval_of, resampled_mean
+from unprobe.metrics.estimate import Estimate, interval_of, resampled_mean, resampled_share
 from unprobe.metrics.means import accuracy
-from unprobe.metrics.predictions import Predictions
+from unprobe.metrics.predictions import Predictions, Target
 from unprobe.report.rows import Row
 
 
@@ -66,11 +76,11 @@ class BehaviourTables:
         words, gold = self._swept.words, self._answers.gold
         return _of_classifier(self._swept.untouched, run, np.full(len(words), -1) if gold is None else gold[words])
 
-    def rows(self, obstacles: Mapping[int, str]) -> Iterator[Row]:
+    def rows(self, obstacles: Mapping[int, str], fits: Fits) -> Iterator[Row]:
         for variant, judged in self._edited.items():
             if variant.control is None:
                 yield self._result(Variant(variant.layer, "none", seed=0, rank=0), self._untouched)
-                yield self._summary(variant, obstacles.get(variant.layer))
+                yield self._summary(variant, obstacles.get(variant.layer), fits.decodability(variant.layer))
             if self._answers and variant.control in (None, COUNTERFACTUAL):
                 yield from self._shifts(variant, self._answers.outputs)
             yield self._result(variant, judged)
@@ -78,6 +88,10 @@ class BehaviourTables:
     def _mean(self, values: np.ndarray | None) -> Estimate:
         assert values is not None
         return resampled_mean(values, self._swept.target.units)
+
+    def _share(self, values: np.ndarray, target: Target) -> Estimate:
+        """Of harm or of following. A pair can also go from wrong to right."""
+        return resampled_share(values, target.units, least=-1 if np.nanmin(values, initial=0) < 0 else 0)
 
     def _result(self, variant: Variant, judged: _Judged) -> ResultRow:
         target, scoring, found = self._swept.target, self._scoring, judged.predictions
@@ -92,8 +106,11 @@ class BehaviourTables:
             scoring.eval_set,
             scoring.where.name,
         )
-        flipped = {"flipped": self._mean(judged.harm).interval} if self._answers else {}
+        flipped = {}
+        if self._answers:
+            flipped["flipped"] = NO_CHANGE if judged is self._untouched else self._share(judged.harm, target).interval
         change = interval_of(accuracy(target, found) - accuracy(target, self._untouched.predictions))
+        change = change and NO_CHANGE if judged is self._untouched else change
         return ResultRow(cell, variant.rank, None, measured(target, found) | flipped, change, len(target.codes))
 
     def _accuracy(self, judged: _Judged) -> float | None:
@@ -103,16 +120,45 @@ class BehaviourTables:
     def _runs(self, layer: int, control: str | None) -> list[_Judged]:
         return [run for variant, run in self._edited.items() if (variant.layer, variant.control) == (layer, control)]
 
-    def _summary(self, variant: Variant, obstacle: str | None) -> BehaviourRow:
-        layer, erased, scoring = variant.layer, self._edited[variant], self._scoring
-        placebos, harm = self._runs(layer, "placebo"), self._mean(erased.harm)
-        places = len({each.layer for each in self._edited})
-        damage = _effect(harm, [self._mean(run.harm) for run in placebos], places)
-        random = [self._mean(run.harm) for run in self._runs(layer, "random")]
+    def _effect(self, own: np.ndarray, placebos: Sequence[np.ndarray], target: Target) -> Effect:
+        if not (share := self._share(own, target)).is_defined:
+            return Effect()
+        if not (drawn := [self._share(each, target) for each in placebos]):
+            return Effect(share.interval)
+        values, places = [each.value for each in drawn], len({each.layer for each in self._edited})
+        return Effect(share.interval, fmean(values), min(values), max(values), beyond_placebos(share, drawn, places))
+
+    def _damage(self, layer: int, target: Target) -> Effect:
+        (erased,) = self._runs(layer, None)
+        return self._effect(erased.harm, [run.harm for run in self._runs(layer, "placebo")], target)
+
+    def _followed(self, layer: int, target: Target) -> Effect:
+        if not (moved := self._runs(layer, COUNTERFACTUAL)):
+            return Effect()
+        placebos = [run.followed for run in self._runs(layer, COUNTERFACTUAL_PLACEBO)]
+        return self._effect(moved[0].followed, placebos, target)
+
+    def _reliance(self, layer: int, target: Target) -> tuple[str, Estimate]:
+        (erased,) = self._runs(layer, None)
+        harm = self._share(erased.harm, target)
+        random = (self._share(run.harm, target) for run in self._runs(layer, "random"))
         worst_random = max(random, key=lambda each: each.value)
-        moved = next(iter(self._runs(layer, COUNTERFACTUAL)), None)
-        stand_ins = [self._mean(run.followed) for run in self._runs(layer, COUNTERFACTUAL_PLACEBO)]
-        followed = _effect(self._mean(moved.followed), stand_ins, places) if moved else Effect()
+        return verdict_on(harm, harm - worst_random, self._damage(layer, target).beyond_placebos), harm
+
+    def _following(self, layer: int, target: Target) -> tuple[str, None]:
+        return verdict_on_following(self._followed(layer, target).beyond_placebos), None
+
+    def _confirmed(self, judge: Judge, claim: str, decodability: Decodability) -> tuple[str, WithoutCopies]:
+        without_copies = WithoutCopies.of(target := self._swept.target, judge)
+        verdict = without_copies.confirmed(judge(target)[0], claims=[claim], otherwise=NOT_BEYOND_PLACEBOS)
+        return decodability.confirmed(verdict, claim), without_copies
+
+    def _summary(self, variant: Variant, obstacle: str | None, decodability: Decodability) -> BehaviourRow:
+        layer, erased, scoring = variant.layer, self._edited[variant], self._scoring
+        placebos, moved = self._runs(layer, "placebo"), next(iter(self._runs(layer, COUNTERFACTUAL)), None)
+        damage, followed = self._damage(layer, self._swept.target), self._followed(layer, self._swept.target)
+        verdict, without_copies = self._confirmed(partial(self._reliance, layer), RELIES, decodability)
+        following, _ = self._confirmed(partial(self._following, layer), FOLLOWS, decodability)
         return BehaviourRow(
             layer,
             self._erasure,
@@ -123,7 +169,7 @@ class BehaviourTables:
             rows=len(self._swept.words),
             original_accuracy=self._accuracy(self._untouched),
             accuracy=self._accuracy(erased),
-            verdict=obstacle or verdict_on(harm, harm - worst_random, damage.beyond_placebos),
+            verdict=obstacle or verdict,
             placebos=len(placebos),
             state_change=self._mean(erased.predictions.changes).value,
             placebo_state_change=fmean(self._mean(run.predictions.changes).value for run in placebos)
@@ -135,12 +181,12 @@ class BehaviourTables:
             skipped=scoring.skipped,
             offered=scoring.offered,
             damage=damage,
-            random_damage=Estimate.mean_of(random).value,
+            random_damage=fmean(self._mean(run.harm).value for run in self._runs(layer, "random")),
             followed=followed,
             counterfactual_accuracy=self._accuracy(moved) if moved else None,
-            counterfactual_verdict=(obstacle or verdict_on_following(followed.beyond_placebos))
-            if followed.own
-            else None,
+            counterfactual_verdict=(obstacle or following) if followed.own else None,
+            decodability=decodability.lead,
+            without_copies=without_copies,
         )
 
     def _shifts(self, variant: Variant, outputs: Sequence[str]) -> Iterator[ShiftRow]:
@@ -167,12 +213,3 @@ class BehaviourTables:
                     least_placebo_shift=min(drawn, default=None),
                     most_placebo_shift=max(drawn, default=None),
                 )
-
-
-def _effect(own: Estimate, placebos: Sequence[Estimate], places: int) -> Effect:
-    if not own.is_defined:
-        return Effect()
-    values = [placebo.value for placebo in placebos]
-    if not values:
-        return Effect(own.interval)
-    return Effect(own.interval, fmean(values), min(values), max(values), beyond_placebos(own, placebos, places))

@@ -31,7 +31,7 @@ class DecisionScorer:
         for group in by_length([len(passage.ids) for passage in self.passages], tokens, model.batching):
             batch = [self.passages[at] for at in group]
             shown = [only_at(passage, self.where.chosen(passage, model.cutter)) for passage in batch]
-            asked, edited = list(map(self._asked, batch)), np.array([max(1, sum(each.word >= 0)) for each in shown])
+            asked = list(map(self._asked, batch))
             rows = [mask.sum() for mask in asked]
             units.append(np.repeat([passage.sentence for passage in batch], rows))
             words += [passage.word[mask] for passage, mask in zip(batch, asked, strict=True)]
@@ -39,7 +39,8 @@ class DecisionScorer:
                 if not logits.isfinite().all():
                     raise UnprobeError(NOT_FINITE)
                 logs[position].append(logits.float().log_softmax(dim=1).cpu().numpy())
-                changes[position].append(np.repeat(change.sum(dim=1).cpu().numpy() / edited, rows))
+                per_edited_token = change.sum(dim=1) / (change > 0).sum(dim=1).clamp(min=1)
+                changes[position].append(np.repeat(per_edited_token.cpu().numpy(), rows))
         untouched, *others = (
             Predictions(logs=np.concatenate(own), changes=np.concatenate(change).astype(np.float32))
             for own, change in zip(logs, changes, strict=True)

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from unprobe.analyses.base import FEWEST_SENTENCES
+from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.copies import ONLY_COPIES
+from unprobe.analyses.interventions.decoding import NOT_DECODABLE, UNTESTED
 from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, BehaviourRow
 from unprobe.analyses.interventions.spec import ALL, MODES
 from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, RELIES
@@ -25,6 +28,8 @@ _WITHHELD = {
     "too few placebos": "too few placebos could be erased",
     "too few sentences": "too few sentences or groups were scored",
     "collapsed": "the erasure leaves no direction",
+    ONLY_COPIES: "too few of the test sentences have no copy in train",
+    UNTESTED: "the test rows with no copy in train are too few, or of one class, to show that the concept is decodable",
     "unknown words": "the model cannot read this corpus",
 }
 
@@ -46,6 +51,7 @@ def finding(sweep: list[AmnesicRow]) -> Finding:
     evidence = f"Over {shown.sentences} test sentences, {shown.title} adds "
     evidence += f"{most}at layer {shown.layer}: {_losses(shown)} "
     evidence += f"Restoring the gold tag undoes {nats(shown.loss_undone)}."
+    evidence += _without_copies(shown)
     if shown.placebos:
         evidence += f" The edit changes {percent(shown.state_change)} of the states' variance, a placebo's "
         evidence += f"{percent(shown.placebo_state_change)} and a random one {percent(shown.random_state_change)}."
@@ -57,7 +63,18 @@ def finding(sweep: list[AmnesicRow]) -> Finding:
 
 def _gist(row: AmnesicRow) -> str:
     placebos = f", and placebos {_plain_nats(row.least_placebo_loss)} to {_plain_nats(row.most_placebo_loss)}"
-    return f"At layer {row.layer}, erasure adds {nats(row.added_loss, ' nats')}{placebos * bool(row.placebos)}."
+    gist = f"At layer {row.layer}, erasure adds {nats(row.added_loss, ' nats')}{placebos * bool(row.placebos)}."
+    return gist + _without_copies(row) if row.without_copies.differs_from(row.added_loss) else gist
+
+
+def _without_copies(row: AmnesicRow) -> str:
+    return row.without_copies.sentence("the added loss", digits=2, scale=1)
+
+
+def eraser_of(erasure: Erasure) -> str:
+    """Its title without the concept that it erases."""
+    second = f" {erasure.method.second.joiner} {erasure.given}" if erasure.method.second else ""
+    return erasure.method.title + second
 
 
 def _losses(row: AmnesicRow) -> str:
@@ -88,15 +105,21 @@ def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow]) -> str:
     concept += at_positions(first.positions)
     if first.sentences < FEWEST_SENTENCES:
         return f"There is no verdict on {first.title} and {prediction}: too few sentences were scored."
+    eraser, undecoded = eraser_of(first.erasure), layers.pop(NOT_DECODABLE, None)
     if RELIES in layers:
-        claim = f"The model relies on {concept} for {prediction} at {layer_list(layers[RELIES])}."
+        claim = f"The model relies on {concept} for {prediction} at {layer_list(layers[RELIES])}, by {eraser}."
         if NOT_BEYOND_PLACEBOS in layers:
             claim += f" At {layer_list(layers[NOT_BEYOND_PLACEBOS])}, it is not clearly beyond the placebos."
-    elif judged := [row.layer for row in rows if row.verdict not in _WITHHELD]:
+    elif judged := [layer for verdict, own in layers.items() if verdict not in _WITHHELD for layer in own]:
         controls = "placebos do" if NOT_BEYOND_PLACEBOS in layers else "random directions do"
-        claim = f"Erasing {concept} does not clearly hurt {prediction} more than {controls}, at {layer_list(judged)}."
+        claim = f"Erasing {concept} by {eraser} does not clearly hurt {prediction} more than {controls}, "
+        claim += f"at {layer_list(sorted(judged))}."
+    elif undecoded:
+        claim = f"Erasing {concept} by {eraser} does not show that the model relies on it for {prediction}."
     else:
         return f"There is no verdict on {first.title} and {prediction}: {_WITHHELD[first.verdict]}."
+    if undecoded:
+        claim += f" At {layer_list(undecoded)} it hurts, but the concept is not clearly decodable from what it removes."
     for verdict in (verdict for verdict in layers if verdict in _WITHHELD):
         claim += f" There is no verdict at {layer_list(layers[verdict])}: {_WITHHELD[verdict]}."
     return claim

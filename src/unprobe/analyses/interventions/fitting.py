@@ -1,6 +1,7 @@
 """The jobs that fit erasers inside the model."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -8,17 +9,19 @@ import numpy as np
 import torch
 
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.interventions.decoding import TEST_SENTENCES, Decoding, Pieces, decoding
 from unprobe.analyses.interventions.placebos import placebo_for
 from unprobe.analyses.interventions.where import Tokens
-from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
+from unprobe.analyses.interventions.workbench import ModelInputs, NothingToFitOn, Workbench
 from unprobe.analyses.labels import Labels
 from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.methods import Fitted, family_of
 from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.linalg.moments import Design, SharedRows
-from unprobe.linalg.rows import Matrix, float64_device, read, resident, spans
+from unprobe.linalg.rows import Matrix, float64_device, is_constant, read, resident, spans
 from unprobe.models.sites import one_thread_at_a_time
+from unprobe.models.walk import ByToken, Erasers
 from unprobe.saved import Saved, opened
 
 
@@ -39,10 +42,11 @@ class Treatment:
     def title(self) -> str:
         return self.erasure.title + (f", placebo {self.placebo.draw}" if self.placebo else "")
 
-    def codes(self, bench: Workbench) -> np.ndarray:
+    def codes(self, bench: Workbench, fitted_on: np.ndarray) -> np.ndarray:
         if self.placebo is None:
             return bench.labels.column(self.erasure.erased)
-        return placebo_for(bench.labels, bench.texts, self.erasure.erased, self.placebo.seed, self.placebo.draw)
+        concept, placebo = self.erasure.erased, self.placebo
+        return placebo_for(bench.labels, bench.texts, concept, placebo.seed, placebo.draw, fitted_on)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ class LayerEraser:
     """`variance` is that of the states that it was fitted on, summed over their dimensions.
 
     `components` holds what the eraser takes from each tag's mean, which the restoring control adds back. A placebo
-    has them only for a counterfactual. For an eraser after a norm, `layer` is that norm's site.
+    has them only for a counterfactual. For an eraser after a norm, `layer` is that norm's site. With `at_head`, it is
+    only for the token that a classifier's head reads. Only the concept's own erasers that are used alone have a
+    `decoding`.
     """
 
     layer: int
@@ -58,6 +64,8 @@ class LayerEraser:
     components: FittedFile | None
     variance: float
     collapsed: bool
+    at_head: bool = False
+    decoding: Decoding | None = None
 
 
 @dataclass(frozen=True)
@@ -91,15 +99,17 @@ class FitInModel:
     def run(self, folder: Path) -> list[InModel]:
         bench = Workbench(self.inputs, self.layers)
         fitter = _Fitter(folder, bench, self.treatments, self.sample, self.tokens, self.moves_placebos)
-        below: dict[int, Projection] = {}
+        if not self.scrubs:
+            fitter.hold_out(self.tokens)
+        below: Erasers = {}
         for layer in self.layers:
             for walk in fitter.walks.values():
                 walk.advance(layer, below)
-            projection = fitter.fit(layer, {split: walk.pieces() for split, walk in fitter.walks.items()})
+            edit = fitter.fit(layer, {split: walk.pieces() for split, walk in fitter.walks.items()})
             if self.scrubs:
-                if projection is None:
+                if edit is None:
                     return fitter.abandoned()
-                below = {layer: projection}
+                below = {layer: edit}
         return fitter.results
 
 
@@ -115,16 +125,16 @@ class ScrubNorms:
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
         bench = Workbench(self.inputs, [block - 1 for block in self.blocks])
-        fitter, erasers = _Fitter(folder, bench, [self.treatment], self.sample), dict[int, Projection]()
+        fitter, erasers = _Fitter(folder, bench, [self.treatment], self.sample), dict[int, ByToken]()
         for block in self.blocks:
             for walk in fitter.walks.values():
                 walk.advance(block - 1, erasers)
             erasers = {}
             for site in bench.model.norms_of(block):
                 pieces = {split: next(walk.pieces_after(erasers, [site]))[1] for split, walk in fitter.walks.items()}
-                if (projection := fitter.fit(site, pieces)) is None:
+                if (edit := fitter.fit(site, pieces)) is None:
                     return fitter.abandoned()
-                erasers[site] = projection
+                erasers[site] = edit
         return fitter.results
 
 
@@ -136,56 +146,93 @@ class _Fitter:
         moves_placebos: bool = False,
     ) -> None:  # fmt: skip
         self._folder, self._bench, self._treatments, self._moves_placebos = folder, bench, treatments, moves_placebos
-        concepts = list(dict.fromkeys(each.erasure.erased for each in treatments))
+        self._concepts = concepts = list(dict.fromkeys(each.erasure.erased for each in treatments))
         splits = ["train", *["dev"] * any(each.erasure.method.trains_probes for each in treatments)]
         self.walks = {
             split: bench.walk(split, bench.sample(split, sample, concepts), tokens, concepts) for split in splits
         }
-        self._words = {split: walk.words + bench.labels.rows(split).start for split, walk in self.walks.items()}
-        self._codes = [treatment.codes(bench) for treatment in treatments]
+        self._codes = [treatment.codes(bench, self.walks["train"].words) for treatment in treatments]
         self.results = [InModel() for _ in treatments]
+
+    def hold_out(self, tokens: Tokens) -> None:
+        """From now on, try each concept's eraser on test sentences that have no copy in train."""
+        bench = self._bench
+        if chosen := bench.sample("test", TEST_SENTENCES, self._concepts, with_copies=False):
+            with suppress(NothingToFitOn):
+                self.walks["test"] = bench.walk("test", chosen, tokens, self._concepts)
 
     def abandoned(self) -> list[InModel]:
         """Scrubbing that has a gap is no scrubbing."""
         return [InModel(cautions=result.cautions) for result in self.results]
 
-    def fit(self, site: int, states: dict[str, np.ndarray]) -> Projection | None:
-        """The last treatment's eraser, or None if it has no solution."""
+    def fit(self, site: int, states: dict[str, np.ndarray]) -> ByToken | None:
+        """The last treatment's erasers, or None if one has no solution."""
+        found = {at_head: self._fit_each(site, own, at_head) for at_head, own in self._by_token(site, states).items()}
+        return None if None in found.values() else ByToken(head=found.get(True), others=found.get(False))
+
+    def _by_token(self, site: int, states: dict[str, np.ndarray]) -> dict[bool, dict[str, Pieces]]:
+        """Each split's pieces, by whether they are those that a classifier's head reads."""
+        labels, is_head = self._bench.labels, self.walks["train"].is_head
+        whole = {split: Pieces(X, self.walks[split].words + labels.rows(split).start) for split, X in states.items()}
+        if not is_head.any():
+            return {False: whole}
+        kinds = [False, True]
+        if is_head.all() or site == self._bench.model.sites.depth:
+            kinds = [True]
+        elif is_constant(states["train"][is_head]):
+            # At layer 0, [CLS] is the same in every text.
+            kinds = [False]
+        return {
+            kind: {split: own.only(self.walks[split].is_head == kind) for split, own in whole.items()} for kind in kinds
+        }
+
+    def _fit_each(self, site: int, pieces: dict[str, Pieces], at_head: bool) -> Projection | None:
         labels, model = self._bench.labels, self._bench.model
-        pieces = {split: resident(X, model.device) for split, X in states.items()}
         layer = model.sites.norms.get(site, site)
-        labelled = lru_cache(maxsize=1)(partial(_labelled, labels, pieces, self._words, SharedRows(pieces["train"])))
+        labelled = lru_cache(maxsize=1)(partial(_Labelled.of, labels, pieces, model.device))
         for treatment, tags, result in zip(self._treatments, self._codes, self.results, strict=True):
             erasure, projection = treatment.erasure, None
-            train, X_dev, words = labelled(erasure.erased)
-            y, second = tags[words["train"]], labels.column(erasure.given)[words["train"]] if erasure.given else None
+            rows = labelled(None if labels.kept(erasure.erased).all() else erasure.erased)
+            train = rows.pieces["train"]
+            y, second = tags[train.words], labels.column(erasure.given)[train.words] if erasure.given else None
+            dev = None if rows.dev is None else (rows.dev, tags[rows.pieces["dev"].words])
             try:
                 if len(np.unique(y)) < 2:
                     raise NoSolution(
                         "An eraser needs two kinds of word among those that it is fitted on, and there is one."
                     )
-                fitted = erasure.method.fit(train, y, second, None if X_dev is None else (X_dev, tags[words["dev"]]))
+                fitted = erasure.method.fit(rows.train, y, second, dev)
             except NoSolution as refusal:
                 result.cautions.append(Caution(layer, "refused", str(refusal)))
                 continue
             assert isinstance(fitted.edit, Projection)
             projection = fitted.edit
             classes, with_components = labels.classes[erasure.erased], self._moves_placebos or not treatment.placebo
-            kept = _kept(self._folder, site, treatment, projection, train, y, classes, with_components)
-            result.erasers.append(kept)
+            kept = _kept(self._folder, site, treatment, projection, rows.train, y, classes, with_components)
+            if (test := rows.pieces.get("test")) and not treatment.placebo:
+                kept = replace(
+                    kept, decoding=decoding(projection, train=train, test=test, codes=tags, units=labels.units)
+                )
+            result.erasers.append(replace(kept, at_head=at_head))
             result.cautions.extend(_cautions(erasure, fitted, kept, layer))
         return projection
 
 
-def _labelled(
-    labels: Labels, pieces: dict[str, Matrix], words: dict[str, np.ndarray], whole: SharedRows, concept: str
-) -> tuple[SharedRows, Matrix | None, dict[str, np.ndarray]]:
-    """The pieces of train and of dev whose words have a label for the concept, and those words."""
-    if (has_label := labels.kept(concept)).all():
-        return whole, pieces.get("dev"), words
-    rows = {split: np.flatnonzero(has_label[own]) for split, own in words.items()}
-    own = {split: pieces[split][rows[split]] for split in rows}
-    return SharedRows(own["train"]), own.get("dev"), {split: words[split][rows[split]] for split in rows}
+@dataclass(frozen=True)
+class _Labelled:
+    """Each split's pieces whose words have a label for a concept, with those that are fitted on at hand."""
+
+    pieces: dict[str, Pieces]
+    train: SharedRows
+    dev: Matrix | None
+
+    @classmethod
+    def of(cls, labels: Labels, pieces: dict[str, Pieces], device: torch.device, concept: str | None) -> "_Labelled":
+        """With no `concept`, all of them."""
+        if concept is not None:
+            pieces = {split: own.only(labels.kept(concept)[own.words]) for split, own in pieces.items()}
+        dev = resident(pieces["dev"].states, device) if "dev" in pieces else None
+        return cls(pieces, SharedRows(resident(pieces["train"].states, device)), dev)
 
 
 def _kept(

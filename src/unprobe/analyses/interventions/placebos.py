@@ -9,25 +9,48 @@ WORDS_PER_BAND = 10
 """Fewer would leave the commonest words too much of their own tags, and more would blur the tags' frequencies."""
 
 
-def placebo_for(labels: Labels, texts: list[str] | None, task: str, seed: int, draw: int) -> np.ndarray:
-    """A code for each row of all splits. `texts` has those rows, if whole texts are what is labelled."""
-    return placebo_codes(labels, task, seed, draw) if texts is None else _of_texts(labels, texts, task, seed, draw)
+def placebo_for(
+    labels: Labels, texts: list[str] | None, task: str, seed: int, draw: int, fitted_on: np.ndarray
+) -> np.ndarray:
+    """A code for each row of all splits.
+
+    Args:
+        texts: Those rows, if whole texts are what is labelled.
+        fitted_on: The rows of train that its eraser will see.
+    """
+    if texts is None:
+        return placebo_codes(labels, task, seed, draw)
+    return _of_texts(labels, texts, task, np.random.default_rng([seed, draw]), fitted_on)
 
 
-def _of_texts(labels: Labels, texts: list[str], task: str, seed: int, draw: int) -> np.ndarray:
+def _of_texts(
+    labels: Labels, texts: list[str], task: str, generator: np.random.Generator, fitted_on: np.ndarray
+) -> np.ndarray:
     """Each word gets a random score for each class. A class takes as many texts as it has: those that score highest.
 
-    Shuffled labels would not do: no layer can read them, so to erase them costs nothing.
+    Shuffled labels would not do: no layer can read them, so to erase them costs nothing. And a placebo that goes with
+    the concept by chance takes that with it, so each class of the concept gives every placebo class its share.
     """
-    shares, codes = word_shares(texts), labels.column(task).copy()
-    scores = shares @ np.random.default_rng([seed, draw]).standard_normal((shares.shape[1], len(labels.classes[task])))
+    shares, real, labelled = word_shares(texts), labels.column(task), np.flatnonzero(labels.kept(task))
+    scores = shares @ generator.standard_normal((shares.shape[1], len(labels.classes[task])))
     # A mean of few words strays further, and the rare classes would take the short texts.
     scores /= np.sqrt(shares.power(2).sum(axis=1))[:, None]
-    left, sizes = np.flatnonzero(labels.kept(task)), np.bincount(codes[labels.kept(task)])
-    for code in np.argsort(sizes, kind="stable"):
-        taken, left = np.split(left[np.argsort(-scores[left, code], kind="stable")], [sizes[code]])
-        codes[taken] = code
+    codes, slots = real.copy(), _interleaved(np.bincount(real[labelled]), generator)
+    strata = 2 * real[labelled] + np.isin(labelled, fitted_on)
+    for stratum in np.unique(strata):
+        left = labelled[strata == stratum]
+        own, slots = np.split(slots, [len(left)])
+        sizes = np.bincount(own)
+        for code in np.argsort(sizes, kind="stable"):
+            taken, left = np.split(left[np.argsort(-scores[left, code], kind="stable")], [sizes[code]])
+            codes[taken] = code
     return codes
+
+
+def _interleaved(sizes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Each code that many times, so evenly spread that any stretch has them in the same proportions."""
+    places = np.concatenate([(np.arange(size) + generator.random()) / max(size, 1) for size in sizes])
+    return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(places)]
 
 
 def placebo_codes(labels: Labels, task: str, seed: int, draw: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
 from unprobe.report.phrases import EVERY_NORM
 from unprobe.report.rows import Column, Row
@@ -19,7 +20,8 @@ def site_of(layer: int) -> str:
 class AmnesicRow(Row):
     """What one erasure at one layer does to the model, beside its controls.
 
-    The interval of `loss_beyond_placebos` holds over all layers at once. Release 1's rows end with `loss_undone`.
+    `decodability` is how far above chance the concept is decoded from the directions removed. Its interval, and that
+    of `loss_beyond_placebos`, hold over all layers at once. Release 1's rows end with `loss_undone`.
     """
 
     table = "amnesic"
@@ -51,6 +53,8 @@ class AmnesicRow(Row):
     random_state_change: float | None
     positions: str | None = None
     site: str | None = None
+    decodability: Interval | None = None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,8 @@ class BehaviourRow(Row):
     followed: Effect
     counterfactual_accuracy: float | None
     counterfactual_verdict: str | None
+    decodability: Interval | None = None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Running a model under many interventions, sharing the untouched pass between them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
@@ -14,7 +14,7 @@ from unprobe.models.batches import stacked
 from unprobe.models.headed_model import HeadedModel
 from unprobe.models.reader import Passage
 from unprobe.models.sites import Hook
-from unprobe.models.walk import erase_pieces
+from unprobe.models.walk import BatchTokens, Erasers
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class Intervention:
         variances: For a site, that of its states, which is the unit of the squared change to one.
     """
 
-    edits: Mapping[int, Hook]
+    edits: Erasers
     restored: Mapping[int, torch.Tensor] = field(default_factory=dict)
     variances: Mapping[int, float] = field(default_factory=dict)
 
-    def edit(self, site: int, word: torch.Tensor, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-        states = erase_pieces(states, word, self.edits[site])
+    def edit(self, site: int, tokens: BatchTokens, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        states = tokens.edited(self.edits[site], states)
         if site in self.restored:
             # A word with no label has one code more, and gets nothing back.
             components = torch.nn.functional.pad(self.restored[site].to(states), (0, 0, 0, 1))
-            states = states + components[tags[word]] * (word >= 0)[..., None]
+            states = states + components[tags[tokens.word]] * (tokens.word >= 0)[..., None]
         return states
 
 
@@ -79,22 +79,22 @@ class Passes:
     def under(self, interventions: Sequence[Intervention]) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Untouched and then under each: the logits asked for, and the change to each state, shape (batch, tokens)."""
         model, inputs = self.model, self.model.inputs([passage.ids for passage in self.shown])
-        word = stacked([passage.word for passage in self.shown], -1, model.device)
+        tokens = BatchTokens.of(self.shown, model.device)
         asked, tags = stacked(self.asked, 0, model.device).bool(), torch.as_tensor(self.tags, device=model.device)
         entries = [self._entry(min(intervention.edits)) for intervention in interventions]
         model.check_layers(sorted(set(entries)))
         with model.sites.reading(sorted(set(entries)), stop=False) as clean:
             logits = model.logits(inputs, asked, {})
-        yield logits, torch.zeros(word.shape, device=model.device)
+        yield logits, torch.zeros(tokens.word.shape, device=model.device)
 
         def edit(intervention: Intervention, site: int, changes: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-            edited = intervention.edit(site, word, tags, states)
+            edited = intervention.edit(site, tokens, tags, states)
             squared = (edited.float() - states.float()).square().sum(dim=-1)
             changes += squared / (intervention.variances.get(site) or 1.0) / len(intervention.edits)
             return edited
 
         for intervention, entry in zip(interventions, entries, strict=True):
-            changes, start = torch.zeros(word.shape, device=model.device), None
+            changes, start = torch.zeros(tokens.word.shape, device=model.device), None
             edits: dict[int, Hook] = {site: partial(edit, intervention, site, changes) for site in intervention.edits}
             if self.shares_lower_layers:
                 start = (entry, edits.pop(entry)(clean[entry]) if entry in edits else clean[entry])
@@ -107,4 +107,4 @@ class Passes:
 
 def only_at(passage: Passage, chosen: np.ndarray) -> Passage:
     """The passage with no other token to be edited."""
-    return Passage(passage.sentence, passage.ids, np.where(chosen, passage.word, -1), passage.counted)
+    return replace(passage, word=np.where(chosen, passage.word, -1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from unprobe.analyses.interventions.scoring import Scored
 from unprobe.analyses.interventions.variants import Variant
+from unprobe.analyses.labels import Labels
 from unprobe.metrics.predictions import Predictions, Target
 
 
@@ -23,7 +24,7 @@ class Swept:
     """Only the rows that have one of `classes` count. With no classes, all do, as one group.
 
     Args:
-        groups: That of each test word, where those are resampled and not sentences.
+        labels: The corpus's, if the rows are of its test split. Its groups are then resampled, and not sentences.
 
     Attributes:
         words: Each row's place in test.
@@ -31,15 +32,17 @@ class Swept:
     """
 
     def __init__(
-        self, parts: Sequence[Scored], variants: Sequence[Variant], classes: Sequence[str], groups: np.ndarray | None
+        self, parts: Sequence[Scored], variants: Sequence[Variant], classes: Sequence[str], labels: Labels | None
     ) -> None:
         firsts = np.cumsum([0, *(part.units.max() + 1 for part in parts)])
         sentences = np.concatenate([part.units + first for part, first in zip(parts, firsts, strict=False)])
         words = np.concatenate([part.units if part.words is None else part.words for part in parts])
-        units = sentences if groups is None else groups[words]
+        units, has_copy = sentences, np.zeros(len(words), bool)
+        if labels is not None:
+            units, has_copy = (column[labels.rows("test")][words] for column in (labels.units, labels.has_copy))
         tags = np.concatenate([part.tags for part in parts]) if classes else np.zeros(len(words), int)
         kept = tags < max(len(classes), 1)
-        self.target = Target(slice(None), tags[kept], tuple(classes) or ("all",), numbered(units[kept]))
+        self.target = Target(slice(None), tags[kept], tuple(classes) or ("all",), numbered(units[kept]), has_copy[kept])
         self.words = words[kept]
         self.units = len(np.unique(units[kept]))
         self.sentences = len(np.unique(sentences[kept]))

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 import torch
 
+from unprobe.analyses.interventions.decoding import Decodability
 from unprobe.analyses.interventions.fitting import LayerEraser, load_components
 from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.edits.projection import Projection
 from unprobe.erasers.random import random_removal
+from unprobe.models.sites import Hook
+from unprobe.models.walk import ByToken
 from unprobe.report.phrases import EVERY_LAYER, EVERY_NORM
 
 SEED_STRIDE = 1009
@@ -36,11 +40,14 @@ class Fits:
     at_norms: list[LayerEraser]
 
     def by_place(self) -> dict[int, list[LayerEraser]]:
-        places = {each.layer: [each] for each in self.erasers} | {
-            EVERY_LAYER: self.scrubbing,
-            EVERY_NORM: self.at_norms,
-        }
+        places = {layer: list(own) for layer, own in groupby(self.erasers, key=lambda each: each.layer)}
+        places |= {EVERY_LAYER: self.scrubbing, EVERY_NORM: self.at_norms}
         return {place: erasers for place, erasers in places.items() if erasers}
+
+    def decodability(self, place: int) -> Decodability:
+        """Scrubbing needs the concept to be at any one of the layers."""
+        decodings = [each.decoding for each in self.erasers if place in (each.layer, EVERY_LAYER, EVERY_NORM)]
+        return Decodability.of(decodings, tried=len(self.erasers))
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ class Variants:
             real = _Loaded.of(folder, erasers)
             variants[Variant(place, None, 0, real.rank)] = real.erasing
             if self.restores:
-                variants[Variant(place, "restored", 0, real.rank)] = replace(real.erasing, restored=real.components)
+                variants[Variant(place, "restored", 0, real.rank)] = replace(real.erasing, restored=real.restored)
             variants |= {Variant(place, "random", seed, real.rank): real.at_random(seed) for seed in self.seeds}
             drawn = (fits.by_place().get(place) for fits in self.placebos)
             placebos = {draw: _Loaded.of(folder, found) for draw, found in enumerate(drawn) if found}
@@ -86,18 +93,16 @@ class Variants:
 
 @dataclass(frozen=True)
 class _Loaded:
-    """Each by its site."""
+    """The erasers of one place, each with what its files hold."""
 
-    projections: dict[int, Projection]
-    components: dict[int, torch.Tensor]
-    variances: dict[int, float]
+    projections: dict[LayerEraser, Projection]
+    components: dict[LayerEraser, torch.Tensor]
 
     @classmethod
     def of(cls, folder: Path, erasers: list[LayerEraser]) -> "_Loaded":
         return cls(
-            {each.layer: Projection.load(folder / each.eraser) for each in erasers},
-            {each.layer: load_components(folder / each.components) for each in erasers if each.components},
-            {each.layer: each.variance for each in erasers},
+            {each: Projection.load(folder / each.eraser) for each in erasers},
+            {each: load_components(folder / each.components) for each in erasers if each.components},
         )
 
     @property
@@ -106,16 +111,32 @@ class _Loaded:
         return max(projection.rank for projection in self.projections.values())
 
     @property
+    def restored(self) -> dict[int, torch.Tensor]:
+        return {each.layer: components for each, components in self.components.items()}
+
+    @property
     def erasing(self) -> Intervention:
-        return Intervention(self.projections, variances=self.variances)
+        return _intervention(dict(self.projections))
 
     def at_random(self, seed: int) -> Intervention:
         """Each site draws its own directions, as scrubbing's erasers differ from one to the next."""
-        drawn = {
-            at: random_removal(each.centre, each.rank, seed * SEED_STRIDE + at) for at, each in self.projections.items()
-        }
-        return Intervention(drawn, variances=self.variances)
+        return _intervention(
+            {
+                each: random_removal(projection.centre, projection.rank, seed * SEED_STRIDE + each.layer)
+                for each, projection in self.projections.items()
+            }
+        )
 
     def moving(self, counterfactual: Counterfactual) -> Intervention:
-        edits = {site: counterfactual.edit(each, self.components[site]) for site, each in self.projections.items()}
-        return Intervention(edits, variances=self.variances)
+        return _intervention(
+            {each: counterfactual.edit(erase, self.components[each]) for each, erase in self.projections.items()}
+        )
+
+
+def _intervention(edits: dict[LayerEraser, Hook]) -> Intervention:
+    """Each edit takes the place of its eraser. A site's variance is its ordinary tokens', if those are edited."""
+    heads, others = (
+        {each.layer: edit for each, edit in edits.items() if each.at_head is kind} for kind in (True, False)
+    )
+    variances = {each.layer: each.variance for each in sorted(edits, key=lambda each: not each.at_head)}
+    return Intervention({site: ByToken(heads.get(site), others.get(site)) for site in variances}, variances=variances)

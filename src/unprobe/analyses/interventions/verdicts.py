@@ -14,9 +14,10 @@ RELIES, FOLLOWS, NOT_BEYOND_PLACEBOS = "relies", "follows", "not beyond placebos
 RULE = (
     "The model is said to rely on a concept at a layer when erasing it does more damage than erasing placebo concepts "
     "does, and more than any draw of random directions. A placebo trades the tags between words that are about as "
-    "frequent, or labels whole texts by random scores for their words. It gets the same eraser on the same rows. The "
-    "95% interval of the difference covers the variation between placebos and between test sentences, and holds over "
-    "all the layers at once."
+    "frequent, or labels whole texts by random scores for their words, evenly within each class of the concept. It "
+    "gets the same eraser on the same rows. The 95% interval of the difference covers the variation between placebos "
+    "and between test sentences, and holds over all the layers at once. The concept must also be decodable, on test "
+    "rows, from the directions that are removed."
 )
 
 
@@ -31,7 +32,7 @@ def beyond_placebos(erased: Estimate, placebos: Sequence[Estimate], places: int)
     excess, quantile = erased - Estimate.mean_of(placebos), 1 - ERROR_RATE / 2 / places
     spread_of_a_draw = np.std([placebo.value for placebo in placebos], ddof=1) * math.sqrt(1 + 1 / draws)
     reach = math.hypot(
-        stats.t.ppf(quantile, draws - 1) * spread_of_a_draw, stats.norm.ppf(quantile) * np.nanstd(excess.draws)
+        stats.t.ppf(quantile, draws - 1) * spread_of_a_draw, stats.norm.ppf(quantile) * excess.standard_error
     )
     return Interval(excess.value, excess.value - reach, excess.value + reach)
 

@@ -41,7 +41,7 @@ class Where:
         self, passage: Passage, cutter: Cutter, differing: range = range(0), cells: Mapping[str, str] | None = None
     ) -> np.ndarray:
         """A mask of its tokens. `differing` and `cells` are those of the pair that it is a sentence of."""
-        has_word, ids = passage.word >= 0, passage.ids.tolist()
+        has_word, ids = cutter.editable(passage), passage.ids.tolist()
         if self.name == ALL:
             return has_word
         if self.name.startswith(WORDS) or self.column:
@@ -50,7 +50,7 @@ class Where:
         # A concept of whole texts was fitted on the very first or last token, and one of words on whole words.
         is_by_token = self.name in ("first", "last") and cutter.level != "word"
         spans = [range(at, at + 1) for at in range(len(ids))] if is_by_token else word_spans(ids, cutter.tokenizer)
-        words = [span for span in spans if has_word[span.start]]
+        words = [span for span in spans if has_word[span].any()]
         span = {
             "first": words[0],
             "last": words[-1],
@@ -64,6 +64,8 @@ class Where:
 
 def to_fit_on(tokens: Tokens, passage: Passage, cutter: Cutter, has_label: np.ndarray) -> list[Passage]:
     """Passages that count only tokens of that kind. `has_label` is by row of the split."""
+    editable = cutter.editable(passage)
+    passage = replace(passage, word=np.where(editable, passage.word, -1), counted=passage.counted & editable)
     if tokens == "pieces":
         return [passage]
     if tokens != "masked":

@@ -17,6 +17,7 @@ from unprobe.corpus.corpus import is_chat
 from unprobe.errors import UnprobeError
 from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
+from unprobe.models.checks import sample_of
 from unprobe.models.classifier import Classifier
 from unprobe.models.encoder import source_of
 from unprobe.models.headed_model import HeadedModel
@@ -29,6 +30,10 @@ from unprobe.storage import write_json
 Item = TypeVar("Item")
 PIECES_PER_WORD = 1.5
 """Roughly, for estimates of disk."""
+
+
+class NothingToFitOn(UnprobeError):
+    """No token of a split is of the kind that is asked for."""
 
 
 def seeded_sample(items: Sequence[Item], most: int) -> list[Item]:
@@ -48,7 +53,8 @@ def reader_for(subject: Subject, spec: CommonSpec, classifies: bool = False) -> 
         raise UnprobeError(
             f"Edits inside the model are fitted on words or plain texts, and {subject.corpus.name} has chats."
         )
-    return Reader(source_of(subject.encoder), spec.model.verbatim, subject.corpus.level, classifies)
+    sample = sample_of(subject.corpus.model_words("train"))
+    return Reader(source_of(subject.encoder), spec.model.verbatim, subject.corpus.level, classifies, sample)
 
 
 def checked_model(reader: Reader, device: str | None) -> HeadedModel:
@@ -130,10 +136,13 @@ class Workbench:
         has_label = self.has_label(task, split)
         return np.concatenate([each.ids[each.counted & has_label[each.word]] for each in passages])
 
-    def sample(self, split: str, most: int, tasks: Sequence[str] = ()) -> list[int]:
+    def sample(self, split: str, most: int, tasks: Sequence[str] = (), with_copies: bool = True) -> list[int]:
         """The positions of `most` sentences, or of all. With `tasks`, each has a label for one of those."""
         sentences = np.repeat(np.arange(len(self._sentences[split])), list(map(len, self._sentences[split])))
-        return seeded_sample(np.unique(sentences[self._has_any(tasks, split)] if tasks else sentences).tolist(), most)
+        wanted = self._has_any(tasks, split) if tasks else np.ones(len(sentences), bool)
+        if not with_copies:
+            wanted = wanted & ~self.labels.has_copy[self.labels.rows(split)]
+        return seeded_sample(np.unique(sentences[wanted]).tolist(), most)
 
     def passages(self, split: str, chosen: Sequence[int]) -> list[Passage]:
         return self.model.passages(self._sentences[split], chosen)
@@ -145,5 +154,5 @@ class Workbench:
         has_label, cutter = self._has_any(tasks, split), self.model.cutter
         passages = [own for each in self.passages(split, chosen) for own in to_fit_on(tokens, each, cutter, has_label)]
         if not passages:
-            raise UnprobeError(f"No labelled word of {split} is a single piece, so there is no mask token to fit on.")
+            raise NothingToFitOn(f"No labelled word of {split} is a single piece, so there is no mask token to fit on.")
         return LayerWalk(self.model, passages, self._scratch)

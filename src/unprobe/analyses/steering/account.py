@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
+from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Account, Chart, Finding, Section, Table
@@ -25,7 +26,7 @@ class SteeringRow(Row):
 
     Attributes:
         effect: The log probability that the class `toward` gains, less what the other classes gain.
-        added_loss: The cost, over all the labelled pieces.
+        added_loss: The cost, over all the pieces, labelled or not.
     """
 
     table = "steering"
@@ -40,6 +41,7 @@ class SteeringRow(Row):
     placebo_effect: Interval | None
     placebo_added_loss: Interval | None
     effect_beyond_placebos: Interval | None
+    without_copies: WithoutCopies = NO_COPIES
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,9 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
         gist += f" Beyond the placebos, the effect is {decimal(excess)}."
         is_close = not steering and shown.effect.low * shown.effect.high > 0
         gist += " More --placebos, or fewer strengths, would narrow that." * is_close
-    return Finding(claim, f"{evidence}. It adds {decimal(shown.added_loss)} nats of loss.", gist)
+    without_copies = shown.without_copies.sentence("the effect", digits=3, scale=1)
+    gist += without_copies if shown.without_copies.differs_from(shown.effect) else ""
+    return Finding(claim, f"{evidence}. It adds {decimal(shown.added_loss)} nats of loss.{without_copies}", gist)
 
 
 def _strengths(rows: list[SteeringRow]) -> str:

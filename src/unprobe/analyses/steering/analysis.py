@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace
+from unprobe.analyses.copies import WithoutCopies
 from unprobe.analyses.interventions.agenda import in_jobs
 from unprobe.analyses.interventions.swept import Swept
 from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, beyond_placebos
@@ -32,8 +33,8 @@ from unprobe.analyses.steering.spec import SteeringSpec
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
-from unprobe.metrics.estimate import Estimate, Interval, resampled_mean
-from unprobe.metrics.predictions import Predictions
+from unprobe.metrics.estimate import Estimate, Interval, interval_of, resampled_mean
+from unprobe.metrics.predictions import Target
 from unprobe.models.positions import Positions
 from unprobe.models.sites import check_layer
 from unprobe.report.content import Account
@@ -129,37 +130,55 @@ class Steering(Analysis[SteeringSpec]):
 
     def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
         labels, concept = workspace.labels, self._own.concept
-        groups = labels.units[labels.rows("test")] if self.subject.corpus.split_by else None
         for directions in done.get(self._finding(workspace)) or []:
             layer, jobs = directions.layer, self._scoring(workspace, directions.layer)
             yield FittedRow("direction", "steer", concept, None, layer, "pieces", directions.real)
             if all(job in done for job in jobs):
-                swept = Swept(
-                    [done[job].scored for job in jobs], done[jobs[0]].variants, labels.classes[concept], groups
-                )
-                yield from (self._row(workspace, swept, layer, at) for at in range(len(self._strengths)))
+                parts, variants = [done[job].scored for job in jobs], done[jobs[0]].variants
+                labelled, every_piece = (Swept(parts, variants, own, labels) for own in (labels.classes[concept], []))
+                for at in range(len(self._strengths)):
+                    yield self._row(workspace, layer, at, labelled=labelled, every_piece=every_piece)
             for sample in done.get(self._sampling(workspace, layer)) or []:
                 yield GenerationRow(layer, sample.strength, sample.prompt, sample.text)
 
-    def _row(self, workspace: Workspace, swept: Swept, layer: int, at: int) -> SteeringRow:
-        runs = [run for variant, run in swept.edited.items() if variant.rank == at]
-        (effect, *placebo_effects), (cost, *placebo_costs) = zip(
-            *(self._measured(swept, run) for run in runs), strict=True
-        )
-        strength = self._strengths[at]
-        excess = beyond_placebos(effect, placebo_effects, len(self._layers) * len(self._strengths))
-        verdict = workspace.obstacle(swept.units) or _verdict_on(strength, effect.interval, excess)
-        figures = (effect.interval, cost.interval, verdict, _range(placebo_effects), _range(placebo_costs), excess)
-        return SteeringRow(layer, self._own.concept, self._own.toward, strength, swept.sentences, *figures)
+    def _row(self, workspace: Workspace, layer: int, at: int, *, labelled: Swept, every_piece: Swept) -> SteeringRow:
+        strength, tried = self._strengths[at], len(self._layers) * len(self._strengths)
 
-    def _measured(self, swept: Swept, run: Predictions) -> tuple[Estimate, Estimate]:
-        """The effect, and the loss added."""
-        assert run.losses is not None and swept.untouched.losses is not None
-        added = run.losses - swept.untouched.losses
-        units = swept.target.units
-        is_ours = swept.target.codes == self._toward
-        ours, others = (resampled_mean(np.where(side, added, np.nan), units) for side in (is_ours, ~is_ours))
-        return others - ours, resampled_mean(added, units)
+        def effects_on(target: Target) -> list[Estimate]:
+            return [self._effect(added, target) for added in _added_losses(labelled, at)]
+
+        def judge(target: Target) -> tuple[str, Estimate]:
+            effect, *placebos = effects_on(target)
+            return _verdict_on(strength, effect, beyond_placebos(effect, placebos, tried)), effect
+
+        effect, *placebo_effects = effects_on(labelled.target)
+        cost, *placebo_costs = (
+            resampled_mean(added, every_piece.target.units) for added in _added_losses(every_piece, at)
+        )
+        without_copies = WithoutCopies.of(labelled.target, judge)
+        verdict, _ = judge(labelled.target)
+        verdict = without_copies.confirmed(verdict, claims=(STEERS, REVERSES), otherwise=NOT_BEYOND_PLACEBOS)
+        return SteeringRow(
+            layer,
+            self._own.concept,
+            self._own.toward,
+            strength,
+            labelled.sentences,
+            effect=effect.interval,
+            added_loss=cost.interval,
+            verdict=workspace.obstacle(labelled.units) or verdict,
+            placebo_effect=_range(placebo_effects),
+            placebo_added_loss=_range(placebo_costs),
+            effect_beyond_placebos=beyond_placebos(effect, placebo_effects, tried),
+            without_copies=without_copies,
+        )
+
+    def _effect(self, added_losses: np.ndarray, target: Target) -> Estimate:
+        is_ours = target.codes == self._toward
+        ours, others = (
+            resampled_mean(np.where(side, added_losses, np.nan), target.units) for side in (is_ours, ~is_ours)
+        )
+        return others - ours
 
     def disk_needed(self, labels: Labels) -> int:
         words = sum(len(word.split()) for sentence in self.subject.corpus.sentences("train") for word in sentence)
@@ -182,10 +201,20 @@ class Steering(Analysis[SteeringSpec]):
         )
 
 
-def _verdict_on(strength: float, effect: Interval, excess: Interval | None) -> str:
+def _added_losses(swept: Swept, at: int) -> Iterator[np.ndarray]:
+    """For each piece, at the strength in that position: under the concept's direction, and then each placebo's."""
+    for variant, run in swept.edited.items():
+        assert run.losses is not None and swept.untouched.losses is not None
+        if variant.rank == at:
+            yield run.losses - swept.untouched.losses
+
+
+def _verdict_on(strength: float, estimate: Estimate, excess: Interval | None) -> str:
     """The effect, and its excess over the placebos', must both lie clearly on one side of zero."""
     if excess is None:
         return "too few placebos"
+    if (effect := interval_of(estimate)) is None:
+        return NOT_BEYOND_PLACEBOS
     if min(effect.low, excess.low) > 0 or max(effect.high, excess.high) < 0:
         return STEERS if effect.value * strength > 0 else REVERSES
     return NOT_BEYOND_PLACEBOS

@@ -54,7 +54,9 @@ class FindDirections:
     def run(self, folder: Path) -> list[Directions]:
         bench = Workbench(self.inputs, self.layers)
         labels, walk = bench.labels, bench.walk("train", bench.sample("train", self.sample, [self.concept]))
-        drawn = (placebo_for(labels, bench.texts, self.concept, self.seed, draw) for draw in range(self.placebos))
+        drawn = (
+            placebo_for(labels, bench.texts, self.concept, self.seed, draw, walk.words) for draw in range(self.placebos)
+        )
         has_label = labels.kept(self.concept)[walk.words]
         inside = np.stack([codes[walk.words] == self.toward for codes in (labels.column(self.concept), *drawn)])
         sides = inside & has_label, ~inside & has_label
