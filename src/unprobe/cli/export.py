@@ -1,16 +1,13 @@
 """The verb that builds an eraser into a model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from unprobe.cli.display import arguments_as_flags
 from unprobe.cli.erase import SAVED_ERASER
 from unprobe.errors import UnprobeError
-
-if TYPE_CHECKING:
-    from unprobe.edits.projection import Projection
 
 _OF_A_RUN = "Of a run folder"
 
@@ -23,48 +20,38 @@ def export(
     model: Annotated[
         str | None, typer.Option(help="A hub name, NAME@REVISION or a folder. Default: the eraser's own.")
     ] = None,
-    eraser: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
+    corpus: Annotated[
+        Path | None, typer.Option(help="Labelled rows to fit it again on, and to probe the export. Default: the run's.")
+    ] = None,
+    eraser: Annotated[str | None, typer.Option(help="Default: leace.", rich_help_panel=_OF_A_RUN)] = None,
     concept: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
     given: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
-    layer: Annotated[int | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
+    layer: Annotated[
+        int | None, typer.Option(help="Default: the last, or a decoder's embeddings.", rich_help_panel=_OF_A_RUN)
+    ] = None,
 ) -> None:
     """Write a model with an eraser built in, which loads without unprobe."""
-    from unprobe.loading import load
-    from unprobe.models.export.folder import export_into, require_free
+    from unprobe.exporting.choice import Request, from_file, from_run
+    from unprobe.exporting.folder import export_into, require_free
     from unprobe.models.provenance import source_for
     from unprobe.study.run import open_run
 
     require_free(out)
+    request = Request(eraser=eraser, concept=concept, given=given, layer=layer, corpus=corpus)
     saved = saved / SAVED_ERASER if (saved / SAVED_ERASER).is_file() else saved
     if saved.is_dir():
         run = open_run(saved)
         # Among several, --model chooses one, which is then looked for where the run found it.
         chosen, model = (model, None) if len(run.models) > 1 else (None, model)
         with arguments_as_flags():
-            edit: object = run.eraser(eraser, concept, layer, given=given, model=chosen)
-    elif (eraser, concept, given, layer) != (None, None, None, None):
-        raise UnprobeError(f"--eraser, --concept, --given and --layer choose among a run's, and {saved} is no folder.")
+            choice = from_run(run, request, chosen)
     else:
-        edit = load(saved)
-    projection = _as_projection(edit, saved)
-    if not (projection.origin or model):
+        choice = from_file(saved, request)
+    if not ((origin := choice.projection.origin) or model):
         raise UnprobeError(f"{saved} does not say which model it was fitted on. Give --model.")
-    done = export_into(out, source_for(projection.origin, model, "eraser"), projection)
-    typer.echo(f"This is {done.title}.")
-    typer.echo(
-        f"Loaded again, it is within {done.difference:.1e} of the base model with the eraser applied from outside, "
-        f"on outputs of up to {done.largest:.3g}."
-    )
-    for caution in done.cautions:
+    done = export_into(out, source_for(origin, model, "eraser"), choice)
+    typer.echo("\n".join([f"This is {done.export.title}.", *done.findings]))
+    typer.echo(f"Loaded again, it is within {done.difference:.1e} of the base model with the eraser applied by hooks.")
+    for caution in done.export.cautions:
         typer.echo(f"Note: {caution}", err=True)
     typer.echo(f"Model: {out}\nIts card, with the limits of linear erasure: {out / 'README.md'}")
-
-
-def _as_projection(edit: object, path: Path) -> "Projection":
-    from unprobe.edits.projection import Projection
-
-    if getattr(edit, "needs_labels", False):
-        raise UnprobeError("This eraser needs each row's label, which a model is not told, so it cannot be built in.")
-    if not isinstance(edit, Projection):
-        raise UnprobeError(f"{path} is a saved {type(edit).__name__}, and not an eraser.")
-    return edit

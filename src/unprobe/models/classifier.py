@@ -10,7 +10,7 @@ from unprobe.models.batches import stacked
 from unprobe.models.checks import agree, model_tolerance
 from unprobe.models.head_token import head_input
 from unprobe.models.headed_model import NOT_FINITE, HeadedModel
-from unprobe.models.reader import Reader
+from unprobe.models.reader import Passage, Reader
 from unprobe.models.source import ModelSource
 from unprobe.models.stacks import Inputs, takes, text_config, trial_run
 from unprobe.models.token_types import TokenTypes
@@ -83,6 +83,15 @@ class Classifier(HeadedModel):
         if self._types.are_used and takes(self.model, "token_type_ids"):
             inputs["token_type_ids"] = stacked(list(map(self._types.of, ids)), 0, self.device)
         return inputs
+
+    def decided_at(self, passage: Passage) -> np.ndarray:
+        """A mask of the tokens that have a decision: one for a text, and for a labelled word its first piece."""
+        if self.cutter.head == "sequence":
+            return (
+                passage.is_head if passage.head is not None else np.arange(len(passage.ids)) == passage.counted.argmax()
+            )
+        is_first_piece = passage.word != np.r_[-1, passage.word[:-1]]
+        return passage.counted & is_first_piece if self.cutter.level == "word" else passage.counted
 
     def _for_each_token(self, logits: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """Every token of a text has the text's."""

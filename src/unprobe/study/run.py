@@ -228,6 +228,11 @@ def _narrowed(rows: list[FittedRow], what: str, argument: str, value: object) ->
     return [row for row in rows if column(row) == matches[0]]
 
 
+def fitted_erasers(run: Run, model: str | None) -> list[FittedRow]:
+    label = run._label(model)
+    return (run._tables.narrowed("model", label) if label else run._tables).rows(FittedRow, what="eraser")
+
+
 def page_for(run: Run) -> Page:
     """For the command line and the report's files. It is no part of the public interface."""
     return run._page

@@ -38,7 +38,9 @@ class OfClassifier:
     sentences: list[int]
 
     def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
-        return DecisionScorer(bench.model, bench.passages("test", self.sentences), bench.tags(concept, "test"), where)
+        return DecisionScorer(
+            bench.classifier, bench.passages("test", self.sentences), bench.tags(concept, "test"), where
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from unprobe.analyses.interventions.where import Where
 from unprobe.errors import UnprobeError
 from unprobe.metrics.predictions import Predictions
 from unprobe.models.batches import batch_tokens, by_length, state_bytes
-from unprobe.models.headed_model import NOT_FINITE, HeadedModel
+from unprobe.models.classifier import Classifier
+from unprobe.models.headed_model import NOT_FINITE
 from unprobe.models.reader import Passage
 
 
@@ -18,7 +19,7 @@ from unprobe.models.reader import Passage
 class DecisionScorer:
     """A row is a text, or for a classifier of tokens a word's first piece. `tags` has one code a row of the split."""
 
-    model: HeadedModel
+    model: Classifier
     passages: Sequence[Passage]
     tags: np.ndarray
     where: Where
@@ -31,7 +32,7 @@ class DecisionScorer:
         for group in by_length([len(passage.ids) for passage in self.passages], tokens, model.batching):
             batch = [self.passages[at] for at in group]
             shown = [only_at(passage, self.where.chosen(passage, model.cutter)) for passage in batch]
-            asked = list(map(self._asked, batch))
+            asked = list(map(model.decided_at, batch))
             rows = [mask.sum() for mask in asked]
             units.append(np.repeat([passage.sentence for passage in batch], rows))
             words += [passage.word[mask] for passage, mask in zip(batch, asked, strict=True)]
@@ -47,9 +48,3 @@ class DecisionScorer:
         )
         places = np.concatenate(words)
         return Scored(np.concatenate(units), self.tags[places], untouched, others, places)
-
-    def _asked(self, passage: Passage) -> np.ndarray:
-        if self.model.cutter.head == "sequence":
-            return np.arange(len(passage.ids)) == passage.counted.argmax()
-        is_first_piece = passage.word != np.r_[-1, passage.word[:-1]]
-        return passage.counted & is_first_piece if self.model.cutter.level == "word" else passage.counted

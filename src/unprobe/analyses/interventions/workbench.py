@@ -114,6 +114,11 @@ class Workbench:
         return self.model
 
     @property
+    def classifier(self) -> Classifier:
+        assert isinstance(self.model, Classifier)
+        return self.model
+
+    @property
     def texts(self) -> list[str] | None:
         """Those of every split, if whole texts are what is labelled."""
         return (

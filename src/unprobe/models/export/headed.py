@@ -5,30 +5,26 @@ from pathlib import Path
 import torch
 
 from unprobe.edits.projection import Projection
-from unprobe.errors import UnprobeError
 from unprobe.models.export.kind import CPU, Export, sample_logits
 from unprobe.models.loading import loading
 from unprobe.models.sites import Sites
-from unprobe.models.source import ModelSource
 
 
 class HeadedExport(Export):
-    def __init__(self, source: ModelSource, projection: Projection, loader: str, classifies: bool) -> None:
-        super().__init__(source, projection)
+    def load(self, loader: str, classifies: bool) -> None:
         self.loader = ("transformers", loader)
-        self.model = source.model(CPU, with_head=True, classifies=classifies)
-        self.tokenizer, self.sites = source.tokenizer(verbatim=True), Sites(self.model)
-        if self.sites.width != projection.dim:
-            raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the model has {self.sites.width}.")
+        self.model = self.source.model(CPU, with_head=True, classifies=classifies)
+        self.tokenizer, self.sites = self.source.tokenizer(verbatim=True), Sites(self.model)
+        self.width = self.sites.width
 
     def logits(self) -> torch.Tensor:
         return torch.cat([each.flatten() for each in sample_logits(self.model, self.tokenizer)])
 
-    def fold(self) -> None:
+    def fold(self, projection: Projection) -> None:
         raise NotImplementedError
 
-    def write(self, folder: Path) -> None:
-        self.fold()
+    def write(self, folder: Path, projection: Projection) -> None:
+        self.fold(projection)
         # It would point a loader at code that the folder does not have, and does not need.
         vars(self.model.config).pop("auto_map", None)
         with loading(self.source.name):

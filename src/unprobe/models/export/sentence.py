@@ -1,17 +1,25 @@
 """A sentence-transformers model, with the eraser as its last module."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
+from unprobe.corpus import Corpus
 from unprobe.edits.projection import Projection
-from unprobe.errors import UnprobeError
-from unprobe.models.export.affine import linear_part, offset_of
-from unprobe.models.export.kind import CPU, SAMPLE_TEXTS, Export
+from unprobe.models.export.affine import CannotFold, linear_part, offset_of
+from unprobe.models.export.kind import CPU, SAMPLE_TEXTS, Export, Place, require_whole_texts
 from unprobe.models.loading import from_extra, loading
 from unprobe.models.own_embedding import OwnEmbedding
 from unprobe.models.source import ModelSource
+from unprobe.models.stacks import text_config
+from unprobe.saved import Origin
+
+METHODS = ("encode", "encode_query", "encode_document")
+OWN_PROMPTS = ("query", "document", "passage", "corpus")
 
 
 class SentenceExport(Export):
@@ -22,35 +30,66 @@ class SentenceExport(Export):
     )
     loader = ("sentence_transformers", "SentenceTransformer")
 
-    def __init__(self, source: ModelSource, projection: Projection) -> None:
-        super().__init__(source, projection)
-        if (origin := projection.origin) and origin.pooling != "model":
-            raise UnprobeError(
-                f"The eraser was fitted on {origin.pooling} pooling at layer {origin.layer}, and the last module gets "
-                "the model's own embedding. Fit it again with --pooling model."
+    def __init__(self, source: ModelSource, origin: Origin | None, layer: int | None) -> None:
+        super().__init__(source, origin, layer)
+        self.layer, self.pooling = text_config(source.config()).num_hidden_layers, "model"
+        if layer not in (None, self.layer):
+            raise CannotFold(
+                f"its last module gets the model's own embedding, and not layer {layer}. "
+                "The same command without --layer would work"
             )
         self._library = from_extra("sentence_transformers", "sentence", "This export needs sentence-transformers")
         own = OwnEmbedding(source, CPU)
-        self._pipeline = own.pipeline
-        if own.width != projection.dim:
-            raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the embedding has {own.width}.")
+        self._pipeline, self.width = own.pipeline, own.width
+        self._methods = self._distinct_methods()
+        if others := [name for name, text in self._pipeline.prompts.items() if text and name not in OWN_PROMPTS]:
+            self.cautions.append(f"Other prompts than its encode methods' were not probed: {', '.join(others)}.")
 
-    def hooked_outputs(self) -> torch.Tensor:
-        return self.projection(self._embedded(self._pipeline))
+    def _distinct_methods(self) -> dict[str, str]:
+        """One for each embedding that they give, by the names of all that give it. A prompt changes the embedding."""
+        alike: dict[bytes, list[str]] = {}
+        for method in METHODS:
+            alike.setdefault(_embedded(self._pipeline, SAMPLE_TEXTS, method).tobytes(), []).append(method)
+        return {", ".join(methods): methods[0] for methods in alike.values()}
 
-    def write(self, folder: Path) -> None:
-        width, pipeline = self.projection.dim, vars(self).pop("_pipeline")
-        weights, bias = linear_part(self.projection, torch.eye(width)).T, offset_of(self.projection)
+    @property
+    def is_fitted_in_place(self) -> bool:
+        return super().is_fitted_in_place and len(self._methods) == 1
+
+    def places(self, corpus: Corpus) -> list[Place]:
+        return self._places_in(self._pipeline, corpus)
+
+    def shipped_places(self, folder: Path, corpus: Corpus) -> list[Place]:
+        return self._places_in(self._stock(folder), corpus)
+
+    def _places_in(self, pipeline: Any, corpus: Corpus) -> list[Place]:
+        require_whole_texts(corpus, "A sentence-transformers model")
+        texts = [text for split in corpus.splits for (text,) in corpus.model_words(split)]
+        rows = np.arange(len(texts))
+        return [Place(name, _embedded(pipeline, texts, method), rows) for name, method in self._methods.items()]
+
+    def hooked_outputs(self, projection: Projection) -> torch.Tensor:
+        return projection(torch.from_numpy(_embedded(self._pipeline, SAMPLE_TEXTS)))
+
+    def write(self, folder: Path, projection: Projection) -> None:
+        pipeline = vars(self).pop("_pipeline")
+        # `truncate_dim` cuts the embedding after the last module, so ours gets the whole and makes that cut itself.
+        with pipeline.truncate_embeddings(None):
+            whole = _embedded(pipeline, SAMPLE_TEXTS).shape[1]
+        weights = linear_part(projection, torch.eye(whole, self.width)).T
         with loading(self.source.name):
             modules = import_module("sentence_transformers.sentence_transformer.modules")
-            last = modules.Dense(width, width, activation_function=torch.nn.Identity())
-            last.linear.load_state_dict({"weight": weights, "bias": bias})
+            last = modules.Dense(whole, self.width, activation_function=torch.nn.Identity())
+            last.linear.load_state_dict({"weight": weights, "bias": offset_of(projection)})
             pipeline.append(last).save(str(folder), create_model_card=False)
 
-    def stock_outputs(self, folder: Path, dtype: torch.dtype) -> torch.Tensor:
+    def _stock(self, folder: Path) -> Any:
         with loading(self.source.name):
-            return self._embedded(self._library.SentenceTransformer(str(folder), device="cpu").to(dtype))
+            return self._library.SentenceTransformer(str(folder), device="cpu")
 
-    @staticmethod
-    def _embedded(pipeline: torch.nn.Module) -> torch.Tensor:
-        return pipeline.encode(list(SAMPLE_TEXTS), convert_to_tensor=True, show_progress_bar=False).float()  # type: ignore[operator]
+    def stock_outputs(self, folder: Path, dtype: torch.dtype) -> torch.Tensor:
+        return torch.from_numpy(_embedded(self._stock(folder).to(dtype), SAMPLE_TEXTS))
+
+
+def _embedded(pipeline: Any, texts: Sequence[str], method: str = "encode") -> np.ndarray:
+    return getattr(pipeline, method)(list(texts), show_progress_bar=False).astype(np.float32)

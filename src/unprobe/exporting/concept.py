@@ -1,0 +1,72 @@
+"""The labelled rows on which an export is fitted and probed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unprobe.analyses.interventions.workbench import seeded_sample
+from unprobe.analyses.labels import SPLITS, Labels, checked_tasks
+from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import is_chat
+from unprobe.metrics.predictions import Target, Task
+from unprobe.models.export.kind import SAMPLE_TEXTS, Place
+from unprobe.selection.spec import Selection
+
+DAMAGE_TEXTS = 100
+
+
+@dataclass(frozen=True)
+class Split:
+    """One split's vectors that have a label, with those labels and the second concept's."""
+
+    vectors: np.ndarray
+    target: Target
+    given: np.ndarray | None
+
+    def only(self, chosen: np.ndarray) -> "Split":
+        units = np.unique(self.target.units[chosen], return_inverse=True)[1]
+        target = replace(self.target, codes=self.target.codes[chosen], units=units)
+        return Split(self.vectors[chosen], target, None if self.given is None else self.given[chosen])
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Split
+    dev: Split
+    test: Split
+
+    @property
+    def task(self) -> Task:
+        return Task(self.train.target, self.dev.target, self.test.target)
+
+
+@dataclass(frozen=True)
+class Concept:
+    """`given` is the eraser's second concept, if it has one."""
+
+    corpus: Corpus
+    labels: Labels
+    name: str
+    given: str | None
+
+    @classmethod
+    def of(cls, corpus: Corpus, name: str, given: str | None, selection: Selection) -> "Concept":
+        tasks = checked_tasks(corpus, [name, *filter(None, [given])], selection)
+        return cls(corpus, Labels.of(corpus, tasks, selection), tasks[0], tasks[-1] if given else None)
+
+    @property
+    def test_texts(self) -> list[str]:
+        """Those on which a language model's damage is measured."""
+        if is_chat(self.corpus):
+            return list(SAMPLE_TEXTS)
+        return seeded_sample([" ".join(words) for words in self.corpus.model_words("test")], DAMAGE_TEXTS)
+
+    def at(self, place: Place) -> Splits:
+        labels, rows = self.labels, place.rows
+        given = labels.column(self.given)[rows] if self.given else None
+        target = Target(
+            slice(None), labels.column(self.name)[rows], tuple(labels.classes[self.name]), labels.units[rows]
+        )
+        whole, has_label = Split(place.vectors, target, given), labels.kept(self.name)[rows]
+        spans = map(labels.rows, SPLITS)
+        return Splits(*(whole.only(has_label & (span.start <= rows) & (rows < span.stop)) for span in spans))
