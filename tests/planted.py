@@ -13,8 +13,12 @@ def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
     generator = np.random.default_rng(0)
     first, second = generator.integers(6, size=(2, 1500, 4))
     records = [
-        {"tokens": generator.choice(["a", "dog", "cat"], 4).tolist(), "one": TAGS[a].tolist(), "two": TAGS[b].tolist()}
-        for a, b in zip(first, second, strict=True)
+        {
+            "tokens": [*generator.choice(["a", "dog", "cat"], 4)[1:].tolist(), str(at)],
+            "one": TAGS[a].tolist(),
+            "two": TAGS[b].tolist(),
+        }
+        for at, (a, b) in enumerate(zip(first, second, strict=True))
     ]
     corpus = read_corpus({"train": records[:1000], "dev": records[1000:1100], "test": records[1100:]})
     X = generator.normal(size=(6000, 48))

@@ -253,9 +253,12 @@ def test_a_placebo_for_texts_is_as_frequent_as_its_concept_and_can_be_read():
         Labels.of(corpus, ["rare"]),
         [text for split in corpus.splits for (text,) in corpus.sentences(split)],
     )
-    first, second = (placebo_for(labels, texts, "rare", 0, draw) for draw in (0, 1))
+    first, second = (placebo_for(labels, texts, "rare", 0, draw, np.arange(300)) for draw in (0, 1))
     assert np.bincount(first).tolist() == [720, 180] and 0.1 < np.mean(first != second) < 0.45
-    assert (pd.Series(first).groupby(texts).nunique() > 1).sum() <= 1
+    real, is_fitted = labels.column("rare"), np.arange(900) < 300
+    # Within each class of the concept, it follows the text and has the same share.
+    assert (pd.Series(first).groupby([texts, real, is_fitted]).nunique() > 1).sum() <= 4
+    np.testing.assert_allclose(pd.Series(first).groupby([real, is_fitted]).mean(), 0.2, atol=0.02)
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt_neox", "bert"])
@@ -354,7 +357,7 @@ def test_steering_moves_the_concept_at_a_cost_and_noise_has_no_direction(taught,
     [
         ("next", {"positions": ["previous"]}, "needs --pairs"),
         ("next", {"positions": ["middle"]}, "unknown position"),
-        ("next", {"positions": ["words=cat"]}, "No token of the 100 test sentences"),
+        ("next", {"positions": ["words=cat"]}, r"No token of the \d+ test sentences"),
         ("next", {"positions": ["words=cat"], "pairs": PAIRS}, "No pair of agreement has a token"),
         ("next", {"pairs": [{"a": "b", "c": "d"}]}, "--pair-columns GOOD,BAD"),
         ("next", {"pairs": [{"good": "a dog", "bad": "a cat"}, {"good": "a"}]}, "line 2: no value for bad"),

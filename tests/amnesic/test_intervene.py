@@ -35,7 +35,10 @@ def test_only_that_layer_and_later_ones_change(tiny, name, layer):
     with intervene(model, {layer: removal(10)}):
         after = model(IDS, output_hidden_states=True)
     assert all(map(torch.equal, before.hidden_states[:layer], after.hidden_states[:layer]))
-    torch.testing.assert_close(after.hidden_states[layer], removal(10)(before.hidden_states[layer]))
+    expected = removal(10)(before.hidden_states[layer])
+    if name in ("gpt2", "llama", "gpt_neox"):
+        expected[:, 0] = before.hidden_states[layer][:, 0]
+    torch.testing.assert_close(after.hidden_states[layer], expected)
     assert not torch.allclose(after.logits, before.logits, atol=1e-3)
 
 

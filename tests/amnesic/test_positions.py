@@ -34,8 +34,9 @@ LEFT = {
     "attention_mask": torch.tensor([[1, 1, 1, 1, 1], [0, 0, 1, 1, 1]]),
 }
 RULES = {
-    "all": ("all", lambda at, length: True),
-    "prompt": ("prompt", lambda at, length: at < length),
+    "all": ("all", lambda at, length: at > 0),
+    "every token": (slice(None), lambda at, length: True),
+    "prompt": ("prompt", lambda at, length: 0 < at < length),
     "last": ("last", lambda at, length: at == length - 1),
     "generated": ("generated", lambda at, length: at >= length),
     "two": ("last, generated", lambda at, length: at >= length - 1),
@@ -110,9 +111,9 @@ def test_words_are_found_whole_in_any_tokenizer(name):
     text = "Cat, the catfish and a cat's zyzzyva don't bobcat in New York café."
     encoded = tokenizer(text, return_offsets_mapping=True)
     chosen = tokens_of(["cat", "Zyzzyva", "don't", "new york", "café"], encoded.input_ids, tokenizer)
-    letters = "".join(
-        text[start:stop] for (start, stop), own in zip(encoded.offset_mapping, chosen, strict=True) if own
-    )
+    # T5 gives a lone space marker the offsets of the letter after it.
+    places = {at for span, own in zip(encoded.offset_mapping, chosen, strict=True) if own for at in range(*span)}
+    letters = "".join(text[at] for at in sorted(places))
     assert "".join(letters.split()) == "Catcatzyzzyvadon'tNewYorkcafé"
 
 
@@ -170,9 +171,10 @@ def test_an_eraser_warns_of_a_first_token_that_it_was_not_fitted_on(tmp_path):
     LEACE().fit(X, y).projection_.save(tmp_path / "eraser")
     model, erase = transformers.AutoModel.from_pretrained(name), load(tmp_path / "eraser")
     inputs = transformers.AutoTokenizer.from_pretrained(name)("<|endoftext|> The dog saw a cat", return_tensors="pt")
-    with pytest.warns(UnprobeWarning, match="token 0 of a pass .* times as far"), intervene(model, {3: erase}):
+    far = pytest.warns(UnprobeWarning, match="token 0 of a pass .* times as far")
+    with far, intervene(model, {3: erase}, positions=slice(None)):
         model(**inputs)
-    with warnings.catch_warnings(action="error"), intervene(model, {3: erase}, positions=slice(1, None)):
+    with warnings.catch_warnings(action="error"), intervene(model, {3: erase}):
         model(**inputs)
 
 

@@ -108,7 +108,7 @@ def test_unseen_and_rare_tags_and_overlap_are_reported():
     assert corpus_warnings(corpus, ["tags"]) == [
         "tags: 1 test tag absent from train (INTJ); 1 test word scored as wrong.",
         "tags: 1 tag with only 1 training example (ADV).",
-        "1 test sentence also occurs in train (distinct ones: 'Dogs bark').",
+        "1 test sentence of 2 has a copy or a near copy in train. Every verdict must also hold without them.",
     ]
 
 

@@ -62,7 +62,7 @@ def test_pmb_release_agrees_with_its_token_offsets():
 
 
 def test_sem_gold_is_cut_like_the_paper():
-    corpus = read_corpus(real("sem-0.1.0.zip"))
+    corpus = read_corpus(real("sem-0.1.0.zip"), group_copies=False)
     assert total(corpus) == (5438, 34706)
     assert [sentences for sentences, _ in sizes(corpus)] == [3915, 435, 1088]
     assert len(set(tags(corpus, "sem"))) == 72

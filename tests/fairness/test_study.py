@@ -169,5 +169,5 @@ def test_real_tweets_give_fairlearns_figures_and_are_never_quoted(tmp_path, comm
     assert found == pytest.approx(tpr_gap(gold, predicted, corpus.labels("dialect", "test")))
     written = [path.read_text() for path in out.rglob("*") if path.suffix in (".html", ".json", ".csv", ".tex")]
     everything = " ".join([printed.out, printed.err, *written])
-    assert "also occur in train" in everything
+    assert "a near copy in train" in everything
     assert sum(text[:20] in everything for text in tweets["text"] if len(text) >= 20) == 0

@@ -35,8 +35,11 @@ def one_at_a_time(name, sentences, pooling):
     rows = []
     for words in sentences:
         found = tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        # A tokenizer that adds no special token is a decoder's, which is given a BOS token.
+        opening = [] if None in found.word_ids() else [tokenizer.bos_token_id]
+        ids = torch.tensor([[*opening, *found["input_ids"][0]]])
         with torch.no_grad():
-            states = torch.cat(model(input_ids=found["input_ids"], output_hidden_states=True).hidden_states)
+            states = torch.cat(model(input_ids=ids, output_hidden_states=True).hidden_states)[:, len(opening) :]
         for word in range(len(words)):
             places = [at for at, owner in enumerate(found.word_ids()) if owner == word]
             telling = [at for at in places if found.tokens()[at] not in "▁Ġ"]

@@ -33,7 +33,7 @@ def adapted(base, folder, loader=t.AutoModelForCausalLM, **settings):
 
 
 def last_layer(folder):
-    return Encoder(folder).encode(corpus_of(WORDS), [3])[3, "train"]
+    return Encoder(folder, bos=False).encode(corpus_of(WORDS), [3])[3, "train"]
 
 
 @pytest.mark.parametrize("with_base", [False, True])

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import warnings
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from samples import tagged_sentences
 from tiny_models import save_tiny_model
 
 from unprobe import Encoder, RandomProjection, UnprobeError, UnprobeWarning, intervene, read_corpus, run_study
+from unprobe.models.cache import write_sealed
 
 CORPUS = read_corpus(tagged_sentences(40))
 REMOVAL = RandomProjection(rank=12).fit(np.ones((2, 48))).projection_
@@ -120,12 +120,16 @@ def test_damaged_or_poisoned_vectors_are_encoded_again(tiny, true, tmp_path, row
         np.testing.assert_array_equal(vectors(Encoder(tiny("bert"), cache=tmp_path)), true)
 
 
-def test_true_vectors_with_no_seal_are_kept_and_sealed(tiny, true, tmp_path):
+def test_a_file_with_no_checksum_is_encoded_again_though_few_of_its_rows_are_swapped(tiny, true, tmp_path):
     vectors(Encoder(tiny("bert"), cache=tmp_path))
-    spoil(tmp_path, 7, sealed=False, factor=1)
-    with warnings.catch_warnings(action="error"):
-        np.testing.assert_array_equal(from_the_cache(Encoder(tiny("bert"), cache=tmp_path)), true)
-    assert list(tmp_path.rglob("layer-2.xxh128"))
+    (path,) = tmp_path.rglob("layer-2.npy")
+    stored = np.load(path)
+    stored[[7, 8]] = stored[[8, 7]]
+    np.save(path, stored)
+    path.with_suffix(".xxh128").unlink()
+    assert not np.allclose(stored[: len(true)], true)
+    np.testing.assert_allclose(vectors(Encoder(tiny("bert"), cache=tmp_path)), true, atol=1e-5)
+    np.testing.assert_allclose(from_the_cache(Encoder(tiny("bert"), cache=tmp_path)), true, atol=1e-5)
 
 
 def test_results_do_not_outlive_the_vectors_that_they_came_from(tiny, tmp_path, command):
@@ -133,8 +137,8 @@ def test_results_do_not_outlive_the_vectors_that_they_came_from(tiny, tmp_path, 
     right = run_study(study, tmp_path / "right", corpus=CORPUS, cache=tmp_path)
     spoil(tmp_path, slice(100), sealed=False)
     (path,) = tmp_path.rglob("layer-2.npy")
-    encoder = Encoder(tiny("bert"), cache=tmp_path)
-    encoder._writer(encoder._inputs(CORPUS), edited=False).entry.seal(2)
+    spoilt = np.load(path)
+    write_sealed(path, spoilt.shape, spoilt.dtype, [spoilt])
     assert not run_study(study, tmp_path / "run", corpus=CORPUS, cache=tmp_path).equals(right)
     command("cache", "--clear", "--cache", tmp_path)
     assert not path.exists() and run_study(study, tmp_path / "run", corpus=CORPUS, cache=tmp_path).equals(right)

@@ -66,7 +66,7 @@ def test_blanks_round_a_text_survive_any_table(name, tmp_path):
 
 def test_a_verbatim_encoder_needs_no_option_of_the_reader():
     corpus = read_corpus(CASES / "18_trailing_blanks.csv")
-    found = Encoder(GPT2, pooling="last", verbatim=True).encode(corpus, [1])
+    found = Encoder(GPT2, pooling="last", verbatim=True, bos=False).encode(corpus, [1])
     tokenizer, model = transformers.AutoTokenizer.from_pretrained(GPT2), transformers.AutoModel.from_pretrained(GPT2)
     rows = np.concatenate([found[1, split] for split in corpus.splits])
     for row, text in zip(rows, texts_of(read_corpus(CASES / "18_trailing_blanks.csv", verbatim=True)), strict=True):

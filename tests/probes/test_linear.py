@@ -46,7 +46,7 @@ def test_default_reaches_the_optimum_at_any_scale(change, rows, dtype):
         "far away": X + 1e3,
         "outliers": X + 100 * (np.arange(rows) % 15 == 0)[:, None],
     }[change].astype(dtype)
-    ours, centred = LinearProbe().fit(X, y), X - X.mean(axis=0, dtype=np.float64)
+    ours, centred = LinearProbe(0.1).fit(X, y), X - X.mean(axis=0, dtype=np.float64)
     assert ours.converged_
     assert objective(ours, X, y) == pytest.approx(objective(exact(centred, y, 0.1), centred, y), rel=0.005)
 

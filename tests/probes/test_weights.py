@@ -19,7 +19,7 @@ def objective(model, X, y, weights):
 def test_coefficients_are_scikit_learns(classes, class_weight):
     X, y = clusters(classes=classes, spread=0.4)
     weights = np.random.default_rng(0).exponential(3, len(y)) * (np.arange(len(y)) % 7 > 0) * (1 + y)
-    ours = LinearProbe(tol=1e-10, class_weight=class_weight).fit(X, y, sample_weight=weights)
+    ours = LinearProbe(0.1, tol=1e-10, class_weight=class_weight).fit(X, y, sample_weight=weights)
     theirs = LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10, class_weight=class_weight)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.fit(X, y, weights).predict_proba(X), atol=1e-4)
 
@@ -36,7 +36,7 @@ def test_the_default_reaches_the_optimum_by_every_route(rows, width, massive, we
         "heavy-tailed": generator.lognormal(0, 2, rows),
         "tiny": np.full(rows, 1e-3),
     }[weighting]
-    ours = LinearProbe().fit(X.astype(np.float32), y, weights)
+    ours = LinearProbe(0.1).fit(X.astype(np.float32), y, weights)
     best = LogisticRegression(C=0.1, solver="newton-cg" if width > rows else "newton-cholesky", tol=1e-9, max_iter=500)
     assert ours.converged_
     assert objective(ours, X, y, weights) == pytest.approx(objective(best.fit(X, y, weights), X, y, weights), rel=0.01)

@@ -49,7 +49,7 @@ def optimum(X, y):
 )
 def test_a_wide_probe_reaches_the_optimum(change, classes):
     X, y = wide_data(change, classes)
-    probe = LinearProbe().fit(X, y)
+    probe = LinearProbe(0.1).fit(X, y)
     assert probe.converged_ and objective(probe, X, y) == pytest.approx(optimum(X, y), rel=0.01)
 
 
@@ -58,7 +58,7 @@ def test_a_descent_that_proves_nothing_goes_on_with_the_covariance(monkeypatch, 
     X, y = wide_data("uneven columns", rows=rows, width=width)
     assert wide.is_wide(Features(X), 3)
     monkeypatch.setattr(wide, "MOST_ITERATIONS", 2)
-    probe = LinearProbe().fit(X, y)
+    probe = LinearProbe(0.1).fit(X, y)
     assert probe.converged_ and objective(probe, X, y) == pytest.approx(optimum(X, y), rel=0.01)
 
 

@@ -21,26 +21,25 @@ def stored(tmp_path):
 
 def encode(stored, **options):
     encoder = Encoder(stored / "model", cache=stored / "cache")
-    return encoder.encode(read_corpus(stored / "corpus.jsonl"), [1], **options)
+    return encoder.encode(read_corpus(stored / "corpus.jsonl", group_copies=False), [1], **options)
 
 
 def test_the_eraser_opens_and_erases(stored):
     eraser = Projection.load(stored / "eraser.safetensors")
     assert (eraser.method, eraser.labels, eraser.rank, eraser.dim) == ("leace", ("ADJ", "DET", "N", "V"), 3, 8)
-    tags = read_corpus(stored / "corpus.jsonl").labels("kind", "train")
+    tags = read_corpus(stored / "corpus.jsonl", group_copies=False).labels("kind", "train")
     X = np.load(next(stored.glob("cache/activations/*/layer-1.npy")))[: len(tags)]
     before, after = (pd.DataFrame(vectors).groupby(tags).mean().std().max() for vectors in (X, eraser(X)))
     assert after < 1e-4 * before
 
 
-def test_the_cache_is_found_and_not_encoded_again(stored, command):
-    found = encode(stored, progress=lambda *_: pytest.fail("It was encoded again."))
-    shutil.move(stored / "cache", stored / "moved")
-    assert "corpus" in command("cache", "--cache", stored / "moved").out
-    fresh = np.array(encode(stored)[1, "test"])
-    shutil.rmtree(stored / "cache")
-    shutil.move(stored / "moved", stored / "cache")
-    np.testing.assert_allclose(found[1, "test"], fresh, atol=1e-5)
+def test_the_cache_is_listed_and_its_vectors_are_made_again_in_place_as_they_have_no_checksum(stored, command):
+    assert "corpus" in command("cache", "--cache", stored / "cache").out
+    (path,) = stored.glob("cache/activations/*/layer-1.npy")
+    before = np.load(path)
+    encode(stored)
+    assert list(stored.glob("cache/activations/*/layer-1.npy")) == [path] and path.with_suffix(".xxh128").exists()
+    np.testing.assert_allclose(np.load(path), before, atol=1e-5)
 
 
 def test_the_run_folder_is_redrawn_whole(stored, command):

@@ -8,6 +8,8 @@ from planted import planted_study
 from unprobe import read_corpus, run_study
 from unprobe.analyses.baselines import baselines, label_overlap
 from unprobe.analyses.labels import Labels
+from unprobe.analyses.separability.verdicts import Evidence, verdict_on
+from unprobe.metrics.estimate import Estimate
 
 
 # Three directions of four overlap by 75%, which so small a space cannot tell from the line at 80%.
@@ -52,8 +54,11 @@ def test_doubtful_cases_get_no_verdict(after, random, lead, verdict):
 
 
 def test_losing_no_row_of_a_small_test_set_does_not_show_separability():
-    assert verdict_for(0.3, 0.3, rows=200, noise=np.zeros(1001)) == "inconclusive"
-    assert verdict_for(0.3, 0.3, rows=2000, noise=np.zeros(1001)) == "separable"
+    def verdict(rows):
+        after, majority = (Estimate(np.full(1001, value)).bounded(rows=rows, units=rows) for value in (0.3, 0.2))
+        return verdict_on(Evidence(after, after, after, majority, erased_lead=Estimate(np.full(1001, 0.5))))
+
+    assert (verdict(rows=200), verdict(rows=2000)) == ("inconclusive", "separable")
 
 
 def test_baselines_and_overlap_of_known_labels():

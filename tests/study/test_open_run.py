@@ -182,7 +182,7 @@ def test_the_amnesic_sentence_quotes_its_rows(run):
     assert found[7] == round(losses["leace"] - losses["placebo"].mean(), 2)
     assert found[10] == round(losses["leace"] - losses["restored"], 2)
     scrubbed = one_row(run.table("amnesic"), "layer == -1")
-    assert f"at all these layers adds {scrubbed['added_loss']:.2f} " in finding.evidence
+    assert f"at all these layers adds {round(scrubbed['added_loss'], 2) + 0.0:.2f} " in finding.evidence
 
 
 def test_a_dry_run_counts_the_disk_that_the_run_takes(run, command):

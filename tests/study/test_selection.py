@@ -125,7 +125,8 @@ def test_groups_are_what_is_resampled(study, tmp_path):
         return row["accuracy_high"] - row["accuracy_low"]
 
     assert width("grouped", split_by="item") == pytest.approx(2 * 1.96 * (0.25 / 100) ** 0.5, rel=0.15)
-    assert width("plain") == pytest.approx(2 * 1.96 * (0.25 / 2000) ** 0.5, rel=0.15)
+    assert width("copies") == pytest.approx(2 * 1.96 * (0.25 / 100) ** 0.5, rel=0.15)
+    assert width("plain", split_by="_") == pytest.approx(2 * 1.96 * (0.25 / 2000) ** 0.5, rel=0.15)
     assert "test groups, by item" in (tmp_path / "grouped" / "report.html").read_text(encoding="utf-8")
 
 

@@ -51,7 +51,9 @@ def test_the_difference_is_paired_and_earns_its_verdict(tiny, tmp_path, strength
         )
         gaps = first.astype(float) - second
         assert (row["first_layer"], row["second_layer"]) == (1, 2) and row["difference"] == pytest.approx(gaps.mean())
-        assert row["difference_high"] - row["difference_low"] == pytest.approx(2 * 1.96 * gaps.std() / 20, rel=0.15)
+        # Where the two agree on all 400 rows, the interval is Clopper and Pearson's on each side.
+        width = 2 * 1.96 * gaps.std() / 20 or 2 * (1 - 0.025 ** (1 / 400))
+        assert row["difference_high"] - row["difference_low"] == pytest.approx(width, rel=0.15)
 
 
 def test_each_model_gets_the_results_that_it_gets_alone(command, tiny, shallow, corpus_file, tmp_path, monkeypatch):

@@ -91,7 +91,7 @@ def test_a_run_moves_with_its_sets_and_a_changed_set_is_scored_afresh(small_stud
     moved = project.rename(tmp_path / "moved")
     write_jsonl(moved / "other.jsonl", [each | {"kind": each["kind"][::-1]} for each in tagged_sentences(30, seed=1)])
     after = run_study(moved / "run" / "study.toml", moved / "run").query("eval_set == 'other'")
-    assert after["accuracy"].max() < 0.6 < before["accuracy"].min()
+    assert after["accuracy"].max() < 0.6 and before["accuracy"].max() == 1
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_no_verdict_on_a_set_that_is_tiny_has_one_label_or_cannot_be_read(tiny, 
     run_study(study | {"tasks": ["label"]}, tmp_path / "run", corpus=CORPUS)
     run = open_run(tmp_path / "run")
     assert run.table("transfer")["verdict"].tolist() == list(sets)
-    assert "one label: train also has 20 of its 20 sentences." in run.warnings
+    assert "one label: train has a copy or a near copy of 20 of its 20 sentences." in run.warnings
 
 
 @pytest.mark.parametrize("untrained", ["inverted", "unclear"])
@@ -148,5 +148,5 @@ def test_the_claim_says_when_an_inversion_owes_nothing_to_training_or_rests_on_a
     ]
     own = ReadabilityRow(1, "label", "linear", on_test, "accuracy", True, half, 0.5)
     (finding,) = account(Tables.of([*rows, own])).findings
-    assert ("no mark of training" in finding.claim) == (untrained == "inverted")
+    assert ("untrained model's is inverted too" in finding.claim) == (untrained == "inverted")
     assert ("its own test set" in finding.claim) == (on_test == "unclear")

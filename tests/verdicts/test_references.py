@@ -90,7 +90,8 @@ def test_a_model_that_was_never_trained_is_not_said_to_beat_what_could_match_it(
     assert "the untrained model and random word vectors" in kind and "is ahead" not in kind
     # Random word vectors know nothing of a word's position.
     assert "is ahead of random word vectors, but" in place and "is ahead of the untrained" not in place
-    assert all("no mark of training" in finding.claim for finding in run.findings if ": separable." in finding.claim)
+    separable = [finding.claim for finding in run.findings if ": separable." in finding.claim]
+    assert all("does not depend on training" in claim for claim in separable)
 
 
 def test_a_study_goes_on_without_an_untrained_model_that_fails(study, tmp_path, monkeypatch):

@@ -12,12 +12,14 @@ from tiny_models import LETTERS, SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import open_run, read_corpus
 from unprobe.analyses.conditions import Erasure
+from unprobe.analyses.interventions.decoding import Decoding
+from unprobe.analyses.interventions.fitting import LayerEraser
 from unprobe.analyses.interventions.placebos import placebo_codes
 from unprobe.analyses.interventions.rows import AmnesicRow
 from unprobe.analyses.interventions.scoring import Scored
 from unprobe.analyses.interventions.swept import Swept
 from unprobe.analyses.interventions.tables import SweepTables
-from unprobe.analyses.interventions.variants import Variant
+from unprobe.analyses.interventions.variants import Fits, Variant
 from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on
 from unprobe.analyses.labels import Labels
 from unprobe.metrics.estimate import Estimate
@@ -118,8 +120,15 @@ def test_the_rule(added, random, placebos, verdict):
     assert verdict_on(steady(added), steady(added - random), excess) == verdict
 
 
-@pytest.mark.parametrize(("draws", "verdict"), [([0.2, 0.3, 0.4], "relies"), ([0.1, 0.2, 0.6], "not beyond random")])
-def test_a_concept_must_do_more_harm_than_every_draw_of_random_directions(draws, verdict):
+@pytest.mark.parametrize(
+    ("draws", "lead", "verdict"),
+    [
+        ([0.2, 0.3, 0.4], 0.2, "relies"),
+        ([0.1, 0.2, 0.6], 0.2, "not beyond random"),
+        ([0.2, 0.3], 0.09, "not decodable"),
+    ],
+)
+def test_a_concept_must_be_decodable_and_do_more_harm_than_every_draw_of_random_directions(draws, lead, verdict):
     def costing(loss):
         return Predictions(credit=np.ones(20), losses=np.full(20, loss), divergences=np.ones(20), changes=np.ones(20))
 
@@ -127,5 +136,6 @@ def test_a_concept_must_do_more_harm_than_every_draw_of_random_directions(draws,
     runs = {Variant(1, kind, seed, 3): costing(loss) for kind in losses for seed, loss in enumerate(losses[kind])}
     scored = Scored(np.arange(20), np.zeros(20, int), costing(0.0), list(runs.values()))
     swept = Swept([scored], list(runs), ["a"], None)
-    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", "all", swept, 0).rows({})
+    fits = Fits([LayerEraser(1, "", None, 1.0, False, decoding=Decoding(lead, 0.05))], [], [])
+    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", "all", swept, 0).rows({}, fits)
     assert [row.verdict for row in rows if isinstance(row, AmnesicRow)] == [verdict]

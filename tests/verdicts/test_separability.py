@@ -16,8 +16,8 @@ def corpus_with(second_of, tags=8):
     first = generator.integers(tags, size=(1500, 4))
     second = second_of(first, generator)
     records = [
-        {"tokens": list("abcd"), "one": [f"a{tag}" for tag in one], "two": [f"b{tag}" for tag in two]}
-        for one, two in zip(first, second, strict=True)
+        {"tokens": [*"abc", str(at)], "one": [f"a{tag}" for tag in one], "two": [f"b{tag}" for tag in two]}
+        for at, (one, two) in enumerate(zip(first, second, strict=True))
     ]
     return read_corpus({"train": records[:1000], "dev": records[1000:1100], "test": records[1100:]})
 

@@ -5,11 +5,10 @@ frequency, so that a template counts for nothing.
 """
 
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import chain, pairwise
 
 import numpy as np
-import pandas as pd
 import regex
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -55,9 +54,13 @@ def joined_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _components(first, second + offset, offset + second.max() + 1)[first]
 
 
-def _numbered(values: Sequence[Hashable] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _numbered(values: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each value's position among the distinct ones, and those, sorted."""
-    return pd.factorize(values if isinstance(values, np.ndarray) else np.array(values, dtype=object), sort=True)
+    if isinstance(values, np.ndarray):
+        distinct, positions = np.unique(values, return_inverse=True)
+        return positions, distinct
+    numbers = {value: number for number, value in enumerate(sorted(set(values)))}
+    return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values)), np.array(list(numbers), dtype=object)
 
 
 def _components(first: np.ndarray, second: np.ndarray, nodes: int) -> np.ndarray:
@@ -151,7 +154,7 @@ def _candidates(words: sparse.csr_array, weights: np.ndarray) -> tuple[np.ndarra
         order = np.lexsort(hashes)
         share_one = np.diff(hashes[-1][order]) == 0
         pairs.append(order[:-1][share_one] * count + order[1:][share_one])
-    return np.divmod(np.sort(pd.unique(np.concatenate(pairs))), count)
+    return np.divmod(np.unique(np.concatenate(pairs)), count)
 
 
 def _are_copies(words: sparse.csr_array, families: np.ndarray, rarities: np.ndarray, count: int) -> np.ndarray:

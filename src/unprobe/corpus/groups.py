@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from unprobe.corpus.copies import copy_groups, joined_groups
 from unprobe.corpus.part import Part, Sentence
@@ -34,7 +33,9 @@ class Groups:
         copies = copy_groups([" ".join(sentence.words) for sentence in sentences])
         column, named = description.split_by, np.arange(len(sentences))
         if column:
-            named = pd.factorize(np.array(column_groups(sentences, column), dtype=object))[0]
+            values = column_groups(sentences, column)
+            numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
+            named = np.array([numbers[value] for value in values])
         if not description.groups_copies or not (copied := int((np.bincount(copies)[copies] > 1).sum())):
             return cls(copies, named)
 

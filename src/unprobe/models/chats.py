@@ -1,6 +1,7 @@
 """Conversations, written out by the model's own chat template."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import takewhile
@@ -16,13 +17,18 @@ STAND_INS = ("a", "7")
 """Two contents that share no token, so that whatever a chat shares with both is the template's."""
 TEMPLATE_DATE = datetime(2024, 7, 26)
 """For a template that writes today's date. It is the one that Llama 3's own templates fall back on."""
+_DATE_CALL = re.compile(r"""strftime_now\s*\(\s*(["'])([^"']*)\1\s*\)""")
 
 Turns = list[dict[str, str]]
 
 
 def templated(tokenizer: Any, turns: Turns, **options: Any) -> Any:
     """What `apply_chat_template` gives, and the same on any day."""
-    return tokenizer.apply_chat_template(turns, strftime_now=TEMPLATE_DATE.strftime, **options)
+    # A template takes no function from outside, so the date is written into it.
+    template = _DATE_CALL.sub(lambda call: json.dumps(TEMPLATE_DATE.strftime(call[2])), tokenizer.get_chat_template())
+    if re.search(r"strftime_now\s*\(", template):
+        raise UnprobeError("The chat template works out how to write today's date, so its vectors would change daily.")
+    return tokenizer.apply_chat_template(turns, chat_template=template, **options)
 
 
 class Chats:

@@ -51,11 +51,12 @@ def readable_C(features: Features) -> float:
 
 
 def scaled_C(features: Features) -> float:
-    """For a probe that is given no C. It is the same probe at any scale of the vectors.
+    """For a probe that is given no C: the power of ten that suits the vectors' scale.
 
     Few dimensions are harder to overfit, and get a weaker penalty.
     """
-    return C_TIMES_VARIANCE * max(1, USUAL_WIDTH / features.width) / features.survey.typical_variance
+    suited = C_TIMES_VARIANCE * max(1, USUAL_WIDTH / features.width) / features.survey.typical_variance
+    return 10.0 ** round(math.log10(suited))
 
 
 def choose_C(

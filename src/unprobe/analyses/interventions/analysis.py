@@ -19,7 +19,7 @@ from unprobe.analyses.conditions import Erasure, erasures
 from unprobe.analyses.interventions.account import account
 from unprobe.analyses.interventions.agenda import Agenda, Scoring, counterfactuals
 from unprobe.analyses.interventions.behaviour_tables import BehaviourTables
-from unprobe.analyses.interventions.fitting import Treatment
+from unprobe.analyses.interventions.fitting import LayerEraser, Treatment
 from unprobe.analyses.interventions.gold import Answers, column_of_answers, require_one_a_sentence
 from unprobe.analyses.interventions.jobs import Sweep
 from unprobe.analyses.interventions.plan import AmnesicPlan
@@ -218,7 +218,12 @@ def _obstacles(workspace: Workspace, fits: Fits, units: int) -> dict[int, str]:
     places = fits.by_place()
     if obstacle := workspace.obstacle(units):
         return dict.fromkeys(places, obstacle)
-    return {place: "collapsed" for place, erasers in places.items() if any(each.collapsed for each in erasers)}
+    return {place: "collapsed" for place, erasers in places.items() if _leave_nothing(erasers)}
+
+
+def _leave_nothing(erasers: list[LayerEraser]) -> bool:
+    """Whether at some site no kind of token still varies."""
+    return bool({each.layer for each in erasers} - {each.layer for each in erasers if not each.collapsed})
 
 
 def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[Row]:
