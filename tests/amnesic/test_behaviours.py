@@ -175,7 +175,12 @@ def test_a_decoder_relies_on_number_follows_its_counterfactual_and_ignores_what_
     states = model(tokens, output_hidden_states=True).hidden_states[1][:, 2].detach()
     is_many = torch.tensor(WORDS.labels("number", "train")[1::4] == "many")
     midpoint = erase.removed((states[is_many].mean(dim=0) + states[~is_many].mean(dim=0)) / 2)
-    edits = {"leace": erase, "counterfactual": lambda x: x - 2 * (erase.removed(x) - midpoint)}
+    apart = torch.dist(*(erase.removed(states[chosen].mean(dim=0)) for chosen in (is_many, ~is_many))).item()
+
+    def mirrored(x):
+        return x + torch.renorm(2 * (midpoint - erase.removed(x))[0], p=2, dim=0, maxnorm=apart)
+
+    edits = {"leace": erase, "counterfactual": mirrored}
     for positions, at in (("all", slice(1, None)), ("previous", slice(2, 3))):
         for name, edit in edits.items():
 
@@ -339,10 +344,11 @@ def test_steering_moves_the_concept_at_a_cost_and_noise_has_no_direction(taught,
             output[:, 1:] += strength * steer.direction.float()
 
         with model.transformer.drop.register_forward_hook(hook), torch.no_grad():
-            return torch.nn.functional.cross_entropy(model(test).logits[:, 2], test[:, 3], reduction="none")
+            return torch.nn.functional.cross_entropy(model(test).logits[:, :-1].mT, test[:, 1:], reduction="none")
 
-    added, row = losses(2) - losses(0), run.table("steering").query("strength == 2").iloc[0]
-    assert row["added_loss"] == pytest.approx(added.mean().item(), abs=1e-4)
+    every_token, row = losses(2) - losses(0), run.table("steering").query("strength == 2").iloc[0]
+    added = every_token[:, 2]
+    assert row["added_loss"] == pytest.approx(every_token.mean().item(), abs=1e-4)
     assert row["effect"] == pytest.approx(
         (added[~is_many["test"]].mean() - added[is_many["test"]].mean()).item(), abs=1e-4
     )

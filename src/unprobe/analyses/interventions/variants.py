@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -60,7 +61,18 @@ class Counterfactual:
         """`components` is what the eraser takes from each class's mean."""
         if self.toward is not None:
             return lambda states: erase(states) + components[self.toward].to(states)
-        return lambda states: states - 2 * (erase.removed(states) - components[:2].mean(dim=0).to(states))
+        return partial(_mirrored, erase, components[:2])
+
+
+def _mirrored(erase: Projection, means: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+    """No state moves further than the two means are apart.
+
+    Otherwise a direction along which states vary widely would turn them all round, however little its classes differ.
+    """
+    means = means.to(states)
+    moves = 2 * (means.mean(dim=0) - erase.removed(states))
+    most, lengths = (means[1] - means[0]).norm(), moves.norm(dim=-1, keepdim=True)
+    return states + moves * torch.where(lengths > most, most / lengths, 1)
 
 
 @dataclass(frozen=True)
