@@ -52,7 +52,7 @@ def test_the_probe_is_the_one_behind_the_results(run, X, tiny):
     origin = probe.origin_
     assert (origin.model, origin.layer, origin.pooling) == (tiny("bert"), 2, "mean")
     assert origin.revision == Encoder(tiny("bert")).revision
-    peer = LogisticRegression(C=row["C"]).fit(X["train"], CORPUS.labels("place", "train"))
+    peer = LogisticRegression(C=row["C"], tol=1e-8, max_iter=5000).fit(X["train"], CORPUS.labels("place", "train"))
     assert probe.classes_.tolist() == peer.classes_.tolist()
     np.testing.assert_allclose(probe.predict_proba(X["test"]), peer.predict_proba(X["test"]), atol=0.02)
 

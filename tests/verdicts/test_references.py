@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -91,7 +93,7 @@ def test_a_model_that_was_never_trained_is_not_said_to_beat_what_could_match_it(
     # Random word vectors know nothing of a word's position.
     assert "is ahead of random word vectors, but" in place and "is ahead of the untrained" not in place
     separable = [finding.claim for finding in run.findings if ": separable." in finding.claim]
-    assert all("does not depend on training" in claim for claim in separable)
+    assert separable and all(re.search("(does not depend|nothing shows .* depends) on training", c) for c in separable)
 
 
 def test_a_study_goes_on_without_an_untrained_model_that_fails(study, tmp_path, monkeypatch):

@@ -85,13 +85,17 @@ def _claim(row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
     )
     if row.verdict not in _DECIDED or not references:
         return claim
-    if not (alike := [each.source for each in references if each.verdict == row.verdict]):
-        return f"{claim} No reference gets that verdict."
-    claim += f" The same is true of {joined([REFERENCES[source].title for source in alike])}"
+    alike = [each.source for each in references if each.verdict == row.verdict]
+    same = f"{claim} The same is true of {joined([REFERENCES[source].title for source in alike])}" if alike else ""
     if UNTRAINED in alike:
-        return f"{claim}, so that verdict does not depend on training."
-    has_untrained = any(each.source == UNTRAINED for each in references)
-    return f"{claim}, but not of the untrained model." if has_untrained else f"{claim}."
+        return f"{same}, so that verdict does not depend on training."
+    untrained = next((each for each in references if each.source == UNTRAINED), None)
+    if untrained and untrained.verdict not in _DECIDED:
+        opening = f"{same}." if alike else claim
+        return f"{opening} The untrained model gets no verdict, so nothing shows that this one depends on training."
+    if not alike:
+        return f"{claim} No reference gets that verdict."
+    return f"{same}, but not of the untrained model." if untrained else f"{same}."
 
 
 def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
