@@ -130,20 +130,25 @@ def test_its_own_check_catches_a_write_that_was_not_folded(tiny, tmp_path, comma
     assert "differs from the hooked model" in printed.err and not (tmp_path / "out").exists()
 
 
-def test_an_eraser_goes_only_where_it_was_fitted(tiny, tmp_path, command):
+def test_with_no_rows_an_eraser_goes_only_where_it_was_fitted(tiny, tmp_path, command):
     def exported(base, layer, pooling, fitted_in=None):
         origin = Origin(base, Encoder(fitted_in or base).revision, layer, pooling, False, False, "float32", "", "side")
-        return command("export", eraser_in(tmp_path, origin=origin), "--out", tmp_path / "out").err
+        eraser = eraser_in(tmp_path, origin=replace(origin, hashes_all_files=True))
+        return " ".join(command("export", eraser, "--out", tmp_path / "out").err.split())
 
     classifier = saved_model("bert", SEQUENCE, tmp_path)
     SentenceTransformer(tiny("bert")).save(sentences := str(tmp_path / "sentences"))
-    assert "another model's" in exported(tiny("gpt2"), 1, "mean", fitted_in=tiny("llama"))
-    assert "after the final norm" in exported(tiny("gpt2"), 3, "mean")
-    assert "only one of the last layer, 4" in exported(classifier, 2, "first")
-    assert "Fit it again with --pooling model" in exported(sentences, 3, "mean")
-    assert "the head reads first pooling" in exported(classifier, 4, "mean")
+    assert "another model's" in exported(tiny("gpt2"), 0, "mean", fitted_in=tiny("llama"))
+    for elsewhere in [
+        (tiny("gpt2"), 3, "mean"),
+        (classifier, 2, "first"),
+        (classifier, 4, "mean"),
+        (sentences, 3, "mean"),
+    ]:
+        assert "with --corpus PATH would work" in exported(*elsewhere) and not (tmp_path / "out").exists()
+    assert exported(classifier, 4, "first") == ""
     card = (tmp_path / "out" / "README.md").read_text()
-    assert "the head reads first pooling" in card and "linear only" in card and str(tmp_path) not in card
+    assert "It was not probed" in card and "linear only" in card and str(tmp_path) not in card
     assert '\n      "```c",\n' in card
     assert "never overwrites" in exported(classifier, 4, "first") and card == (tmp_path / "out/README.md").read_text()
 
@@ -162,8 +167,7 @@ def test_a_fair_runs_eraser_is_exported_from_its_folder(tmp_path, command):
     run, out = tmp_path / "run", tmp_path / "out"
     options = ["--task", "label", "--protected", "side", "--model", base, "--pooling", "model"]
     assert command("fair", write_jsonl(tmp_path / "c.jsonl", records), *options, "--out", run).status == 0
-    assert "Give --eraser: conditional, leace" in command("export", run, "--out", tmp_path / "out").err
-    assert command("export", run, "--eraser", "leace", "--out", tmp_path / "plain-export").err == ""
+    assert command("export", run, "--out", tmp_path / "plain-export").err == ""
     assert "still reads the concept" in command("export", run, "--eraser", "conditional", "--out", out).err
     assert "still reads the concept" in (out / "README.md").read_text()
     expected = open_run(run).eraser("conditional")(SentenceTransformer(base).encode(TEXTS))

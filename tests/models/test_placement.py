@@ -1,6 +1,7 @@
 """Where a model and a layer are held, and how much goes into a batch."""
 
 import weakref
+from types import SimpleNamespace
 
 import accelerate
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from simulated_devices import SimulatedDevices
 
 from unprobe import LEACE, Encoder, LinearProbe, UnprobeError, intervene, read_corpus, run_study
 from unprobe.linalg import devices
@@ -59,6 +61,37 @@ def test_a_model_spread_by_a_device_map_gives_the_same_study(small_study, tiny, 
         for way in (None, "auto")
     )
     pd.testing.assert_frame_equal(whole, spread)
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """Within `SimulatedDevices`, `device_map` puts the first block on one GPU and the rest on another."""
+    load, memory = ModelSource._load, 80 * 2**30
+
+    def spread(source, loader, snapshot, device_map=None, **options):
+        found = load(source, loader, snapshot, **options)
+        if device_map == "auto":
+            body = "" if found[0].base_model is found[0] else "model."
+            parts = {"embed_tokens": 0, "rotary_emb": 0, "layers.0": 0, "layers.1": 1, "layers.2": 1, "norm": 1}
+            places = {body + name: f"cuda:{gpu}" for name, gpu in parts.items()}
+            accelerate.dispatch_model(found[0], places | ({"lm_head": "cuda:1"} if body else {}))
+        return found
+
+    monkeypatch.setattr(ModelSource, "_load", spread)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device=None: SimpleNamespace(total_memory=memory))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device=None: (memory, memory))
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda device=None: 0)
+
+
+def test_a_model_on_two_gpus_gives_the_same_study(small_study, tiny, corpus_file, tmp_path, two_gpus):
+    study = with_amnesic(small_study, corpus_file) | {"model": {"name": tiny("llama")}}
+    whole = run_study(study, tmp_path / "whole", cache=tmp_path / "whole-cache", device="cpu")
+    with SimulatedDevices():
+        with pytest.raises(RuntimeError, match="cuda:0"):
+            torch.ones(2, device="cuda:0") + torch.ones(2, device="cuda:1")
+        spread = run_study(study, tmp_path / "spread", cache=tmp_path / "cache", device="cuda", device_map="auto")
+    pd.testing.assert_frame_equal(whole, spread, atol=1e-3)
 
 
 def test_an_untrained_model_takes_a_device_map(tiny, corpus_file, tmp_path):

@@ -136,6 +136,25 @@ def test_no_verdict_on_a_set_that_is_tiny_has_one_label_or_cannot_be_read(tiny, 
     assert "one label: train has a copy or a near copy of 20 of its 20 sentences." in run.warnings
 
 
+@pytest.mark.parametrize(
+    ("lead", "words"),
+    [
+        (Interval(-0.3, -0.35, -0.25), "but clearly less so"),
+        (Interval(-0.1, -0.3, 0.1), "do not clearly differ"),
+        (Interval(0.0, -0.01, 0.01), "about as far"),
+    ],
+)
+def test_two_inversions_are_called_alike_only_where_their_difference_shows_it(lead, words):
+    figures = (1, "label", "linear", "inverted", "accuracy", True, 99, 0.5, Interval(0.5, 0.4, 0.6))
+    metrics = {"accuracy": Interval(0.2, 0.1, 0.3)}
+    rows = [
+        TransferRow("negated", "model", *figures, metrics),
+        TransferRow("negated", "untrained", *figures, metrics, model_lead=lead),
+    ]
+    (finding,) = account(Tables.of(rows)).findings
+    assert words in finding.claim
+
+
 @pytest.mark.parametrize("untrained", ["inverted", "unclear"])
 @pytest.mark.parametrize("on_test", ["reads", "unclear"])
 def test_the_claim_says_when_an_inversion_owes_nothing_to_training_or_rests_on_an_unclear_probe(untrained, on_test):

@@ -18,6 +18,7 @@ from unprobe.report.content import Account, Chart, Finding, Section
 from unprobe.report.page import Page
 from unprobe.report.phrases import about, joined, layer_list, percent
 from unprobe.report.rows import Tables
+from unprobe.study.preparation import reads_vectors
 from unprobe.study.record import Record
 from unprobe.study.spec import Study, parse_study
 
@@ -70,7 +71,12 @@ class _Model:
 
     @property
     def pooled_tokens(self) -> str:
-        return about(self.label, self.record.pooled_tokens) if self.record.pooled_tokens else ""
+        if not reads_vectors(self.study):
+            return ""
+        opening = ", and a BOS token" if self.study.model.bos else ""
+        return about(
+            self.label, self.record.pooled_tokens or f"Vectors use {self.study.model.pooling} pooling{opening}."
+        )
 
     @cached_property
     def warnings(self) -> list[str]:

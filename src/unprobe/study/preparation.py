@@ -98,7 +98,8 @@ def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> Iterator[Prep
     for study, encoder in zip(studies, encoders, strict=True):
         files = source_of(encoder).files
         study.model.name, study.model.revision = files.name, files.commit
-        study.model.bos = inputs_of(encoder, corpus).bos
+        if reads_vectors(study):
+            study.model.bos = inputs_of(encoder, corpus).bos
     labels = distinct_labels([study.model for study in studies], typed_revisions)
     for study, encoder, label in zip(studies, encoders, labels, strict=True):
         subject = Subject(corpus, encoder, label, machine)

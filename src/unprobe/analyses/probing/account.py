@@ -127,16 +127,14 @@ def _selectivity(tables: Tables) -> Table:
 
 
 def _method(spec: ProbingSpec) -> str:
-    opening = ", and a beginning-of-text token" if spec.model.bos else ""
-    vectors = f"Probing uses {spec.model.pooling} pooling{opening}."
     if spec.numeric and not spec.class_tasks:
-        return vectors
+        return ""
     if RECIPES[spec.recipe].is_the_papers:
-        return f"{vectors} Probes follow the paper's Adam recipe, and INLP has no guard."
+        return "Probes follow the paper's Adam recipe, and INLP has no guard."
     among = (
         f"of {', '.join(map(str, spec.C))}" if spec.C else "power of ten, of a search that follows the vectors' scale,"
     )
     return (
-        f"{vectors} Linear probes are converged softmax regressions. Each task's C at each layer is the smallest "
+        "Linear probes are converged softmax regressions. Each task's C at each layer is the smallest "
         f"{among} within one standard error of the best on dev."
     )
