@@ -65,7 +65,7 @@ def test_with_no_padding_in_its_config_a_decoder_decides_at_its_very_last_token(
 def test_a_pair_gets_its_token_types_and_a_classifier_that_did_not_is_refused(command, tmp_path, monkeypatch):
     rows, tokenizer = pd.read_csv(DEFAULTS / "two-texts-joined.csv"), tokenizer_of(MINILM)
     first, second = zip(*rows["text"].str.split(" [SEP] ", regex=False), strict=True)
-    model = small(t.BertForSequenceClassification, tokenizer, **named("clashes", "follows"))
+    model = small(t.BertForSequenceClassification, tokenizer, initializer_range=0.3, **named("clashes", "follows"))
     inputs = tokenizer(list(first), list(second), padding=True, return_tensors="pt")
     taught(model, inputs, (rows["label"] == "follows").astype(int).tolist(), steps=80)
     folder = saved(tmp_path / "model", model, tokenizer)

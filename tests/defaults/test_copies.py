@@ -87,12 +87,14 @@ def test_nor_do_real_templates(name):
 
 @pytest.mark.parametrize("name", ["copies.csv", "near-copies.csv"])
 def test_coin_flips_on_copies_are_not_read(command, tmp_path, name):
-    def verdict(*options):
+    def probed(*options):
         out = tmp_path / str(len(options))
         command("probe", DEFAULTS / name, "--model", MINILM, "--layers", 6, "--no-references", *options, "--out", out)
-        return open_run(out).table("readability")["verdict"].item()
+        return open_run(out).table("readability").iloc[0]
 
-    assert (verdict(), verdict("--split-by", "_")) == ("unclear", "reads")
+    grouped, ungrouped = probed(), probed("--split-by", "_")
+    assert grouped["verdict"] == "unclear" and grouped["accuracy"] < 0.65
+    assert ungrouped["verdict"] != "reads" and ungrouped["accuracy"] > 0.75
 
 
 @pytest.mark.parametrize(("strength", "verdict"), [(0, "unclear"), (2, "reads")])

@@ -11,6 +11,7 @@ import torch
 from unprobe.analyses.conditions import Erasure
 from unprobe.analyses.interventions.decoding import TEST_SENTENCES, Decoding, Pieces, decoding
 from unprobe.analyses.interventions.placebos import placebo_for
+from unprobe.analyses.interventions.sparing import Spared
 from unprobe.analyses.interventions.where import Tokens
 from unprobe.analyses.interventions.workbench import ModelInputs, NothingToFitOn, Workbench
 from unprobe.analyses.labels import Labels
@@ -190,23 +191,27 @@ class _Fitter:
         labels, model = self._bench.labels, self._bench.model
         layer = model.sites.norms.get(site, site)
         labelled = lru_cache(maxsize=1)(partial(_Labelled.of, labels, pieces, model.device))
+        spared_for = lru_cache(maxsize=1)(partial(_Labelled.spared, labels=labels))
         for treatment, tags, result in zip(self._treatments, self._codes, self.results, strict=True):
             erasure, projection = treatment.erasure, None
             rows = labelled(None if labels.kept(erasure.erased).all() else erasure.erased)
             train = rows.pieces["train"]
             y, second = tags[train.words], labels.column(erasure.given)[train.words] if erasure.given else None
-            dev = None if rows.dev is None else (rows.dev, tags[rows.pieces["dev"].words])
+            is_placebo_of_texts = treatment.placebo is not None and self._bench.texts is not None
+            spared = spared_for(rows, erasure.erased) if is_placebo_of_texts else None
+            shown = spared or rows
+            dev = None if shown.dev is None else (shown.dev, tags[rows.pieces["dev"].words])
             try:
                 if len(np.unique(y)) < 2:
                     raise NoSolution(
                         "An eraser needs two kinds of word among those that it is fitted on, and there is one."
                     )
-                fitted = erasure.method.fit(rows.train, y, second, dev)
+                fitted = erasure.method.fit(shown.train, y, second, dev)
             except NoSolution as refusal:
                 result.cautions.append(Caution(layer, "refused", str(refusal)))
                 continue
             assert isinstance(fitted.edit, Projection)
-            projection = fitted.edit
+            projection = spared.lifted(fitted.edit) if spared else fitted.edit
             classes, with_components = labels.classes[erasure.erased], self._moves_placebos or not treatment.placebo
             kept = _kept(self._folder, site, treatment, projection, rows.train, y, classes, with_components)
             if (test := rows.pieces.get("test")) and not treatment.placebo:
@@ -218,7 +223,7 @@ class _Fitter:
         return projection
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Labelled:
     """Each split's pieces whose words have a label for a concept, with those that are fitted on at hand."""
 
@@ -233,6 +238,9 @@ class _Labelled:
             pieces = {split: own.only(labels.kept(concept)[own.words]) for split, own in pieces.items()}
         dev = resident(pieces["dev"].states, device) if "dev" in pieces else None
         return cls(pieces, SharedRows(resident(pieces["train"].states, device)), dev)
+
+    def spared(self, concept: str, labels: Labels) -> Spared | None:
+        return Spared.of(self.train, self.dev, labels.column(concept)[self.pieces["train"].words])
 
 
 def _kept(
