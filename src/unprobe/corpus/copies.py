@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import chain, pairwise
 
 import numpy as np
+import pandas as pd
 import regex
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -97,50 +98,60 @@ def _near_copies(words: sparse.csr_array) -> np.ndarray:
     count = words.shape[0]
     rarities = np.log(count / np.bincount(words.indices))
     groups, pending = np.arange(count), np.flatnonzero(np.diff(words.indptr))
-    families = np.zeros(len(pending), np.int64)
+    families, links = np.zeros(len(pending), np.int64), _candidates(words[pending], rarities)
     for similarity in SIMILARITIES:
         if not len(pending):
             break
         own = words[pending]
-        families = _linked(own, families, rarities, similarity, least_evidence=np.log(count / FEW_TEXTS))
+        links = links[:, _are_alike(own, links, families, rarities, similarity, np.log(count / FEW_TEXTS))]
+        families = _components(links[0], links[1], len(pending))
         is_settled = _are_copies(own, families, rarities, count)[families]
         groups[pending[is_settled]] = groups.max() + 1 + families[is_settled]
-        pending, families = pending[~is_settled], families[~is_settled]
+        renumbered = np.cumsum(~is_settled) - 1
+        pending, families, links = (
+            pending[~is_settled],
+            families[~is_settled],
+            renumbered[links[:, ~is_settled[links[0]]]],
+        )
     return groups
 
 
 def _by_family(words: sparse.csr_array, families: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each stored entry: its family, a number for its word in that family, and the share there that have it."""
     family = np.repeat(families, np.diff(words.indptr))
-    _, column, texts = np.unique(family * words.shape[1] + words.indices, return_inverse=True, return_counts=True)
-    return family, column, texts[column] / np.bincount(families)[family]
+    column, _ = pd.factorize(family * words.shape[1] + words.indices)
+    return family, column, np.bincount(column)[column] / np.bincount(families)[family]
 
 
-def _linked(
-    words: sparse.csr_array, families: np.ndarray, rarities: np.ndarray, similarity: float, least_evidence: float
+def _are_alike(
+    words: sparse.csr_array,
+    pairs: np.ndarray,
+    families: np.ndarray,
+    rarities: np.ndarray,
+    similarity: float,
+    least_evidence: float,
 ) -> np.ndarray:
-    """The sets of texts that a chain of near copies connects. Words weigh by their rarity in the text's own family."""
+    """Which pairs of texts are near copies. Words weigh by their rarity in the text's own family."""
     _, column, share = _by_family(words, families)
     own = sparse.csr_array((words.data, column, words.indptr))
     weights, evidence = np.zeros((2, own.shape[1]))
     weights[column], evidence[column] = -np.log(share), rarities[words.indices]
     sizes, totals = np.diff(own.indptr), own @ weights
 
-    firsts, seconds = _candidates(own, weights)
-    are_alike = np.zeros(len(firsts), bool)
-    for start in range(0, len(firsts), PAIRS_AT_ONCE):
-        first, second = firsts[start : start + PAIRS_AT_ONCE], seconds[start : start + PAIRS_AT_ONCE]
+    are_alike = np.zeros(pairs.shape[1], bool)
+    for start in range(0, len(are_alike), PAIRS_AT_ONCE):
+        first, second = pairs[:, start : start + PAIRS_AT_ONCE]
         shared = own[first].multiply(own[second])
         are_alike[start : start + PAIRS_AT_ONCE] = (
             (2 * (shared @ weights) > similarity * (totals[first] + totals[second]))
             & (2 * np.diff(shared.indptr) > similarity * (sizes[first] + sizes[second]))
             & (shared @ evidence >= least_evidence)
         )
-    return _components(firsts[are_alike], seconds[are_alike], len(sizes))
+    return are_alike
 
 
-def _candidates(words: sparse.csr_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of texts. Two share a hash with a chance that is the share of their words' weight that both have."""
+def _candidates(words: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
+    """Shape (2, pairs). Two texts have one hash with a chance that is the share of their weight that is common."""
     # NumPy promises that this generator's stream never changes, so neither does a corpus's cut.
     generator, count = np.random.RandomState(0), words.shape[0]
 
@@ -154,7 +165,9 @@ def _candidates(words: sparse.csr_array, weights: np.ndarray) -> tuple[np.ndarra
         order = np.lexsort(hashes)
         share_one = np.diff(hashes[-1][order]) == 0
         pairs.append(order[:-1][share_one] * count + order[1:][share_one])
-    return np.divmod(np.unique(np.concatenate(pairs)), count)
+    # On millions of numbers, a sort is several times as fast as np.unique's hashing.
+    ordered = np.sort(np.concatenate(pairs))
+    return np.stack(np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], count))
 
 
 def _are_copies(words: sparse.csr_array, families: np.ndarray, rarities: np.ndarray, count: int) -> np.ndarray:
