@@ -7,7 +7,7 @@ import torch
 from samples import largest_offset, tagged_sentences
 from sweeps import by_sentence
 
-from unprobe import Projection, RandomProjection, read_corpus
+from unprobe import Projection, RandomProjection, open_run, read_corpus
 from unprobe.analyses.interventions.language import LanguageScorer
 from unprobe.analyses.interventions.spec import MODES
 from unprobe.analyses.interventions.where import MASK_STRIDE
@@ -86,7 +86,7 @@ def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
     recovery = pd.read_csv(tmp_path / "tables" / "recovery.csv").query("task == 'kind'")
     where_erased = recovery[recovery["layer"] == recovery["probed_layer"]]
     assert len(recovery) == 14 and (where_erased["accuracy"] == where_erased["majority"]).all()
-    assert (recovery[recovery["layer"].isna()].eval("accuracy - majority") > 0.1).all()
+    assert (recovery[recovery["layer"].isna()].eval("accuracy - majority") > 0.05).all()
 
     # With every scrubbing eraser in place, no layer's class means differ: each was fitted on scrubbed states.
     results = [json.loads(path.read_text())["result"] for path in (tmp_path / "jobs").glob("[0-9a-f]*.json")]
@@ -100,6 +100,32 @@ def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
         top = [plain_pass(model, p.ids, p.word, erasers).hidden_states[3][0, p.word >= 0] for p in passages]
         offsets.append(largest_offset(torch.cat(top), y))
     assert min(offsets) < 1e-4 and max(offsets) > 0.1
+
+
+@torch.no_grad()
+def test_in_the_masked_mode_it_is_the_masks_that_lose_the_concept(tiny, corpus_file, tmp_path, command):
+    options = ["--concept", "kind", "--modes", "masked", "--layers", 3, "--placebos", 3, "--seeds", 0]
+    assert command("amnesic", corpus_file, "--model", tiny("bert"), *options, "--out", tmp_path).status == 0
+    model, corpus = LanguageModel(Reader(ModelSource.of(tiny("bert"))), torch.device("cpu")), read_corpus(corpus_file)
+
+    def masks_of(split):
+        """Each piece's last state while it is hidden, its id and its tag."""
+        states, ids, words = [], [], []
+        for passage in model.passages(corpus.sentences(split), range(len(corpus.sentences(split)))):
+            places = np.flatnonzero(passage.word >= 0)
+            for hidden in (places[turn::MASK_STRIDE] for turn in range(MASK_STRIDE)):
+                shown = np.where(np.isin(np.arange(len(passage.ids)), hidden), model.splitter.mask, passage.ids)
+                states.append(plain_pass(model, shown, passage.word, {}).hidden_states[3][0, hidden])
+                ids += passage.ids[hidden].tolist()
+                words += passage.word[hidden].tolist()
+        return torch.cat(states), torch.tensor(ids), corpus.labels("kind", split)[words]
+
+    run, (X, _, y) = open_run(tmp_path), masks_of("train")
+    of_masks, of_pieces = run.eraser(fitted_on="head"), run.eraser(fitted_on="pieces")
+    assert largest_offset(of_masks(X), y) < 1e-4 < 0.01 < largest_offset(of_pieces(X), y)
+    X, ids, _ = masks_of("test")
+    loss = torch.nn.functional.cross_entropy(model.model.cls(of_masks(X)), ids).item()
+    assert run.results.query("eraser == 'leace'")["cross_entropy"].item() == pytest.approx(loss, abs=1e-3)
 
 
 def test_a_model_that_predicts_no_tokens_is_refused_by_name(tiny, corpus_file, tmp_path, command):

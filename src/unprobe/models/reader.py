@@ -25,10 +25,13 @@ class Passage:
     """Whether the token is fitted on or scored here, rather than being a control token or only context."""
     head: int | None = None
     """The token that a classifier's head reads, if that is one alone and has the text's label."""
+    masks: tuple[int, ...] = ()
+    """The mask tokens, which are those that a masked language model's head reads."""
 
     @property
     def is_head(self) -> np.ndarray:
-        return np.arange(len(self.ids)) == self.head
+        positions = np.arange(len(self.ids))
+        return np.isin(positions, self.masks) if self.masks else positions == self.head
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from unprobe.models.sites import Hook
 
 @dataclass(frozen=True)
 class ByToken:
-    """One edit for the token that a classifier's head reads, and one for the others. None leaves those alone.
+    """One edit for the tokens that the head reads, such as [CLS] or masks, and one for the others. None spares them.
 
-    That token's states are unlike the others', so an eraser that was fitted on all of them does not erase it.
+    Those tokens' states are unlike the others', so an eraser that was fitted on all of them does not erase them.
     """
 
     head: Hook | None = None
@@ -58,7 +58,7 @@ class LayerWalk:
     Attributes:
         words: For each row of `pieces()`, the row of its word in the split.
         sentences: For each row of `pieces()`, its sentence.
-        is_head: For each row of `pieces()`, whether a classifier's head reads it.
+        is_head: For each row of `pieces()`, whether the head reads it.
     """
 
     def __init__(self, model: HeadedModel, passages: list[Passage], folder: Path) -> None:

@@ -129,8 +129,9 @@ class Run:
             layer: The same.
             given: The second concept of an eraser that takes one. May be left out if there is only one.
             fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
-                model. Its positions may also give "first", "last" or "masked", and the token that a classifier decides
-                at has "head". Those of `unprobe fair` have "fairness". By default, the first that the run has.
+                model. Its positions may also give "first", "last" or "masked", and the tokens that the head reads,
+                such as [CLS] or masks, have "head". Those of `unprobe fair` have "fairness". By default, the first that
+                the run has.
             model: One of `models`, if there are several.
         """
         wanted = {"eraser": eraser, "concept": concept, "layer": layer, "given": given, "fitted_on": fitted_on}

@@ -76,6 +76,8 @@ class Agenda:
         if impossible := [mode for mode in spec.modes or [] if mode not in possible]:
             name, only = self._reader.source.name, ", ".join(possible)
             raise UnprobeError(f"{name} cannot be scored in the mode {impossible[0]}, only {only}.")
+        if any(MODES[mode].hides for mode in spec.modes or []) and self._cutter.splitter.mask is None:
+            raise UnprobeError("This model's tokenizer has no mask token. Use --modes unmasked.")
 
     def _of_corpus(self, labels: Labels, concept: str) -> Iterator[Scoring]:
         spec, texts = self._spec, self._corpus.model_words("test")
@@ -91,8 +93,9 @@ class Agenda:
             tokens = where.fitted_on(self._corpus.level, is_masked=False)
             for mode in spec.modes or []:
                 parts = in_jobs(f"{mode}, sentences", sentences)
+                fitted_on = "masking" if MODES[mode].hides and tokens == "pieces" else tokens
                 yield Scoring(
-                    TASK_PREFIX + mode, where, tokens, {name: OfLanguage(own, MODES[mode]) for name, own in parts}
+                    TASK_PREFIX + mode, where, fitted_on, {name: OfLanguage(own, MODES[mode]) for name, own in parts}
                 )
             if self._reader.classifies:
                 parts = in_jobs("the classifier, sentences", sentences)

@@ -28,6 +28,7 @@ from unprobe.analyses.interventions.spec import AmnesicSpec, InterventionsSpec
 from unprobe.analyses.interventions.swept import Swept
 from unprobe.analyses.interventions.tables import SweepTables, recovery_rows
 from unprobe.analyses.interventions.variants import Fits
+from unprobe.analyses.interventions.where import ENOUGH_MASKS, MASK_STRIDE
 from unprobe.analyses.interventions.workbench import (
     PIECES_PER_WORD,
     check_model,
@@ -170,7 +171,11 @@ class Interventions(Analysis[InterventionsSpec]):
             PIECES_PER_WORD * test * min((self._amnesic.max_sentences or math.inf) / len(corpus.sentences("test")), 1)
         )
         sweeps = sum(len(self._scorings[erasure.erased]) for erasure in self._erasures)
-        erasers *= 2 if self._reader.classifies else 1
+        if "masked" in (self._amnesic.modes or []):
+            erasers *= 3
+            states += COPIES_OF_STATES * MASK_STRIDE * min(train * PIECES_PER_WORD, ENOUGH_MASKS) * width * 4
+        elif self._reader.classifies:
+            erasers *= 2
         variants = sweeps * (layers + 1) * (2 + len(self._amnesic.seeds) + placebos)
         return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
 
@@ -230,15 +235,16 @@ def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[R
     kinds = [tokens for tokens in plan.kinds_of_token if plan.fit(tokens) in done]
     for tokens in kinds:
         for each in plan.fitted(done, Treatment(erasure), tokens).erasers:
-            fitted_on = HEAD if each.at_head and tokens == "pieces" else tokens
+            if tokens == "masking" and not each.at_head:
+                continue
+            fitted_on = HEAD if each.at_head and tokens in ("pieces", "masking") else tokens
             yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, fitted_on, each.eraser)
     for treatment in plan.treatments(erasure):
         # All the placebos share a subject, so that the report says once what befell several.
         title = erasure.title + (", a placebo" if treatment.placebo else "")
         cautions = [(title, plan.fitted(done, treatment, tokens)) for tokens in kinds]
-        cautions += [
-            (f"scrubbing by {title}", done[job][0]) for job in plan.scrubbing(treatment).values() if job in done
-        ]
+        scrubbings = (job for kind in plan.scrubbed_tokens(erasure) for job in plan.scrubbing(treatment, kind).values())
+        cautions += [(f"scrubbing by {title}", done[job][0]) for job in scrubbings if job in done]
         for subject, fitted in cautions:
             yield from (
                 WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in fitted.cautions

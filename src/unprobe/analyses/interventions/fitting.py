@@ -56,7 +56,7 @@ class LayerEraser:
 
     `components` holds what the eraser takes from each tag's mean, which the restoring control adds back. A placebo
     has them only for a counterfactual. For an eraser after a norm, `layer` is that norm's site. With `at_head`, it is
-    only for the token that a classifier's head reads. Only the concept's own erasers that are used alone have a
+    only for the tokens that the model's head reads. Only the concept's own erasers that are used alone have a
     `decoding`.
     """
 
@@ -122,11 +122,12 @@ class ScrubNorms:
     treatment: Treatment
     blocks: list[int]
     sample: int
+    tokens: Tokens
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
         bench = Workbench(self.inputs, [block - 1 for block in self.blocks])
-        fitter, erasers = _Fitter(folder, bench, [self.treatment], self.sample), dict[int, ByToken]()
+        fitter, erasers = _Fitter(folder, bench, [self.treatment], self.sample, self.tokens), dict[int, ByToken]()
         for block in self.blocks:
             for walk in fitter.walks.values():
                 walk.advance(block - 1, erasers)
@@ -172,7 +173,7 @@ class _Fitter:
         return None if None in found.values() else ByToken(head=found.get(True), others=found.get(False))
 
     def _by_token(self, site: int, states: dict[str, np.ndarray]) -> dict[bool, dict[str, Pieces]]:
-        """Each split's pieces, by whether they are those that a classifier's head reads."""
+        """Each split's pieces, by whether they are those that the head reads."""
         labels, is_head = self._bench.labels, self.walks["train"].is_head
         whole = {split: Pieces(X, self.walks[split].words + labels.rows(split).start) for split, X in states.items()}
         if not is_head.any():
@@ -181,7 +182,7 @@ class _Fitter:
         if is_head.all() or site == self._bench.model.sites.depth:
             kinds = [True]
         elif is_constant(states["train"][is_head]):
-            # At layer 0, [CLS] is the same in every text.
+            # At layer 0, [CLS] is the same in every text, and so may a mask be.
             kinds = [False]
         return {
             kind: {split: own.only(self.walks[split].is_head == kind) for split, own in whole.items()} for kind in kinds

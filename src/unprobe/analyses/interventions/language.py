@@ -8,7 +8,7 @@ import torch
 
 from unprobe.analyses.interventions.scoring import Intervention, Passes, Scored, only_at
 from unprobe.analyses.interventions.spec import Mode
-from unprobe.analyses.interventions.where import MASK_STRIDE, Where
+from unprobe.analyses.interventions.where import MASK_STRIDE, Where, masked_copies
 from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import spans
 from unprobe.metrics.predictions import Predictions
@@ -72,13 +72,9 @@ class LanguageScorer:
         if not self.mode.hides:
             yield from ((passage, passage.ids) for passage in self.passages)
             return
-        if (mask := self.model.splitter.mask) is None:
-            raise UnprobeError("This model's tokenizer has no mask token. Use --modes unmasked.")
         for passage in self.passages:
-            turn = (np.cumsum(passage.counted) - 1) % MASK_STRIDE
-            for copy in range(min(MASK_STRIDE, passage.counted.sum())):
-                hidden = passage.counted & (turn == copy)
-                yield replace(passage, counted=hidden), np.where(hidden, mask, passage.ids)
+            for copy in masked_copies(passage):
+                yield copy, np.where(copy.counted, self.model.splitter.mask or 0, copy.ids)
 
     def _passes(
         self, batch: list[Passage], shown: list[np.ndarray], interventions: Sequence[Intervention]

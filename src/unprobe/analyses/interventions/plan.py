@@ -33,13 +33,18 @@ class AmnesicPlan:
         yield from map(self.fit, self.kinds_of_token)
         for erasure in self.erasures:
             yield from self.recovery(erasure)
-            yield from self._every_scrubbing(erasure)
+            for tokens in self.scrubbed_tokens(erasure):
+                yield from self._every_scrubbing(erasure, tokens)
             for scoring in self.scorings[erasure.erased]:
                 yield from self.sweeps(erasure, scoring)
 
     @cached_property
     def kinds_of_token(self) -> list[Tokens]:
-        return list(dict.fromkeys(scoring.tokens for own in self.scorings.values() for scoring in own))
+        """Recovery, and the erasers that a run hands over, are of unmasked pieces in the masked mode too."""
+        kinds = [scoring.tokens for own in self.scorings.values() for scoring in own]
+        if "masking" in kinds:
+            kinds.insert(0, "pieces")
+        return list(dict.fromkeys(kinds))
 
     def treatments(self, erasure: Erasure) -> list[Treatment]:
         """The real one, and then its placebos."""
@@ -54,29 +59,36 @@ class AmnesicPlan:
         """One job for all the erasures and their placebos, as they share the pass through the model."""
         settings = (self.inputs, self._every_treatment, self.layers, self.spec.train_sentences)
         work = FitInModel(*settings, tokens=tokens, moves_placebos=bool(self.counterfactuals))
-        return Job("in the model: fit erasers" + f" on {tokens} tokens" * (tokens != "pieces"), lambda _: work)
+        return Job(
+            "in the model: fit erasers" + {"pieces": "", "masking": " with masks"}.get(tokens, f" on {tokens} tokens"),
+            lambda _: work,
+        )
 
     def fitted(self, done: Done, treatment: Treatment, tokens: Tokens = "pieces") -> InModel:
         return done[self.fit(tokens)][self._every_treatment.index(treatment)]
 
-    def scrubbing(self, treatment: Treatment) -> dict[str, Job[list[InModel]]]:
+    def scrubbed_tokens(self, erasure: Erasure) -> list[Tokens]:
+        return list(dict.fromkeys(each.tokens for each in self.scorings[erasure.erased] if each.where.name == ALL))
+
+    def scrubbing(self, treatment: Treatment, tokens: Tokens) -> dict[str, Job[list[InModel]]]:
         """By where it is done. The residual stream needs more than one layer, and the norms a block."""
         if not self.spec.scrub or ALL not in (self.spec.positions or []):
             return {}
         jobs, sample, blocks = {}, self.spec.train_sentences, [layer for layer in self.layers if layer]
+        title = treatment.title + ", with masks" * (tokens == "masking")
         if "residual" in self.spec.scrub_at and len(self.layers) > 1:
-            residual = FitInModel(self.inputs, [treatment], self.layers, sample, scrubs=True)
-            jobs["residual"] = Job(f"in the model: fit scrubbing by {treatment.title}", lambda _: residual)
+            residual = FitInModel(self.inputs, [treatment], self.layers, sample, scrubs=True, tokens=tokens)
+            jobs["residual"] = Job(f"in the model: fit scrubbing by {title}", lambda _: residual)
         if "norms" in self.spec.scrub_at and blocks:
-            norms = ScrubNorms(self.inputs, treatment, blocks, sample)
-            jobs["norms"] = Job(f"in the model: fit scrubbing of the norms by {treatment.title}", lambda _: norms)
+            norms = ScrubNorms(self.inputs, treatment, blocks, sample, tokens)
+            jobs["norms"] = Job(f"in the model: fit scrubbing of the norms by {title}", lambda _: norms)
         return jobs
 
-    def _every_scrubbing(self, erasure: Erasure) -> list[Job[list[InModel]]]:
-        return [job for treatment in self.treatments(erasure) for job in self.scrubbing(treatment).values()]
+    def _every_scrubbing(self, erasure: Erasure, tokens: Tokens) -> list[Job[list[InModel]]]:
+        return [job for treatment in self.treatments(erasure) for job in self.scrubbing(treatment, tokens).values()]
 
     def fits(self, done: Done, treatment: Treatment, scoring: Scoring) -> Fits:
-        jobs = self.scrubbing(treatment) if scoring.where.name == ALL else {}
+        jobs = self.scrubbing(treatment, scoring.tokens) if scoring.where.name == ALL else {}
         scrubbing = (done[jobs[site]][0].erasers if site in jobs else [] for site in ("residual", "norms"))
         return Fits(self.fitted(done, treatment, scoring.tokens).erasers, *scrubbing)
 
@@ -102,4 +114,5 @@ class AmnesicPlan:
 
         is_everywhere = scoring.where.name == ALL
         name = f"in the model: {erasure.title}{f' at {scoring.where.name}' * (not is_everywhere)}, {title}"
-        return Job(name, work, needs=[self.fit(scoring.tokens), *self._every_scrubbing(erasure) * is_everywhere])
+        scrubbing = self._every_scrubbing(erasure, scoring.tokens) if is_everywhere else []
+        return Job(name, work, needs=[self.fit(scoring.tokens), *scrubbing])

@@ -22,20 +22,21 @@ class Intervention:
     """Edits by their site: a layer, or a norm.
 
     Attributes:
-        restored: For a site, the vector to add back for each tag, shape (tags, width).
+        restored: By site and by whether the head reads the token, what to add back for each tag, shape (tags, width).
         variances: For a site, that of its states, which is the unit of the squared change to one.
     """
 
     edits: Erasers
-    restored: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    restored: Mapping[tuple[int, bool], torch.Tensor] = field(default_factory=dict)
     variances: Mapping[int, float] = field(default_factory=dict)
 
     def edit(self, site: int, tokens: BatchTokens, tags: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
         states = tokens.edited(self.edits[site], states)
-        if site in self.restored:
+        for at_head in (kind for kind in (False, True) if (site, kind) in self.restored):
             # A word with no label has one code more, and gets nothing back.
-            components = torch.nn.functional.pad(self.restored[site].to(states), (0, 0, 0, 1))
-            states = states + components[tags[tokens.word]] * (tokens.word >= 0)[..., None]
+            components = torch.nn.functional.pad(self.restored[site, at_head].to(states), (0, 0, 0, 1))
+            is_edited = (tokens.word >= 0) & (tokens.is_head == at_head)
+            states = states + components[tags[tokens.word]] * is_edited[..., None]
         return states
 
 

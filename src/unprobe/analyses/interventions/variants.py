@@ -123,8 +123,8 @@ class _Loaded:
         return max(projection.rank for projection in self.projections.values())
 
     @property
-    def restored(self) -> dict[int, torch.Tensor]:
-        return {each.layer: components for each, components in self.components.items()}
+    def restored(self) -> dict[tuple[int, bool], torch.Tensor]:
+        return {(each.layer, each.at_head): components for each, components in self.components.items()}
 
     @property
     def erasing(self) -> Intervention:

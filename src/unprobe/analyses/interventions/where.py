@@ -1,6 +1,6 @@
 """Which tokens a study edits, and which kind of token its erasers are therefore fitted on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,9 +10,12 @@ from unprobe.analyses.interventions.spec import ALL, COLUMN, OF_PAIRS, WORDS
 from unprobe.models.reader import Cutter, Passage
 from unprobe.models.words import tokens_of, word_spans
 
-Tokens = Literal["pieces", "first", "last", "masked"]
+Tokens = Literal["pieces", "first", "last", "masked", "masking"]
+"""With "masking", text is shown as the masked mode shows it, and masks and visible pieces are fitted on apart."""
 MASK_STRIDE = 7
 """Each copy of a sentence masks every seventh piece, near the 15% that BERT was trained with."""
+ENOUGH_MASKS = 10_000
+"""With fewer masks than this to fit on, each sentence is shown in more of its copies."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,30 @@ class Where:
         return has_word & np.isin(np.arange(len(ids)), span)
 
 
+def masked_copies(passage: Passage) -> list[Passage]:
+    """Between them, they count each piece once, as one of their `masks`. Their ids are still the text's own."""
+    places = np.flatnonzero(passage.counted)
+    turns = (tuple(places[turn::MASK_STRIDE].tolist()) for turn in range(min(MASK_STRIDE, len(places))))
+    return [replace(passage, counted=np.isin(np.arange(len(passage.ids)), masks), masks=masks) for masks in turns]
+
+
+def with_masks(passages: list[Passage], mask: int, has_label: np.ndarray) -> Iterator[Passage]:
+    """Masked copies to fit on. A sentence's first also counts its visible pieces."""
+    labelled = sum(int(has_label[passage.word[passage.counted]].sum()) for passage in passages)
+    shown = -(-MASK_STRIDE * ENOUGH_MASKS // max(labelled, 1))
+    for number, passage in enumerate(passages):
+        copies = masked_copies(passage)
+        for turn in range(min(shown, len(copies))):
+            copy = copies[(number + turn) % len(copies)]
+            counted = copy.counted if turn else passage.counted
+            yield replace(copy, ids=np.where(copy.counted, mask, copy.ids), counted=counted)
+
+
 def to_fit_on(tokens: Tokens, passage: Passage, cutter: Cutter, has_label: np.ndarray) -> list[Passage]:
     """Passages that count only tokens of that kind. `has_label` is by row of the split."""
     editable = cutter.editable(passage)
     passage = replace(passage, word=np.where(editable, passage.word, -1), counted=passage.counted & editable)
-    if tokens == "pieces":
+    if tokens in ("pieces", "masking"):
         return [passage]
     if tokens != "masked":
         return [replace(passage, counted=Where(tokens).chosen(passage, cutter))]

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from unprobe.analyses.base import Subject, Unseen, Workspace
-from unprobe.analyses.interventions.where import Tokens, to_fit_on
+from unprobe.analyses.interventions.where import Tokens, to_fit_on, with_masks
 from unprobe.analyses.labels import SPLITS, Labels
 from unprobe.analyses.spec import CommonSpec
 from unprobe.corpus import Corpus
@@ -158,6 +158,8 @@ class Workbench:
         """`tasks` says which words are worth masking."""
         has_label, cutter = self._has_any(tasks, split), self.model.cutter
         passages = [own for each in self.passages(split, chosen) for own in to_fit_on(tokens, each, cutter, has_label)]
+        if tokens == "masking":
+            passages = list(with_masks(passages, cutter.splitter.mask or 0, has_label))
         if not passages:
             raise NothingToFitOn(f"No labelled word of {split} is a single piece, so there is no mask token to fit on.")
         return LayerWalk(self.model, passages, self._scratch)
