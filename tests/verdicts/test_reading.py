@@ -48,6 +48,21 @@ def test_a_probe_that_gives_one_answer_is_inverted_if_it_ranks_the_wrong_way(slo
     assert judged(Task(*[target_of(y)] * 3), predictions).verdict == verdict
 
 
+def test_on_a_small_balanced_test_set_a_real_effect_is_seldom_missed_and_noise_seldom_read():
+    generator = np.random.default_rng(0)
+
+    def share_read(shift):
+        verdicts = []
+        for y in generator.integers(2, size=(200, 60)):
+            scores = shift * (y - 0.5) + generator.normal(size=60)
+            predictions = Predictions(classes=(scores > 0).astype(int), losses=np.ones(60), scores=scores)
+            verdicts.append(judged(Task(*[target_of([0, 1])] * 2, target_of(y)), predictions).verdict)
+        return verdicts.count("reads") / len(verdicts)
+
+    # That shift gives an accuracy of 75%.
+    assert share_read(1.35) > 0.93 and share_read(0) <= 0.025
+
+
 def test_a_refitted_probe_is_set_beside_the_frequencies_that_it_can_learn(tmp_path):
     y = np.r_[np.arange(400) % 10 == 0, np.arange(200) % 10 > 0].astype(int)
     records = [{"text": str(number), "label": "ab"[code]} for number, code in enumerate(y)]

@@ -75,7 +75,7 @@ class AmnesicPlan:
         if not self.spec.scrub or ALL not in (self.spec.positions or []):
             return {}
         jobs, sample, blocks = {}, self.spec.train_sentences, [layer for layer in self.layers if layer]
-        title = treatment.title + ", with masks" * (tokens == "masking")
+        title = f"{treatment.title}, with masks" if tokens == "masking" else treatment.title
         if "residual" in self.spec.scrub_at and len(self.layers) > 1:
             residual = FitInModel(self.inputs, [treatment], self.layers, sample, scrubs=True, tokens=tokens)
             jobs["residual"] = Job(f"in the model: fit scrubbing by {title}", lambda _: residual)

@@ -19,13 +19,15 @@ READS, INVERTED, UNCLEAR = "reads", "inverted", "unclear"
 ACCURACY, AUC, LOSS, R2 = "accuracy", "auc", "loss", "r2"
 UNBALANCED = 1.2
 """Labels are unbalanced when the commonest has this many times an equal share: 60% of two classes."""
+FAR_ABOVE = 3
+"""Standard errors. Accuracy misses much on a small test set, and a second look this strict adds few false alarms."""
 WELL_BELOW = 0.8
 """An inverted probe scores under this share of chance."""
 
 RULE = (
     "A probe reads a task when its accuracy is above both the majority class and chance, with the whole paired 95% "
-    "interval; or, on unbalanced labels, when its AUC or its loss is as clearly better than chance. It is inverted "
-    "when its accuracy or AUC is well below chance. "
+    "interval; when its AUC is three standard errors above chance; or, on unbalanced labels, when its AUC or its loss "
+    "is clearly better than chance. It is inverted when its accuracy or AUC is well below chance. "
     "The best layer is chosen on dev, and references are shown at their own best."
 )
 
@@ -58,7 +60,8 @@ def judged(task: Task, predictions: Predictions) -> Judgement:
     if area and area.is_defined and area.interval.high < 0.5 and area.value < WELL_BELOW * 0.5:
         return Judgement(INVERTED, AUC)
     if not _is_unbalanced(task):
-        return Judgement(UNCLEAR)
+        is_far_above = area and area.exceeds(0.5) and area.value - 0.5 > FAR_ABOVE * area.standard_error
+        return Judgement(READS, AUC) if is_far_above else Judgement(UNCLEAR)
     if area is None or not area.is_defined:
         return Judgement(READS if loss_saved(task, predictions).exceeds() else UNCLEAR, LOSS)
     return Judgement(READS if area.exceeds(0.5) else UNCLEAR, AUC)
