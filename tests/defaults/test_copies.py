@@ -115,10 +115,11 @@ def test_a_verdict_must_hold_on_the_new_rows_of_a_corpuss_own_test_split(tiny, t
     assert row["accuracy_low"] > 0.6 and "100 rows that have no copy in train" in run.findings[0].evidence
 
 
-def test_a_test_split_of_copies_alone_gets_no_verdict(tiny, tmp_path):
-    records = numbered_texts([0, 1] * 50)
-    corpus = read_corpus({"train": records, "dev": records[:20], "test": records[20:]})
-    plant(tiny("bert"), corpus, {1: with_signal([-1, 1] * 100, 3, seed=0)})
+def test_a_test_split_of_copies_alone_gets_no_verdict_though_dev_is_cut_from_train(tiny, tmp_path):
+    records = numbered_texts([-1, 1] * 100)
+    corpus = read_corpus({"train": records, "test": records})
+    y = np.concatenate([corpus.labels("label", split) for split in corpus.splits]).astype(int)
+    plant(tiny("bert"), corpus, {1: with_signal(y, 3, seed=0)})
     run_study(PROBING | {"model": {"name": tiny("bert")}, "layers": [1]}, tmp_path, corpus=corpus)
     assert open_run(tmp_path).table("readability")["verdict"].item() == "copies of train"
 

@@ -198,15 +198,20 @@ def groups_in(corpus: Corpus) -> Groups:
     return corpus._groups
 
 
+def _given_as_train(corpus: Corpus) -> list[tuple[str, ...]]:
+    """Train, and after it a dev that was cut from it."""
+    return corpus.sentences("train") + (corpus.sentences("dev") if corpus._description.dev_is_cut else [])
+
+
 def copied_from_train(corpus: Corpus) -> np.ndarray:
     """For each test sentence, whether train has a copy of it."""
-    copies, train, test = groups_in(corpus).copies, len(corpus._split("train")), len(corpus._split("test"))
+    copies, train, test = groups_in(corpus).copies, len(_given_as_train(corpus)), len(corpus._split("test"))
     return np.isin(copies[len(copies) - test :], copies[:train])
 
 
 def copies_in_train(corpus: Corpus, other: Corpus) -> np.ndarray:
     """The same for the sentences of another set."""
-    train = corpus.sentences("train")
+    train = _given_as_train(corpus)
     copies = copy_groups([" ".join(words) for words in (*train, *other.sentences("test"))])
     return np.isin(copies[len(train) :], copies[: len(train)])
 
@@ -258,6 +263,7 @@ def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None,
         groups = Groups.of(whole.sentences, whole)
         positions, notes = complete_splits(whole.splits, groups.numbers.tolist(), whole.split_by or "sentence", seed)
         whole.notes += [*notes, *groups.notes]
+        whole.dev_is_cut = not {"train", "dev"} <= set(whole.splits)
         groups = groups.in_order([at for own in positions for at in own])
     splits = {split: [whole.sentences[at] for at in own] for split, own in zip(SPLITS, positions, strict=True)}
     return Corpus(name, replace(whole, sentences=[], splits=[], table=None), splits, groups)

@@ -41,6 +41,7 @@ class Groups:
 
         joined = joined_groups(named, copies)
         note = f"{count(copied, 'text' if description.level == 'sentence' else 'sentence')} have copies or near copies"
+        note += f", in {count(int((np.bincount(copies) > 1).sum()), 'group')}"
         if column:
             is_too_large = np.bincount(joined)[joined] > max(
                 LARGEST_JOINED_SHARE * len(named), np.bincount(named).max()

@@ -31,6 +31,7 @@ class Part:
     is_synthetic: bool = False
     split_by: str | None = None
     groups_copies: bool = True
+    dev_is_cut: bool = False  # from what the user gave for training
     preferred_tasks: tuple[str, ...] = ()
     unset: str | None = None  # the tag that means "no value", in formats whose tasks vary from word to word
     task_hint: str = ""  # added to the error for an unknown task

@@ -75,9 +75,20 @@ def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
             _claim(best, len(layers), references), " ".join(filter(None, evidence)), None if is_tallied else gist
         )
     if len(linear) > MOST_NAMED:
-        figures = "; ".join(f"{row.task} {percent(row.accuracy.value)} ({row.verdict})" for row in linear)
+        figures = "; ".join(f"{row.task} {percent(row.accuracy.value)} ({_tallied(row)})" for row in linear)
         claim = f"A linear probe reads {sum(row.verdict == READS for row in linear)} of the {len(linear)} tasks."
         yield Finding(claim, *[f"At the best layer of each, accuracy is: {figures}."] * 2)
+
+
+def _is_lifted_by_copies(row: ReadabilityRow) -> bool:
+    seems_to_read = row.verdict != READS and row.accuracy.low > row.majority
+    return row.without_copies.differs_from(row.accuracy) or (seems_to_read and row.without_copies.rows is not None)
+
+
+def _tallied(row: ReadabilityRow) -> str:
+    if (score := row.without_copies.score) and _is_lifted_by_copies(row):
+        return f"{row.verdict}, and {percent(score.value)} without copies"
+    return row.verdict
 
 
 def _gist(tables: Tables, best: ReadabilityRow) -> str:
@@ -88,7 +99,7 @@ def _gist(tables: Tables, best: ReadabilityRow) -> str:
     scores += f"; the majority class gives {percent(best.majority)}{''.join(better)}."
     if best.verdict == ONE_LABEL:
         return "No probe can do better or worse than chance there. Give test rows of at least two classes."
-    if best.without_copies.differs_from(best.accuracy):
+    if _is_lifted_by_copies(best):
         return scores + best.without_copies.sentence(unit="%")
     is_close = best.verdict == UNCLEAR and best.accuracy.low > best.majority
     return scores + " Its paired lead over that, or over chance, may still be 0." * is_close
