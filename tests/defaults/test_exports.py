@@ -10,7 +10,7 @@ import torch
 import transformers as t
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
-from small_models import MINILM, SMOL, saved, small, tokenizer_of
+from small_models import MINILM, SMOL, saved, small, taught, tokenizer_of
 
 from unprobe import LEACE, Encoder, read_corpus
 
@@ -77,9 +77,21 @@ def test_a_classifiers_head_no_longer_gets_the_concept(exported, corpus, tmp_pat
     out = exported(base, "--layers", 1)
     before, after = (accuracy(head_outputs(folder, layer), corpus) for folder in (base, out))
     assert before > 0.9 and after < 0.55
-    (check,) = json.loads((tmp_path / "out" / "unprobe.json").read_text())["probes"]
+    check, _ = json.loads((tmp_path / "out" / "unprobe.json").read_text())["probes"]
     assert check["after"]["score"]["value"] == pytest.approx(after, abs=0.03)
     assert f"gets {100 * check['after']['score']['value']:.1f}%" in (tmp_path / "out" / "README.md").read_text()
+
+
+def test_the_card_says_how_far_a_classifiers_decisions_still_tell_the_concept(exported, corpus, tmp_path):
+    tokenizer = tokenizer_of(MINILM)
+    inputs = tokenizer(list(TEXTS["text"]), padding=True, return_tensors="pt")
+    model = taught(small(t.BertForSequenceClassification, tokenizer), inputs, (TEXTS["gender"] == "he").astype(int), 20)
+    out = exported(saved(tmp_path / "base", model, tokenizer), "--layers", 2)
+    logits = head_outputs(out, "classifier")
+    _, check = json.loads((tmp_path / "out" / "unprobe.json").read_text())["probes"]
+    assert check["before"]["score"]["value"] == 1
+    expected = accuracy(lambda texts: np.eye(2)[logits(texts).argmax(dim=1)], corpus)
+    assert check["after"]["score"]["value"] == pytest.approx(expected)
 
 
 def test_an_eraser_of_words_does_not_go_into_a_classifier_of_texts(command, tmp_path):
@@ -122,7 +134,9 @@ def test_a_decoders_card_has_its_damage(exported, corpus, tmp_path):
 
     record = json.loads((tmp_path / "out" / "unprobe.json").read_text())
     assert record["loss"] == pytest.approx([loss(base), loss(out)], abs=1e-3)
-    assert f"to {loss(out):.2f} nats" in (tmp_path / "out" / "README.md").read_text()
+    card = (tmp_path / "out" / "README.md").read_text()
+    assert f"to {loss(out):.2f} nats" in card
+    assert ("still decodable after it" in card) == record["probes"][1]["after"]["reads"]
 
 
 def test_a_folder_that_still_holds_the_concept_is_refused_and_leaves_nothing(command, corpus, tmp_path):

@@ -27,7 +27,7 @@ def export(
     concept: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
     given: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
     layer: Annotated[
-        int | None, typer.Option(help="Default: the last, or a decoder's embeddings.", rich_help_panel=_OF_A_RUN)
+        int | None, typer.Option(help="For a decoder. Default: 0, its embeddings.", rich_help_panel=_OF_A_RUN)
     ] = None,
 ) -> None:
     """Write a model with an eraser built in, which loads without unprobe."""

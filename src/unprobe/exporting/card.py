@@ -67,6 +67,7 @@ class Exported:
     projection: Projection
     is_refitted: bool
     difference: float
+    largest_output: float
     checks: list[Check]
     damage: tuple[float, float] | None
 
@@ -89,6 +90,14 @@ class Exported:
         return found
 
 
+def _title(checks: list[Check]) -> str:
+    if not any(check.is_promised and check.after.reads is False for check in checks):
+        return "A model with an eraser built in"
+    if any(check.after.reads for check in checks):
+        return "A model with a concept erased at one place, and still decodable after it"
+    return "A model with a concept erased"
+
+
 def write_card(folder: Path, done: Exported) -> None:
     """Users' labels and names go only into JSON, which Markdown shows as code."""
     export, projection, difference = done.export, done.projection, done.difference
@@ -108,13 +117,12 @@ def write_card(folder: Path, done: Exported) -> None:
     }
     described, (library, loader) = json.dumps(record, indent=1), export.loader
     record |= {"refitted": done.is_refitted, "probes": list(map(asdict, done.checks)), "loss": done.damage}
-    is_erased = any(check.is_promised and check.after.reads is False for check in done.checks)
     tags = [f"library_name: {library.replace('_', '-')}", "tags: [concept-erasure, unprobe]"]
     tags += [f"base_model: {json.dumps(base)}"] * bool(files.commit)
     load = f"{loader}.from_pretrained" if library == "transformers" else loader
     paragraphs = [
         "\n".join(["---", *tags, "---"]),
-        "# A model with a concept erased" if is_erased else "# A model with an eraser built in",
+        f"# {_title(done.checks)}",
         f"This is {export.title}. {export.effect}",
         f'```python\nfrom {library} import {loader}\n\nmodel = {load}("PATH/TO/THIS/FOLDER")\n```',
         "## The eraser",
@@ -123,7 +131,8 @@ def write_card(folder: Path, done: Exported) -> None:
         "## Checks",
         *done.findings,
         f"On {len(SAMPLE_TEXTS)} sample texts in float32, its outputs differ by at most {difference:.1e} from those of "
-        "the base model with the eraser applied by hooks. A lower precision rounds a little of the concept back in.",
+        f"the base model with the eraser applied by hooks, which reach {done.largest_output:.3g}. A lower precision "
+        "rounds a little of the concept back in.",
         *export.cautions,
         "## Limits",
         LIMITS,

@@ -55,13 +55,15 @@ def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
         scratch.mkdir(parents=True)
         export.write(scratch, projection)
         difference = (export.stock_outputs(scratch, torch.float32) - expected).abs().max().item()
-        if not difference <= TOLERANCE * max(1.0, expected.abs().max().item()):
+        if not difference <= TOLERANCE * max(1.0, largest := expected.abs().max().item()):
             raise CannotFold(f"once saved and loaded, it differs from the hooked model by {difference:.2g}")
         if not export.stock_outputs(scratch, torch.float16).isfinite().all():
             export.cautions.append("In float16 its outputs are not finite. Load it in float32 or bfloat16.")
         checks = _checked(export, scratch, choice, places)
         damage = export.damage(scratch, concept.test_texts if concept else SAMPLE_TEXTS)
-        done = Exported(export, projection, is_refitted, difference, checks, damage)
+        done = Exported(
+            export, projection, is_refitted, difference=difference, largest_output=largest, checks=checks, damage=damage
+        )
         write_card(scratch, done)
         require_free(out)
         if out.exists():

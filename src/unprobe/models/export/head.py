@@ -31,7 +31,7 @@ class HeadExport(HeadedExport):
     title = "a classifier, with the eraser folded into its head"
     effect = (
         "The head reads the last layer's states as if they had been erased. Those states themselves are unchanged, "
-        "and still hold the concept."
+        "and still hold the concept. The rest of the head is not linear, so see the figures for its decisions below."
     )
 
     def __init__(self, source: ModelSource, origin: Origin | None, layer: int | None) -> None:
@@ -72,19 +72,19 @@ class HeadExport(HeadedExport):
         return super().is_fitted_in_place and is_first_token and self.origin is not None and self.origin.level != "word"
 
     def places(self, corpus: Corpus) -> list[Place]:
-        return [self._at_reader(self.source, corpus, side="input")]
+        return self._places_in(self.source, corpus, side="input")
 
     def shipped_places(self, folder: Path, corpus: Corpus) -> list[Place]:
-        return [self._at_reader(ModelSource.of(str(folder)), corpus, side="output")]
+        return self._places_in(ModelSource.of(str(folder)), corpus, side="output")
 
-    def _at_reader(self, source: ModelSource, corpus: Corpus, side: Literal["input", "output"]) -> Place:
-        """What the head's first layer takes or gives, for each text or word that it decides on."""
+    def _places_in(self, source: ModelSource, corpus: Corpus, side: Literal["input", "output"]) -> list[Place]:
+        """What the head's first layer takes or gives for each text or word, and the label that it is then given."""
         if source.classifier_kind() == "sequence" or is_chat(corpus):
             require_whole_texts(corpus, "This classifier")
         sentences = [words for split in corpus.splits for words in corpus.model_words(split)]
         reader = Reader(source, bool(self.origin and self.origin.verbatim), corpus.level, True, sample_of(sentences))
         classifier, seen = Classifier(reader, pick_device(None)), list[torch.Tensor]()
-        passages, vectors, rows = classifier.passages(sentences, range(len(sentences))), [], []
+        passages, vectors, logits, rows = classifier.passages(sentences, range(len(sentences))), [], [], []
         tokens = batch_tokens(classifier.device, state_bytes(self.width))
 
         def keep(_: nn.Module, args: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
@@ -93,12 +93,17 @@ class HeadExport(HeadedExport):
         with classifier.model.get_submodule(self._reader_name).register_forward_hook(keep):
             for group in by_length([len(passage.ids) for passage in passages], tokens, classifier.batching):
                 batch = [passages[at] for at in group]
-                classifier.model(**classifier.inputs([passage.ids for passage in batch]))
-                for passage, found in zip(batch, seen.pop().float().cpu().numpy(), strict=True):
+                outputs = classifier.model(**classifier.inputs([passage.ids for passage in batch])).logits
+                for passage, states, own in zip(batch, seen.pop(), outputs, strict=True):
                     decided = classifier.decided_at(passage)
-                    vectors.append(found[None] if found.ndim == 1 else found[: len(decided)][decided])
+                    vectors.append(_where_decided(states, decided))
+                    logits.append(_where_decided(own, decided))
                     rows.append(passage.word[decided])
-        return Place("the classifier's head", np.concatenate(vectors), np.concatenate(rows))
+        decisions = np.eye(logits[0].shape[1], dtype=np.float32)[np.concatenate(logits).argmax(axis=1)]
+        return [
+            Place(f"the head's first linear layer, {self._reader_name}", np.concatenate(vectors), np.concatenate(rows)),
+            Place("the classifier's own decisions", decisions, np.concatenate(rows), is_promised=False),
+        ]
 
     def hooked_outputs(self, projection: Projection) -> torch.Tensor:
         with self.sites.editing({self.layer: projection}):
@@ -118,3 +123,9 @@ class HeadExport(HeadedExport):
             raise CannotFold("neither its head nor its last norm has a bias that could take the eraser's offset")
         # A head of few outputs can be given any shift by moving its input, which the last norm's bias does.
         added.add_(torch.linalg.pinv(matrix_of(reader).double()) @ shift)
+
+
+def _where_decided(outputs: torch.Tensor, decided: np.ndarray) -> np.ndarray:
+    """From one vector for the text or one for each token, to one for each decision."""
+    found = outputs.float().cpu().numpy()
+    return found[None] if found.ndim == 1 else found[: len(decided)][decided]

@@ -3,6 +3,7 @@
 Such a stream is a sum of writes. Which modules make them is found by regression on one pass, and not by their names.
 """
 
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +16,7 @@ from torch import nn
 
 from unprobe.corpus import Corpus
 from unprobe.edits.projection import Projection
+from unprobe.errors import NoteWarning
 from unprobe.linalg.rows import spans
 from unprobe.models.encoder import Encoder, streamed
 from unprobe.models.export.affine import CannotFold, erase_outputs, is_linear, linear_part, offset_of
@@ -32,7 +34,7 @@ LEAST_WEIGHT = 1e-3
 EMBEDDINGS_TITLE = "a decoder, with the eraser folded into its embeddings"
 EMBEDDINGS_EFFECT = (
     "The concept is erased from what the first block gets, which is layer 0. Later layers can work it out again, so "
-    "see the figures for the last one below. The output embeddings are no longer tied to the input ones."
+    "see the figures for the last one below. The output embeddings are not tied to the input ones."
 )
 
 
@@ -42,7 +44,7 @@ class StreamExport(HeadedExport):
     title = "a decoder, with the eraser folded into every write to its residual stream"
     effect = (
         "No layer's residual stream varies in the erased directions, at any token. That is a larger edit than erasing "
-        "at one layer, and other layers may hold the concept in other directions. The output embeddings are no longer "
+        "at one layer, and other layers may hold the concept in other directions. The output embeddings are not "
         "tied to the input ones."
     )
     advice = (
@@ -78,6 +80,8 @@ class StreamExport(HeadedExport):
         if tables is None or self._tokens not in tables:
             raise CannotFold("its first block's input is not a plain sum of embeddings, as when a norm follows those")
         self._tables = tables
+        if origin and origin.bos:
+            self.effect += " It was probed with a BOS token before each text, which its tokenizer may not add."
 
     def _writers_of(self, trace: Trace, at: int, blocks: list[int]) -> list[nn.Module]:
         block, output = trace.calls[at]
@@ -98,7 +102,10 @@ class StreamExport(HeadedExport):
         return self._places_in(self.source, corpus)
 
     def shipped_places(self, folder: Path, corpus: Corpus) -> list[Place]:
-        return self._places_in(ModelSource.of(str(folder)), corpus)
+        with warnings.catch_warnings():
+            # They were given for the base model.
+            warnings.simplefilter("ignore", NoteWarning)
+            return self._places_in(ModelSource.of(str(folder)), corpus)
 
     def _places_in(self, source: ModelSource, corpus: Corpus) -> list[Place]:
         """The eraser's own layer and the last, pooled as in its study. Without a study, only the last is known."""
