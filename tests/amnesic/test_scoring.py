@@ -104,7 +104,7 @@ def test_a_whole_amnesic_run(tiny, name, corpus_file, tmp_path, command):
 
 @torch.no_grad()
 def test_in_the_masked_mode_it_is_the_masks_that_lose_the_concept(tiny, corpus_file, tmp_path, command):
-    options = ["--concept", "kind", "--modes", "masked", "--layers", 3, "--placebos", 3, "--seeds", 0]
+    options = ["--concept", "kind", "--modes", "masked", "--layers", "0,3", "--placebos", 3, "--seeds", 0]
     assert command("amnesic", corpus_file, "--model", tiny("bert"), *options, "--out", tmp_path).status == 0
     model, corpus = LanguageModel(Reader(ModelSource.of(tiny("bert"))), torch.device("cpu")), read_corpus(corpus_file)
 
@@ -121,11 +121,14 @@ def test_in_the_masked_mode_it_is_the_masks_that_lose_the_concept(tiny, corpus_f
         return torch.cat(states), torch.tensor(ids), corpus.labels("kind", split)[words]
 
     run, (X, _, y) = open_run(tmp_path), masks_of("train")
-    of_masks, of_pieces = run.eraser(fitted_on="head"), run.eraser(fitted_on="pieces")
+    of_masks, of_pieces = run.eraser(fitted_on="head"), run.eraser(fitted_on="pieces", layer=3)
     assert largest_offset(of_masks(X), y) < 1e-4 < 0.01 < largest_offset(of_pieces(X), y)
+    assert of_masks.origin.layer == 3, "At layer 0, masks have no eraser."
     X, ids, _ = masks_of("test")
     loss = torch.nn.functional.cross_entropy(model.model.cls(of_masks(X)), ids).item()
-    assert run.results.query("eraser == 'leace'")["cross_entropy"].item() == pytest.approx(loss, abs=1e-3)
+    assert run.results.query("eraser == 'leace' and layer == 3")["cross_entropy"].item() == pytest.approx(
+        loss, abs=1e-3
+    )
 
 
 def test_a_model_that_predicts_no_tokens_is_refused_by_name(tiny, corpus_file, tmp_path, command):

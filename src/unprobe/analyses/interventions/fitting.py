@@ -101,7 +101,7 @@ class FitInModel:
         bench = Workbench(self.inputs, self.layers)
         fitter = _Fitter(folder, bench, self.treatments, self.sample, self.tokens, self.moves_placebos)
         if not self.scrubs:
-            fitter.hold_out(self.tokens)
+            fitter.hold_out()
         below: Erasers = {}
         for layer in self.layers:
             for walk in fitter.walks.values():
@@ -148,6 +148,7 @@ class _Fitter:
         moves_placebos: bool = False,
     ) -> None:  # fmt: skip
         self._folder, self._bench, self._treatments, self._moves_placebos = folder, bench, treatments, moves_placebos
+        self._tokens = tokens
         self._concepts = concepts = list(dict.fromkeys(each.erasure.erased for each in treatments))
         splits = ["train", *["dev"] * any(each.erasure.method.trains_probes for each in treatments)]
         self.walks = {
@@ -156,12 +157,12 @@ class _Fitter:
         self._codes = [treatment.codes(bench, self.walks["train"].words) for treatment in treatments]
         self.results = [InModel() for _ in treatments]
 
-    def hold_out(self, tokens: Tokens) -> None:
+    def hold_out(self) -> None:
         """From now on, try each concept's eraser on test sentences that have no copy in train."""
         bench = self._bench
         if chosen := bench.sample("test", TEST_SENTENCES, self._concepts, with_copies=False):
             with suppress(NothingToFitOn):
-                self.walks["test"] = bench.walk("test", chosen, tokens, self._concepts)
+                self.walks["test"] = bench.walk("test", chosen, self._tokens, self._concepts)
 
     def abandoned(self) -> list[InModel]:
         """Scrubbing that has a gap is no scrubbing."""
@@ -181,8 +182,8 @@ class _Fitter:
         kinds = [False, True]
         if is_head.all() or site == self._bench.model.sites.depth:
             kinds = [True]
-        elif is_constant(states["train"][is_head]):
-            # At layer 0, [CLS] is the same in every text, and so may a mask be.
+        elif (site == 0 and self._tokens == "masking") or is_constant(states["train"][is_head]):
+            # At layer 0, a mask holds only its position, and [CLS] is the same in every text.
             kinds = [False]
         return {
             kind: {split: own.only(self.walks[split].is_head == kind) for split, own in whole.items()} for kind in kinds
