@@ -30,6 +30,18 @@ def files(tmp_path):
     return tmp_path
 
 
+def test_equal_vectors_are_held_out_together_so_that_a_coin_is_not_read(command, tmp_path):
+    generator = np.random.default_rng(0)
+    np.save(tmp_path / "v.npy", np.tile(generator.normal(size=(200, 200)), (4, 1)))
+    np.save(tmp_path / "coin.npy", np.tile(generator.integers(2, size=200), 4))
+    assert (
+        command("erase", tmp_path / "v.npy", "--labels", tmp_path / "coin.npy", "--out", tmp_path / "out").status == 0
+    )
+    record = json.loads((tmp_path / "out/audit.json").read_text())
+    assert set(np.bincount(np.array(record["held_out"]) % 200)) == {0, 4}
+    assert record["concepts"]["label"]["original_accuracy"] < 0.7
+
+
 @pytest.mark.parametrize("name", ["v.npy", "v.npz", "v.safetensors", "glove.txt", "word2vec.vec"])
 def test_it_fits_on_the_training_part_and_applies_again(command, files, name):
     assert command("erase", files / name, "--labels", files / "labels.csv", "--out", files / "out").status == 0

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import xxhash
 
 from unprobe.corpus.names import canonical
 from unprobe.edits.class_maps import ClassMaps
@@ -57,8 +58,14 @@ def _held_out(classes: np.ndarray, share: float, seed: int) -> np.ndarray:
     for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
         chosen[generator.permutation(members)[: min(round(share * len(members)), len(members) - 1)]] = True
     if not chosen.any():
-        raise UnprobeError(f"No class has enough rows to hold out {share:g} of them. Is this column a concept?")
+        raise UnprobeError(f"No class has enough rows that differ to hold out {share:g}. Is this column a concept?")
     return chosen
+
+
+def _copies(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each of the rows, which equal vectors share, and the position of each number's first."""
+    numbers, _ = pd.factorize(np.array([xxhash.xxh3_64_intdigest(X[row].tobytes()) for row in rows], np.uint64))
+    return numbers, np.unique(numbers, return_index=True)[1]
 
 
 def _as_one_concept(columns: list[np.ndarray]) -> np.ndarray:
@@ -146,15 +153,16 @@ def fit_and_audit(
             f"The eraser {eraser} is for one column of labels, not {', '.join(columns)}. Give --concept."
         )
     strata = ["\0".join(row) for row in zip([""] * len(rows), *classes.values(), strict=True)]
-    test = _held_out(np.array(strata, dtype=object), test_share, seed)
+    copies, firsts = _copies(vectors.rows, rows)
+    if is_constant(vectors.rows[rows[firsts]]):
+        raise UnprobeError("Every vector is the same, so there is nothing to erase.")
+    test = _held_out(np.array(strata, dtype=object)[firsts], test_share, seed)[copies]
     X_train, X_test, y = vectors.rows[rows[~test]], vectors.rows[rows[test]], _as_one_concept(list(columns.values()))
     fitted = method.fit(
         SharedRows(X_train), y[~test], None if second_labels is None else second_labels[~test], seed=seed
     )
     projection = fitted.edit
     assert isinstance(projection, Projection | ClassMaps)
-    if is_constant(X_train):
-        raise UnprobeError("Every vector is the same, so there is nothing to erase.")
     if isinstance(projection, Projection) and leaves_nothing(projection, X_train):
         counts = "".join(f"{name} has {len(set(tags)):,} classes, " for name, tags in classes.items())
         cause = f"The erasure would leave every vector the same: {counts}in {projection.dim} dimensions."
