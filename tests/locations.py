@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("UNPROBE_DATA") or ROOT / "data").resolve()
 CASES = ROOT / "tests" / "cases"
-DEFAULTS = CASES / "defaults"
+DEFAULTS, FILES = CASES / "defaults", CASES / "files"
 
 
 def real(name):

@@ -108,15 +108,15 @@ class Agenda:
             raise UnprobeError("This model's tokenizer has no mask token, so it cannot be asked about pairs.")
         asker = Asker(self._cutter, spec.pair_scoring)
         columns = [where.column for where in self._places if where.column]
-        for name, pairs in read_pairs(spec.pairs, spec.pair_columns, columns).items():
+        for name, pairs in read_pairs(spec.pairs, spec.pair_columns, columns, spec.pair_layout).items():
             scorable = self._scorable(asker, name, pairs)
-            sample = seeded_sample(scorable, spec.max_sentences)
             for where in self._places:
-                if not (edited := [pair for pair in sample if asker.questions(pair, where)]):
+                if not (editable := [pair for pair in scorable if asker.questions(pair, where)]):
                     raise UnprobeError(f"No pair of {name} has a token to edit at {where.name}.")
+                edited = seeded_sample(editable, spec.max_sentences)
                 parts = {title: OfPairs(own, spec.pair_scoring) for title, own in in_jobs(f"{name}, pairs", edited)}
                 tokens = where.fitted_on(self._corpus.level, is_masked=self._head == "masked")
-                skipped = len(pairs) - len(scorable) + len(sample) - len(edited)
+                skipped = len(pairs) - len(editable)
                 yield Scoring(PAIRS, where, tokens, dict(parts), name, skipped, len(pairs))
 
     def _scorable(self, asker: Asker, name: str, pairs: list[Pair]) -> list[Pair]:

@@ -209,7 +209,7 @@ class Interventions(Analysis[InterventionsSpec]):
         changes += [f"the pairs {Path(path).name}" for path in earlier.pairs or [] if Path(path).resolve() not in kept]
         changes += changed_values(
             earlier, later, "placebos", "max_sentences", "recovery", "recovery_sentences", "scrub", "train_sentences",
-            "pair_columns", "pair_scoring", "gold", "counterfactual", "toward",
+            "pair_columns", "pair_layout", "pair_scoring", "gold", "counterfactual", "toward",
         )  # fmt: skip
         return [f"the amnesic results that were made with {' or '.join(changes)}"] if changes else []
 

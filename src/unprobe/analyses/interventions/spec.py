@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from unprobe.analyses.spec import LAYERS, SEEDS, CommonSpec, Erasers
+from unprobe.corpus.pairs import Layout
 from unprobe.options import Count, Counts, Flag, Names, Settings, distinct
 
 
@@ -85,8 +86,10 @@ class AmnesicSpec(Settings):
     positions: Annotated[Annotated[Names, AfterValidator(_known_positions)] | None, _POSITIONS] = None
     pairs: Annotated[Names | None, _PAIRS] = None
     pair_columns: Annotated[
-        Annotated[Names, Field(min_length=2, max_length=2)] | None, Flag("Those of the pairs, as GOOD,BAD.")
+        Annotated[Names, Field(min_length=2, max_length=3)] | None,
+        Flag("Those of the pairs: GOOD,BAD or PREFIX,GOOD,BAD."),
     ] = None
+    pair_layout: Annotated[Layout | None, Flag("For a sentence a line: good-bad, bad-good or flagged.")] = None
     pair_scoring: Annotated[PairScoring, Flag("For an encoder: masked (default) or pll.")] = "masked"
     gold: Annotated[str | None, Flag("The column of a classifier's right answers.")] = None
     counterfactual: Annotated[bool, Flag("Do not move states to another class's side.")] = True
