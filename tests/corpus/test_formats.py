@@ -151,7 +151,7 @@ def test_whole_numbers_stay_default_tasks_and_scores_and_ids_do_not():
         ("a/X 1/2/CD\nb/X c\n", "slash", "line 2: 'c' is not a word, a slash and a tag"),
         ("a b\n", "parallel", "give the folder"),
         ("# global.columns = ID UPOS\n1\tX\n", None, "must name FORM"),
-        ('{"messages": [{"from": "human", "value": "Hi"}]}', None, "line 1: messages is not a list of messages"),
+        ('{"messages": [{"from": "human", "text": "Hi"}]}', None, "line 1: a message needs a role and a text"),
     ],
 )
 def test_faults_in_the_further_formats(write, text, format, message):

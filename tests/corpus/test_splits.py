@@ -95,7 +95,7 @@ def test_split_names_in_folders_and_zips(write, tmp_path, names):
         (["dev.tsv", "valid.tsv", "test.tsv"], "more than one file is named as the dev split"),
         (["en/train.tsv", "de/train.tsv"], "more than one file is named as the train split"),
         (["train_test.tsv", "dev.tsv"], "named as more than one split"),
-        (["train-00000-of-00002.tsv", "test.tsv"], "one of 2 pieces, but 1"),
+        (["train-00000-of-00002.tsv", "test.tsv"], "in 2 pieces, but 1"),
         (["a.tsv", "b.csv"], "several kinds"),
         (["README.md"], "no data files"),
         (["train.tsv", "gold/p00_d0001.ttb.g"], "both a release and splits"),
@@ -239,9 +239,9 @@ def test_groups_come_from_any_layout(write):
         assert list(map(len, tens)) == [7, 1, 2]
 
 
-def test_groups_that_cannot_be_kept_are_named():
+def test_groups_that_cannot_be_kept_are_counted():
     given = read_corpus({"train": texts(author=range(60)), "test": texts(author=range(58, 118))}, split_by="author")
-    assert any("divide 2 values of author (58, 59)" in note for note in given.notes)
+    assert any("divide 2 values of author," in note for note in given.notes)
     with pytest.raises(UnprobeError, match="record 59: no value for author"):
         read_corpus(texts(author=["x"] * 59 + [None]), split_by="author")
     with pytest.raises(UnprobeError, match="one value of tag for each sentence"):

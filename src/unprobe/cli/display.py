@@ -19,7 +19,7 @@ LOG_SECONDS = 30
 def progress_bars() -> Iterator[Progress]:
     """Bars with the time left, or a line now and then where there is no terminal."""
     console = Console(stderr=True)
-    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn())
+    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
     clocks = (bars.TimeElapsedColumn(), bars.TimeRemainingColumn())
     tasks: dict[str, bars.TaskID] = {}
     logged = time.monotonic()

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from itertools import chain, pairwise
 
 import numpy as np
-import pandas as pd
 import regex
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -118,6 +117,8 @@ def _near_copies(words: sparse.csr_array) -> np.ndarray:
 
 def _by_family(words: sparse.csr_array, families: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each stored entry: its family, a number for its word in that family, and the share there that have it."""
+    import pandas as pd  # slow to load, and `--help` comes through this module
+
     family = np.repeat(families, np.diff(words.indptr))
     column, _ = pd.factorize(family * words.shape[1] + words.indices)
     return family, column, np.bincount(column)[column] / np.bincount(families)[family]

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from unprobe.corpus import limits, names
 from unprobe.corpus.copies import copy_groups
 from unprobe.corpus.groups import Groups, column_groups
+from unprobe.corpus.mending import merge_whole_numbers, set_aside_withheld_test
 from unprobe.corpus.part import Part, Sentence
 from unprobe.corpus.splits import SPLITS, complete_splits
 from unprobe.corpus.table import Table, gap_fault
@@ -124,7 +125,8 @@ class Corpus:
             # Values that occur only a few times each identify their rows. A handful of rows cannot show that.
             rows_each = 2 if self.level == "word" or task in names.LABEL else 5
             is_varied = 1 < len(values - {""}) <= min(max(words // rows_each, 20), limits.CLASSES)
-            if is_varied and task != self.split_by and names.is_concept(task, values - {""}):
+            is_of_several = self.level == "sentence" and names.are_lists_of_labels(values)
+            if is_varied and task != self.split_by and names.is_concept(task, values - {""}) and not is_of_several:
                 concepts.append(task)
         whole = [task for task in concepts if "" not in self._values[task] or task in names.LABEL]
         return tuple(whole or concepts)
@@ -249,6 +251,8 @@ def columns_of(corpus: Corpus) -> tuple[str, ...]:
 
 def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None, group_copies: bool = True) -> Corpus:
     """Cut whatever splits are missing."""
+    set_aside_withheld_test(whole)
+    merge_whole_numbers(whole)
     whole.groups_copies = group_copies and split_by != names.SKIP
     if split_by is not None and split_by != names.SKIP:
         uncut = Corpus(name, whole, {"train": whole.sentences, "dev": [], "test": []})
@@ -265,8 +269,19 @@ def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None,
         whole.notes += [*notes, *groups.notes]
         whole.dev_is_cut = not {"train", "dev"} <= set(whole.splits)
         groups = groups.in_order([at for own in positions for at in own])
+    whole.notes += _lists_of_labels(whole)
     splits = {split: [whole.sentences[at] for at in own] for split, own in zip(SPLITS, positions, strict=True)}
     return Corpus(name, replace(whole, sentences=[], splits=[], table=None), splits, groups)
+
+
+def _lists_of_labels(whole: Part) -> list[str]:
+    tasks = whole.tasks if whole.level == "sentence" else ()
+    return [
+        f"Does {task} hold several labels a row? Those are not read yet, so it is no default task. "
+        f"--tasks {task} takes each combination as a class."
+        for task in tasks
+        if names.are_lists_of_labels({sentence.tags.get(task, [""])[0] for sentence in whole.sentences})
+    ]
 
 
 def _divided_groups(whole: Part, column: str) -> list[str]:
@@ -274,5 +289,5 @@ def _divided_groups(whole: Part, column: str) -> list[str]:
     splits_of = Counter(value for value, _ in dict.fromkeys(zip(values, whole.splits, strict=True)))
     if not (shared := [value for value, splits in splits_of.items() if splits > 1]):
         return []
-    divided = f"{count(len(shared), 'value')} of {column} ({name_some(shared)})"
+    divided = f"{count(len(shared), 'value')} of {column}"
     return [f"The corpus's own splits were kept, though they divide {divided}, against --split-by."]

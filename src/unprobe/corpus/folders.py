@@ -4,15 +4,17 @@ import io
 import os
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from unprobe.corpus.limits import check_unpacked
-from unprobe.corpus.names import SPLIT_OF_FILE
+from unprobe.corpus.names import SPLIT_OF_FILE, canonical
 from unprobe.corpus.source import Source, unpacked_name
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
@@ -20,11 +22,13 @@ from unprobe.errors import UnprobeError
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog|citation|contributing)\b.*|.*[_-]licen[cs]e(\.txt)?"
     r"|thumbs\.db|desktop\.ini|.*\.(md|rst|pdf|bib|cff|log|py|sh|toml|ya?ml)"
-    r"|(dataset_(infos?|dict)|state)\.json|cache-\w+\.arrow",  # what Hugging Face keeps beside the data
+    r"|(dataset_(infos?|dict)|state)\.json|cache-\w+\.arrow"  # what Hugging Face keeps beside the data
+    r"|_(success|metadata|common_metadata|(committed|started)_\d+)",  # and Spark
     re.IGNORECASE,
 )
 _PAPERWORK = re.compile(r"(^|/)(licenses|doc|src)/")
 _SHARD = re.compile(r"-(\d+)-of-(\d+)(-[0-9a-f]{16})?")
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _CCGBANK_FILE = re.compile(r"wsj_(\d\d)\d\d\.auto(\.\w+)?")
 _CCGBANK_SECTIONS = {0: "dev", **dict.fromkeys(range(2, 22), "train"), 23: "test"}
 
@@ -109,12 +113,37 @@ def _is_hidden(name: str) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) and part not in (".", "..") for part in name.split("/"))
 
 
+def partitions_of(file: Source) -> dict[str, str]:
+    """The columns that its folders give, as in `label=good/part-0.parquet`."""
+    parts = (part.partition("=") for part in PurePosixPath(file.name).parent.parts)
+    return {
+        canonical(unquote(key)): "" if value == _NO_PARTITION else unquote(value)
+        for key, equals, value in parts
+        if key and equals
+    }
+
+
+def _require_every_shard(folder: str, files: list[Source]) -> None:
+    shards = ((file.name, found) for file in files if (found := _SHARD.search(file.name)))
+    present = Counter((_SHARD.sub("", name), int(found[2])) for name, found in shards)
+    for (name, expected), number in present.items():
+        if number != expected:
+            raise UnprobeError(f"{folder}: {name} comes in {expected} pieces, but {number} are there.")
+
+
 def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[str]]:
     """The files to read, each with its split if its name gives one, and notes on the rest."""
     if not (files := folder.data_files):
         raise UnprobeError(f"{folder.name} holds no data files.")
+    _require_every_shard(folder.name, files)
     if len(files) == 1:
         return [(None, files[0])], []
+    if all(map(partitions_of, files)) and len({file.suffix for file in files}) == 1:
+        # Otherwise the files' own names, or plain folders above them, may give the splits.
+        for key in partitions_of(files[0]):
+            splits = [SPLIT_OF_FILE.get(partitions_of(file).get(key, "").lower()) for file in files]
+            if None not in splits:
+                return list(zip(splits, files, strict=True)), []
     shared = len(PurePosixPath(os.path.commonpath([file.name.lstrip("/") for file in files])).parts)
     # A UD treebank ships the raw text of each split beside its annotation.
     raw = {file.name.removesuffix(".conllu") + ".txt" for file in files if file.name.endswith(".conllu")}
@@ -131,8 +160,6 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
         if len(set(rivals.values())) > 1:
             cause = f"more than one file is named as the {split} split ({name_some(rivals)})"
             raise UnprobeError(f"{folder.name}: {cause}. Keep one in the folder, or give the path of a subfolder.")
-        if (shard := _SHARD.search(first := min(rivals))) and int(shard[2]) != len(rivals):
-            raise UnprobeError(f"{folder.name}: {first} is one of {int(shard[2])} pieces, but {len(rivals)} are there.")
     notes = []
     if any(_CCGBANK_FILE.fullmatch(PurePosixPath(file.name).name) for _, file in chosen):
         notes.append("CCGbank's usual splits were used: sections 02 to 21 train, 00 dev and 23 test.")

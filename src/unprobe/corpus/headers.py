@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from unprobe.corpus import names
+from unprobe.corpus.chats import holds_chats
 from unprobe.corpus.options import Options
 from unprobe.corpus.table import Table
 from unprobe.corpus.wording import clip, name_some
@@ -63,8 +64,10 @@ def is_free_text(cells: Sequence[object]) -> bool:
 
 def free_text_column(table: Table) -> str:
     """For a table with no column of a known name. Its first row must not look like data."""
-    if "messages" in table.columns and isinstance(table.columns["messages"][0], list):
-        return "messages"
+    if chats := [name for name, cells in table.columns.items() if holds_chats(cells)]:
+        if len(chats) > 1 and "messages" not in chats:
+            raise UnprobeError(f"{table.name} has chats in {name_some(chats)}. Choose one with --text-column.")
+        return "messages" if "messages" in chats else chats[0]
     found = [name for name, cells in table.columns.items() if is_free_text(cells)]
     recurs = any(name in map(names.canonical, map(str, cells)) for name, cells in table.columns.items())
     if len(found) != 1 or not looks_like_names(found) or recurs or any(map(names.is_number, table.columns)):

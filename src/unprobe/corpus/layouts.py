@@ -1,11 +1,12 @@
 """What a table means: a word in each row, a list of words in each row, or a text or a chat in each row."""
 
-import json
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from unprobe.corpus import names
+from unprobe.corpus.chats import TOOLS, chat_in, holds_chats
 from unprobe.corpus.headers import free_text_column
 from unprobe.corpus.lists import parallel_columns, unpack_lists
 from unprobe.corpus.options import Options
@@ -16,20 +17,25 @@ from unprobe.corpus.word_rows import word_rows
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
+_MOST_NESTED_FIELDS, _DEEPEST_NESTING = 50, 3
+
 
 def interpret(table: Table, options: Options) -> Part:
     """The table itself is left as it was."""
     if not table.lines:
         raise UnprobeError(f"{table.name} holds no sentences.")
-    check_distinct(table.name, columns := list(map(names.canonical, table.columns)))
-    as_read = table
-    table = replace(table, columns=dict(zip(columns, table.columns.values(), strict=True)), notes=list(table.notes))
+    flat = [column for name, cells in table.columns.items() for column in _flattened(names.canonical(name), cells)]
+    check_distinct(table.name, [name for name, _ in flat])
+    as_read, table = table, replace(table, columns=dict(flat), notes=list(table.notes))
     word = None if options.text_column else table.choose(options.word_column, names.WORD, "--word-column")
     column = word or table.choose(options.text_column, names.TEXT, "--text-column") or free_text_column(table)
     splits, starts = take_splits(table, column, options), list(range(len(table.lines)))
-    unpack_lists(table, column, spaced=bool(word))
-    if isinstance(first := table.columns[column][0], list) and first and isinstance(first[0], dict):
+    if not (is_chat := holds_chats(table.columns[column])):
+        unpack_lists(table, column, spaced=bool(word))
+    first = table.columns[column][0]
+    if is_chat or (isinstance(first, list) and first and isinstance(first[0], dict)):
         table.columns[column] = [chat_in(table, row, column) for row in starts]
+        table.columns.pop(TOOLS, None)
         part = replace(_text_rows(table, column), is_chat=True)
     elif isinstance(first, list) and not options.text_column:
         if options.sentence_column:
@@ -46,6 +52,18 @@ def interpret(table: Table, options: Options) -> Part:
     return part
 
 
+def _flattened(name: str, cells: list[Any], depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+    """A column of records is a column for each of their fields, by its dotted name."""
+    keys = dict.fromkeys(key for cell in cells if isinstance(cell, dict) for key in cell)
+    is_of_records = all(isinstance(cell, dict) or is_missing(cell) for cell in cells)
+    if not (is_of_records and 0 < len(keys) <= _MOST_NESTED_FIELDS and depth < _DEEPEST_NESTING):
+        yield name, cells
+        return
+    for key in keys:
+        inner = [cell.get(key) if isinstance(cell, dict) else None for cell in cells]
+        yield from _flattened(f"{name}.{names.canonical(str(key))}", inner, depth + 1)
+
+
 def _sentence_rows(table: Table, word: str) -> Part:
     part = Part(table.name, *table.tasks_and_extras([word], lists=True))
 
@@ -60,18 +78,6 @@ def _sentence_rows(table: Table, word: str) -> Part:
         tags |= {name: [table.label(row, name, table.columns[name][row])] * len(words) for name in part.extras}
         part.add(table.where(row), words, tags)
     return part
-
-
-def chat_in(table: Table, row: int, column: str) -> str:
-    """A cell's list of messages, in JSON."""
-
-    def is_message(turn: Any) -> bool:
-        return isinstance(turn, dict) and all(isinstance(turn.get(key), str) for key in ("role", "content"))
-
-    if not (isinstance(turns := table.columns[column][row], list) and turns and all(map(is_message, turns))):
-        raise table.fault(row, f"{column} is not a list of messages, each with a role and a text as its content.")
-    filled = [{key: value for key, value in turn.items() if value is not None} for turn in turns]
-    return json.dumps(filled, ensure_ascii=False, sort_keys=True, default=str)
 
 
 def _check_texts_are_whole(table: Table, text: str, options: Options) -> None:

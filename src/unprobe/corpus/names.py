@@ -26,7 +26,12 @@ _ALIASES = {
     **dict.fromkeys(("ccg_tag", "ccg_tags", "supertag", "supertags"), "ccg"),
 }
 _LEXICAL = re.compile(r"lemmas?|stems?|sym|sns|senses?|wordnet|heads?|deps|misc|feats")
-_IDENTIFIER = re.compile(r"(?!(label|class|tag|category)_)(.*_)?(id|ids|idx|index|uid|uuid|guid)")
+_IDENTIFIER = re.compile(
+    r"(?!(label|class|tag|category)_)(.*_)?(id|ids|idx|index|uid|uuid|guid)|(__index_)?level_\d+_*|unnamed:_\d+"
+)
+_SCORE = re.compile(r"(.*[_.])?(score|confidence|prob|probability|logit|weight)s?")
+_NO_NUMBER = {"na", "n/a", "nan", "null", "none", "-", "?"}
+_WORDS_IN_A_LABEL = 4
 _FEW_GRADES = 10
 
 
@@ -49,6 +54,17 @@ def is_number(text: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?", text) is not None
 
 
+def whole_number(text: str) -> str:
+    """`3.0` is `3`, and any other text is itself."""
+    return text.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", text) else text
+
+
+def are_lists_of_labels(values: Collection[str]) -> bool:
+    """Whether values such as `12,7` are made of others."""
+    parts = (re.split(r"\s*[,;|]\s*", value) for value in values)
+    return any(len(own) > 1 and all(own) and any(part in values for part in own) for own in parts)
+
+
 def are_splits(name: str, cells: Iterable[object]) -> bool:
     """Unless it is called `split`, a column must hold little else, and more than one."""
     found = Counter(SPLIT.get(cell.strip().lower()) if isinstance(cell, str) else None for cell in cells)
@@ -57,8 +73,12 @@ def are_splits(name: str, cells: Iterable[object]) -> bool:
 
 
 def is_concept(name: str, values: Collection[str]) -> bool:
-    """Whether a column with these different values is neither an id, a lemma, a score nor a split."""
-    is_score = all(map(is_number, values)) and any(re.search(r"[.,]0*[1-9]|e-", value) for value in values)
+    """Whether a column with these different values is neither an id, a lemma, a score, free text nor a split."""
+    numbers = [value for value in values if value.lower() not in _NO_NUMBER]
+    has_fractions = any(re.search(r"[.,]0*[1-9]|e-", value) for value in numbers)
+    is_score = all(map(is_number, numbers)) and (has_fractions or (len(numbers) > 2 and bool(_SCORE.fullmatch(name))))
+    if name not in LABEL and sum(len(value.split()) > _WORDS_IN_A_LABEL for value in values) > len(values) / 2:
+        return False
     is_graded_label = name in LABEL and len(values) <= _FEW_GRADES
     is_bookkeeping = _LEXICAL.fullmatch(name) or is_identifier(name) or is_test_flag(name) or are_splits(name, values)
     return not is_bookkeeping and (is_graded_label or not is_score)

@@ -49,6 +49,10 @@ class Part:
                 raise UnprobeError(f"{where}: {count(len(words), 'token')} but {count(len(values), 'tag')} in {task}.")
         self.sentences.append(Sentence(tuple(words), tags, untrimmed))
 
+    def label_all(self, task: str, value: str) -> None:
+        self.tasks, self.table = (*self.tasks, task), None
+        self.sentences = [replace(each, tags={**each.tags, task: [value] * len(each.words)}) for each in self.sentences]
+
     def add_in_document(self, where: str, words: Sequence[str], tags: Mapping[str, Sequence[str]]) -> None:
         """With the column `doc`, once a format that marks its documents has begun one."""
         document = {"doc": [f"{self.name} #{self.documents}"] * len(words)} if self.documents else {}

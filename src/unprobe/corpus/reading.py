@@ -7,7 +7,7 @@ from typing import Any
 
 from unprobe.corpus import names
 from unprobe.corpus.corpus import Corpus, as_written, assemble
-from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder
+from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder, partitions_of
 from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS, parallel, workbook
 from unprobe.corpus.layouts import interpret
 from unprobe.corpus.options import TABLE_OPTIONS, Options
@@ -126,4 +126,9 @@ def _read_file(split: str | None, source: Source, options: Options) -> tuple[str
         raise UnprobeError(f"--format {name} reads several files, so give the folder that holds {source.name}.")
     options.allow_only(("format", "encoding", *FILE_FORMATS[name].options), f"{source.name}, read as {name}")
     split, options = _claiming(split, options)
-    return split, FILE_FORMATS[name].read(source, options)
+    part = FILE_FORMATS[name].read(source, options)
+    for column, value in partitions_of(source).items():
+        is_the_split = split is not None and names.SPLIT_OF_FILE.get(value.lower()) == split
+        if not is_the_split and column not in (*part.tasks, *part.extras):
+            part.label_all(column, value)
+    return split, part

@@ -1,5 +1,6 @@
 """Named columns of cells: the common ground of CSV, JSON, Parquet, workbooks and Python records."""
 
+import json
 import math
 import re
 import unicodedata
@@ -109,6 +110,17 @@ def gap_fault(task: str, tags: Iterable[str]) -> UnprobeError:
 
 def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value)) or (isinstance(value, str) and not value)
+
+
+def with_numbers(cell: Any) -> Any:
+    """The cell as JSON would give it: in plain lists, and with its numbers as numbers."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, dict):
+        return {key: with_numbers(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(with_numbers, cell))
+    cell = json.loads(cell) if isinstance(cell, Number) else cell
+    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
 
 
 def _is_label(cell: Any) -> bool:

@@ -1,13 +1,13 @@
 """Corpora that are only scored. They are not cut: every sentence is in test, in the order of its file."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from unprobe.corpus.chats import chat_in, users_turn
 from unprobe.corpus.corpus import Corpus, columns_of, task_named
 from unprobe.corpus.groups import column_groups
-from unprobe.corpus.layouts import chat_in
+from unprobe.corpus.mending import merge_whole_numbers
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.reading import read_path
@@ -20,6 +20,7 @@ def read_whole(path: str | Path, options: Options, group_copies: bool = True) ->
     wanted = options.model_dump(include=set(Options.model_fields) - {"split_column", "test_column", "split_by"})
     (reading := Options.model_construct(**wanted)).check()
     name, whole = read_path(path, reading)
+    merge_whole_numbers(whole)
     whole.groups_copies = group_copies
     if len(set(whole.splits)) > 1:
         whole.notes.append(f"{name} has splits of its own. All of them are scored together.")
@@ -54,8 +55,3 @@ def of_texts(texts: Iterable[object], as_turns: bool = False) -> Corpus:
             trimmed, written = (users_turn(text) if part.is_chat else text for text in (written.strip(), written))
             part.add(table.where(row), [trimmed], {}, None if written == trimmed else written)
     return uncut(table.name, part)
-
-
-def users_turn(text: str) -> str:
-    """A chat of that one message, as a corpus holds it."""
-    return json.dumps([{"content": text, "role": "user"}], ensure_ascii=False)

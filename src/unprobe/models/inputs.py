@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from unprobe.corpus.chats import users_turn
 from unprobe.corpus.corpus import Corpus, is_chat
-from unprobe.corpus.whole import users_turn
 from unprobe.errors import UnprobeError
 from unprobe.models.chats import Chats
 from unprobe.models.checks import sees_ahead

@@ -10,6 +10,7 @@ from unprobe.analyses.labels import Labels
 from unprobe.analyses.transfer.spec import TransferSpec
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import as_written, columns_of, copies_in_train, groups_copies, is_chat, task_named
+from unprobe.corpus.names import whole_number
 from unprobe.corpus.whole import read_whole
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError, concerning
@@ -56,7 +57,9 @@ def _recoded(found: Labels, trained: Labels) -> Labels:
     columns = dict(found.columns)
     for task in trained.class_tasks:
         known = {label: code for code, label in enumerate(trained.task(task).trained_classes)}
-        if unknown := [label for label in found.classes[task] if label not in known]:
+        by_number = {whole_number(label): code for label, code in known.items()}
+        codes_of = {label: known.get(label, by_number.get(whole_number(label))) for label in found.classes[task]}
+        if unknown := [label for label, code in codes_of.items() if code is None]:
             rows = Counter(found.columns[task].tolist())
             affected = sum(rows[found.classes[task].index(label)] for label in unknown)
             raise UnprobeError(
@@ -65,7 +68,7 @@ def _recoded(found: Labels, trained: Labels) -> Labels:
                 f"{name_some(known, 20)}. Rename them, or leave those rows out with --ignore-label."
             )
         # The last code is that of a row with no label.
-        codes = [*(known[label] for label in found.classes[task]), len(trained.classes[task])]
+        codes = [*codes_of.values(), len(trained.classes[task])]
         columns[task] = np.array(codes)[found.columns[task]]
     return replace(found, key=digest([found.key, trained.classes]), classes=trained.classes, columns=columns)
 

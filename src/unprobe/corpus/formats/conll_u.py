@@ -15,6 +15,7 @@ from unprobe.corpus.wording import clip, count, name_some
 
 NO_WORD = re.compile(r"\d+[-.]\d+")  # the id of a range or of an empty node
 _UNSET, _HEAD = "_", DEFAULT_FIELDS.index("head")
+_MOST_FURTHER_COLUMNS = 200
 _NOT_TASKS = ("id", "form", "feats", "head", "deps", "misc")
 
 
@@ -40,18 +41,24 @@ def recognise(source: Source, options: Options) -> bool:
 
 def read(source: Source, options: Options) -> Part:
     part = Part(source.name, preferred_tasks=("upos", "deprel"), unset=_UNSET)
-    width = next((len(filled(line.split("\t"))) for line in source.head if not line.startswith("#")), 0)
-    fields = (*DEFAULT_FIELDS, *(f"column{number}" for number in range(len(DEFAULT_FIELDS) + 1, width + 1)))
+    fields: tuple[str, ...] = DEFAULT_FIELDS
+    width, is_declared = 0, False
     rows: list[tuple[int, dict[str, str]]] = []
     for number, text in source.lines():
-        if not (cells := filled(text.split("\t"))) or not text.strip():
+        cells = filled(text.split("\t"))
+        if cells and not (width or is_declared or text.startswith("#")):
+            # PropBank gives each sentence a further column for each of its predicates.
+            fields = _with_further_columns(width := len(cells))
+        if not cells or not text.strip():
             _add_sentence(part, rows)
+            width = 0
         # Where the words come first, # and #rivers are words.
         elif text.startswith("#") and (fields[0] == "id" or " " in cells[0] or len(cells) == 1 < len(fields)):
             part.documents += text.startswith("# newdoc")
             declared = re.match(r"# global\.columns *=(.*)", text)
             if declared and "form" not in (fields := tuple(declared[1].lower().split())):
                 raise fault(source.name, number, "global.columns must name FORM.")
+            is_declared |= bool(declared)
         elif len(cells) != len(fields):
             raise fault(source.name, number, f"{count(len(cells), 'column')} where CoNLL-U has {len(fields)}.")
         elif not all(cells):
@@ -66,11 +73,17 @@ def read(source: Source, options: Options) -> Part:
             check_length(f"{source.name}, line {number}", len(rows))
     _add_sentence(part, rows)
     found = {task for sentence in part.sentences for task in sentence.tags} - set(part.extras)
+    if not is_declared:
+        fields = _with_further_columns(len(DEFAULT_FIELDS) + _MOST_FURTHER_COLUMNS)
     part.tasks = (*(field for field in fields if field in found), *sorted(found - set(fields)))
     words = [word for sentence in part.sentences for word in sentence.words]
     if words.count(_UNSET) > len(words) / 2:
         part.notes.append(f"{part.name}: most words are _. Some treebanks ship without their text.")
     return part
+
+
+def _with_further_columns(width: int) -> tuple[str, ...]:
+    return (*DEFAULT_FIELDS, *(f"column{number}" for number in range(len(DEFAULT_FIELDS) + 1, width + 1)))
 
 
 def _word(row: dict[str, str], expected: int) -> dict[str, str] | None:

@@ -62,4 +62,9 @@ def _known_header(source: Source, options: Options, delimiters: str) -> tuple[st
     # Whoever names the columns most likely has no header, so it takes more to believe in one.
     if found and options.columns and not headers.is_header(split_line(source.head[found[1]], found[0]), options):
         return None
+    # One column shows no delimiter, but its quotes show that it is CSV.
+    is_one_column = found and len(split_line(source.head[found[1]], found[0])) == 1
+    if found and is_one_column and "," in delimiters and source.suffix == ".csv":
+        is_quoted = any(line.startswith('"') for _, line in source.lines())
+        return ("," if is_quoted else found[0]), found[1]
     return found

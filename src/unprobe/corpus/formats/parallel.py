@@ -1,4 +1,4 @@
-"""Parallel files, such as test.in and test.label: line i of one has the words, and line i of each other their tags."""
+"""Files such as test.in and test.label: line i of one has the words, and line i of each other their labels."""
 
 import re
 from collections.abc import Iterator
@@ -7,12 +7,14 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from unprobe.corpus.folders import Folder, claim_splits
+from unprobe.corpus.layouts import interpret
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part, joined
-from unprobe.corpus.source import Source, unpacked_name
+from unprobe.corpus.source import Source, fault, unpacked_name
+from unprobe.corpus.table import Table
 from unprobe.errors import UnprobeError
 
-_WORDS = ("in", "words", "tokens", "text", "sentences", "src", "source")
+_WORDS = ("in", "words", "tokens", "text", "sentences", "src", "source", "texts")
 
 
 def _partners(folder: Folder) -> dict[Source, dict[str, Source]]:
@@ -46,8 +48,22 @@ def read(folder: Folder, options: Options) -> Part:
 
 
 def _read_together(words: Source, tags: dict[str, Source]) -> Part:
-    part, files = Part(words.name, tuple(tags)), [words, *tags.values()]
-    for number, lines in enumerate(zip_longest(*(file.lines() for file in files), fillvalue=(0, "")), 1):
-        if any(items := [re.findall(r"[^ \t]+", text) for _, text in lines]):
-            part.add(f"{words.name}, line {number}", items[0], dict(zip(tags, items[1:], strict=True)))
+    files = [words, *tags.values()]
+    together = enumerate(zip_longest(*(file.lines() for file in files), fillvalue=(0, "")), 1)
+    lines = {number: [text for _, text in own] for number, own in together if any(text.strip() for _, text in own)}
+    items = {number: [re.findall(r"[^ \t]+", text) for text in own] for number, own in lines.items()}
+    if _label_whole_texts(list(items.values())):
+        if uneven := [number for number, own in items.items() if not all(own)]:
+            raise fault(words.name, uneven[0], "a text with no label, or a label with no text. Is a line missing?")
+        columns = {name: [own[at] for own in lines.values()] for at, name in enumerate(["text", *tags])}
+        return interpret(Table(words.name, columns, list(lines)), Options(text_column="text"))
+    part = Part(words.name, tuple(tags))
+    for number, (tokens, *own) in items.items():
+        part.add(f"{words.name}, line {number}", tokens, dict(zip(tags, own, strict=True)))
     return part
+
+
+def _label_whole_texts(lines: list[list[list[str]]]) -> bool:
+    """Whether most lines of several words lack a tag for each. `lines` has each file's items, the words' first."""
+    several = [own for own in lines if len(own[0]) > 1]
+    return sum(all(len(tags) != len(tokens) for tags in others) for tokens, *others in several) > 0.8 * len(several)

@@ -33,15 +33,15 @@ def read(source: Source, options: Options) -> Part:
 
 
 def sheets(source: Source) -> dict[str, Source]:
-    """Those that hold anything, by their titles."""
-    from python_calamine import CalamineWorkbook
+    """Those that are visible and hold anything, by their titles."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     found = {}
     with source.unpacked() as stream:
         if zipfile.is_zipfile(content := io.BytesIO(stream.read())):
             check_unpacked(source.name, (member.file_size for member in zipfile.ZipFile(content).infolist()))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
-        for title in book.sheet_names:
+        for title in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
             if (sheet := book.get_sheet_by_name(title)).height:
                 # One shared text can stand in every cell, and one stray cell makes a sheet vast.
                 sizes = (len(str(cell)) for row in sheet.iter_rows() for cell in row)
