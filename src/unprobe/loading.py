@@ -1,7 +1,10 @@
 """Opening whatever `save` wrote."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 from unprobe.edits.class_maps import ClassMaps
 from unprobe.edits.edit import Edit
@@ -17,6 +20,16 @@ EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {
     ClassMaps.kind: ClassMaps.from_saved,
     Steer.kind: Steer.from_saved,
 }
+
+
+def _sound(probe: Probe) -> Probe:
+    """Its parts fit together if it can score a vector."""
+    X = np.ones((1, probe.n_features_in_))
+    with warnings.catch_warnings(action="ignore"):
+        scores = probe.predict(X)[:, None] if probe.reads_numbers else probe.predict_proba(X)
+    if scores.shape != (1, 1 if probe.reads_numbers else len(probe.classes_)) or not np.isfinite(scores).all():
+        raise ValueError("its weights do not give a score for each of its classes")
+    return probe
 
 
 def load(path: str | Path) -> Edit | Probe:
@@ -36,5 +49,5 @@ def load(path: str | Path) -> Edit | Probe:
         if saved.kind in EDITS:
             return EDITS[saved.kind](saved, path)
         if saved.kind in PROBES:
-            return PROBES[saved.kind].from_saved(saved)
+            return _sound(PROBES[saved.kind].from_saved(saved))
     raise UnprobeError(f"{path} holds a {saved.kind!r}, which this unprobe does not know. Upgrade unprobe.")

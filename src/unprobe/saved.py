@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -45,6 +46,10 @@ class Origin:
     given: str | None = None
     hashes_all_files: bool = False
 
+    @classmethod
+    def parse(cls, stored: object) -> "Origin":
+        return TypeAdapter(cls).validate_python(stored)
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -77,6 +82,10 @@ def opened(path: str | Path) -> Iterator[Saved]:
             metadata = stored.metadata() or {}
             check_version(metadata.get("unprobe_format"), FORMAT_VERSION, path)
             arrays = {name: stored.get_tensor(name).copy() for name in stored.keys()}  # noqa: SIM118 (it is no dict)
+        if any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays.values()):
+            raise ValueError("it holds NaN")
         yield Saved(metadata.get("kind", "projection"), arrays, metadata)
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+    except UnprobeError:
+        raise
+    except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise UnprobeError(f"{path} is damaged, or is not a saved eraser or probe: {error}.") from error

@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,25 @@ def remove_leftovers(folder: Path, older_than: float = 0) -> None:
                 shutil.rmtree(path)
             else:
                 path.unlink()
+
+
+def require_replaceable(out: Path, inputs: Iterable[Path], force: bool) -> None:
+    """No command writes over an input, a run's file or a saved probe. Any other file takes `force`."""
+    if not out.exists():
+        return
+    target = out.resolve()
+    for path in (path for path in inputs if path.exists()):
+        if out.samefile(path) or (path.is_dir() and path.resolve() in (*target.parents, *out.absolute().parents)):
+            raise UnprobeError(f"--out would overwrite {out.name}, which is an input. Choose another.")
+    in_run = (folder for folder in target.parents[:2] if (folder / "run.json").exists())
+    if any(_is_a_runs_file(target.relative_to(folder)) for folder in in_run):
+        raise UnprobeError(f"--out would overwrite {out.name}, which is a file of a run. Choose another.")
+    if not force:
+        raise UnprobeError(f"{out} already exists. Give --force to replace it.")
+
+
+def _is_a_runs_file(inside: Path) -> bool:
+    return inside.parts[0] in ("results.csv", "tables", "figures", "fitted", "jobs")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -71,6 +71,7 @@ def test_a_run_folder_gives_its_best_probe_of_any_kind(command, run, tiny, texts
     np.testing.assert_allclose(
         pd.read_csv(out)["prediction"], run.probe("length", best).predict(vectors[best, "test"]), atol=1e-3
     )
+    out.unlink()
     assert (
         command("apply", run.folder, texts, "--out", out, "--task", "label", "--kind", "mlp", "--layer", 1).status == 0
     )
@@ -84,6 +85,7 @@ def test_rows_come_back_whole_and_text_stays_text(command, probe_file, tmp_path)
         ["7", "test", "=a dog", "@cmd", "007"],
         ["3", "train", ' the "big",\ncat ', "", "-1.50"],
         ["5", "dev", "=a dog", "-1+2", "1e3"],
+        ["6", "dev", next(each["text"] for each in RECORDS if each["label"] == "=noun"), "", ""],
     ]
     with (source := tmp_path / "rows.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
@@ -96,8 +98,9 @@ def test_rows_come_back_whole_and_text_stays_text(command, probe_file, tmp_path)
             ["7", "test", "'=a dog", "'@cmd", "007"],
             rows[2],
             ["5", "dev", "'=a dog", "'-1+2", "1e3"],
+            rows[4],
         ]
-        assert found[1][5] == found[3][5] == "'=noun"
+        assert found[1][5] == found[3][5] and found[4][5] == "'=noun"
 
 
 def test_json_keeps_its_types(command, probe_file, tmp_path):
@@ -110,13 +113,15 @@ def test_json_keeps_its_types(command, probe_file, tmp_path):
 def test_a_probe_of_words_gives_a_row_a_word(command, small_study, texts, probe_file, tmp_path):
     run_study(small_study | {"erasing": False, "tasks": ["kind"]}, tmp_path / "run")
     words = write_jsonl(tmp_path / "words.jsonl", [{"tokens": ["the", "dog", "ran"]}, {"tokens": ["big", "cat"]}])
-    assert command("apply", tmp_path / "run", words, "--out", out := tmp_path / "scored.csv").status == 0
+    out = tmp_path / "scored.csv"
+    assert command("apply", tmp_path / "run", words, "--out", out).status == 0
     assert pd.read_csv(out).iloc[:, :4].to_dict("list") == {
         "sentence": [1, 1, 1, 2, 2],
         "position": [1, 2, 3, 1, 2],
         "word": ["the", "dog", "ran", "big", "cat"],
         "prediction": ["DET", "N", "V", "ADJ", "N"],
     }
+    out.unlink()
     assert "reads whole texts" in command("apply", probe_file, words, "--out", out).err
     whole = write_jsonl(tmp_path / "texts.jsonl", RECORDS)
     assert "reads single words" in command("apply", tmp_path / "run", whole, "--out", out).err

@@ -129,9 +129,7 @@ def test_a_changed_study_reuses_nothing_stale(small_study, tiny, tmp_path, chang
     assert not after.equals(before)
 
 
-def test_an_interrupted_rerun_withdraws_the_old_report(small_study, tmp_path):
-    run_study(small_study | {"erasers": []}, tmp_path)
-
+def test_an_interrupted_first_run_does_not_look_finished(small_study, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from unprobe.corpus.table import Number
+from unprobe.corpus.table import with_numbers
 from unprobe.errors import UnprobeError
 from unprobe.report.exports import not_a_formula
 from unprobe.storage import atomic_path
@@ -18,17 +18,8 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 Rows = Iterable[Sequence[Any]]
 
 
-def _for_json(cell: Any) -> Any:
-    if isinstance(cell, dict):
-        return {key: _for_json(value) for key, value in cell.items()}
-    if isinstance(cell, list):
-        return list(map(_for_json, cell))
-    cell = json.loads(cell) if isinstance(cell, Number) else cell
-    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
-
-
 def _as_json(cell: Any) -> str:
-    return json.dumps(_for_json(cell), ensure_ascii=False, default=str)
+    return json.dumps(with_numbers(cell), ensure_ascii=False, default=str)
 
 
 def _for_spreadsheet(cell: Any) -> Any:
@@ -56,11 +47,9 @@ _WRITERS: dict[str, Callable[[TextIO, Sequence[str], Rows], None]] = {
 }
 
 
-def check_out(out: Path, *inputs: Path) -> None:
+def check_out(out: Path) -> None:
     if out.suffix.lower() not in _WRITERS or out.is_dir():
         raise UnprobeError(f"--out must be a file that ends in {', '.join(_WRITERS)}, and not {out.name}.")
-    if any(out.exists() and path.exists() and out.samefile(path) for path in inputs):
-        raise UnprobeError(f"--out would overwrite {out.name}, which is being read. Choose another.")
 
 
 def write_rows(out: Path, header: Sequence[str], rows: Rows) -> None:

@@ -26,6 +26,7 @@ def apply(
     task: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
     layer: Annotated[int | None, typer.Option(help="Default: the best on dev.", rich_help_panel=_OF_A_RUN)] = None,
     kind: Annotated[str | None, typer.Option(help="Default: linear.", rich_help_panel=_OF_A_RUN)] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace --out, unless it is an input.")] = False,
     *,
     machine: Annotated[Chosen, Group(Machine, "Machine", only=["device", "device_map", "trust_remote_code"])],
     reading: Annotated[Chosen, Group(Options, "Reading the texts", only=_READING)],
@@ -36,9 +37,12 @@ def apply(
     from unprobe.applying.writing import check_out
     from unprobe.corpus.corpus import is_chat
     from unprobe.loading import load
+    from unprobe.storage import require_replaceable
+    from unprobe.study.record import inputs_behind
     from unprobe.study.run import open_run
 
-    check_out(out, texts, probe)
+    check_out(out)
+    require_replaceable(out, [texts, *inputs_behind(probe)], force)
     if probe.is_dir():
         run = open_run(probe)
         # Among several, --model chooses one, which is then looked for where the run found it.

@@ -131,7 +131,7 @@ class Projection(torch.nn.Module):
         left, right, centre = (saved.arrays[name] for name in ("left", "right", "centre"))
         projection = cls(left, right, centre, saved.metadata["method"], json.loads(saved.metadata["labels"]))
         if "origin" in saved.metadata:
-            projection.origin = Origin(**json.loads(saved.metadata["origin"]))
+            projection.origin = Origin.parse(json.loads(saved.metadata["origin"]))
         projection.usual_change = float(saved.metadata.get("usual_change", 0)) or None
         if (found := stretch(projection)) > MOST_STRETCH:
             warnings.warn(

@@ -99,7 +99,7 @@ class Probe(VectorEstimator):
         if classes:
             probe.classes_ = np.array(classes, dtype=dtype)
         if origin:
-            probe.origin_ = Origin(**origin)
+            probe.origin_ = Origin.parse(origin)
         return probe
 
     def _vectors(self, X: Any, reset: bool, least_rows: int = 1) -> Any:

@@ -7,8 +7,10 @@ from pathlib import Path
 from unprobe.analyses.base import changed_values
 from unprobe.analyses.catalogue import ANALYSES, asked_by
 from unprobe.selection.spec import Selection
+from unprobe.storage import digest, file_checksum
 from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.record import Record, earlier_record
+from unprobe.study.spec import Study
 
 
 def with_earlier_work(prepared: Prepared, folder: Path) -> Prepared:
@@ -28,7 +30,10 @@ def replaced_results(prepared: Prepared, folder: Path) -> list[str]:
     """Phrases for the folder's results that this study will not give again."""
     if (earlier := earlier_record(folder)) is None or not (folder / "results.json").exists():
         return []
-    phrases = []
+    now = data_hashes(prepared.whole_study)
+    phrases = [
+        f"the scores on {name} as it was" for name, old in earlier.data_hashes.items() if now.get(name, old) != old
+    ]
     for record, model in _successors(prepared, earlier):
         if others := list(_other_inputs(model, record, folder)):
             phrases.append(f"all the results that were made with {' and '.join(others)}")
@@ -36,6 +41,17 @@ def replaced_results(prepared: Prepared, folder: Path) -> list[str]:
             old = record.study(folder)
             phrases += [phrase for analysis in asked_by(old) for phrase in analysis.replaced(old, model.study)]
     return list(dict.fromkeys(phrases))
+
+
+def data_hashes(study: Study) -> dict[str, str]:
+    """Of the files that it scores besides its corpus."""
+    pairs = (study.amnesic and study.amnesic.pairs) or []
+    paths = {f"the pairs {Path(path).name}": path for path in pairs} | dict(study.eval or {})
+    return {name: digest(list(map(file_checksum, _files_at(Path(path).expanduser())))) for name, path in paths.items()}
+
+
+def _files_at(path: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, [path, *path.rglob("*")]))
 
 
 def _successors(prepared: Prepared, earlier: Record) -> list[tuple[Record, Prepared]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from unprobe.analyses.rows import FittedRow
 from unprobe.errors import UnprobeError
 from unprobe.jobs.files import FITTED_FOLDER
 from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.report.rows import Tables
 from unprobe.storage import remove_leftovers, write_text
 from unprobe.study.preparation import reads_vectors
-from unprobe.study.record import Record, earlier_record, read_record, read_tables
+from unprobe.study.record import Record, earlier_record, read_record, read_tables, write_tables
 from unprobe.study.spec import as_toml, portable
 
 OUTPUTS = ("report.html", "results.csv", "results.json")
@@ -25,7 +27,7 @@ def _outputs(folder: Path, record: Record) -> list[Path]:
 
 
 def begin(folder: Path, record: Record) -> None:
-    """Mark the folder as running and withdraw what an earlier run concluded. Job files stay, and are reused."""
+    """Mark a folder that has no results as running. Job files stay, and are reused."""
     earlier = earlier_record(folder)
     if not earlier and (clash := [name for name in (*OUTPUTS, "figures", "tables") if (folder / name).exists()]):
         raise UnprobeError(f"{folder} is not a run folder, and its {clash[0]} would be overwritten. Choose another.")
@@ -34,6 +36,22 @@ def begin(folder: Path, record: Record) -> None:
         path.unlink()
     record.write(folder)
     write_text(folder / record.study_file, as_toml(record.spec))
+
+
+def finish(folder: Path, record: Record, tables: Tables) -> None:
+    """The earlier report's files stay listed, so that the new one replaces or removes them."""
+    earlier = read_record(folder)
+    record.study_file, record.files = _free_study_file(folder, earlier), earlier.files
+    write_tables(folder, tables)
+    record.write(folder)
+    write_text(folder / record.study_file, as_toml(record.spec))
+
+
+def remove_outdated(folder: Path, record: Record, kept: Collection[str]) -> None:
+    """The recorded figures and tables that the report no longer has."""
+    for path in _outputs(folder, record):
+        if path.relative_to(folder).as_posix() not in (*OUTPUTS, *kept):
+            path.unlink()
 
 
 def abandon(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -18,6 +19,7 @@ from unprobe.report.content import Account, Chart, Finding, Section
 from unprobe.report.page import Page
 from unprobe.report.phrases import about, joined, layer_list, percent
 from unprobe.report.rows import Tables
+from unprobe.storage import digest
 from unprobe.study.preparation import reads_vectors
 from unprobe.study.record import Record
 from unprobe.study.spec import Study, parse_study
@@ -39,6 +41,7 @@ class _Model:
     label: str
     record: Record
     every_table: Tables
+    file_ending: str
 
     @cached_property
     def study(self) -> Study:
@@ -57,10 +60,10 @@ class _Model:
         return [replace(account, sections=list(map(self._marked, account.sections))) for account in accounts]
 
     def _marked(self, section: Section) -> Section:
-        ending = "-" + re.sub(r"[^\w.@-]", "_", self.label) if self.label else ""
-        charts = [replace(chart, name=chart.name + ending) for chart in section.charts]
+        charts = [replace(chart, name=chart.name + self.file_ending) for chart in section.charts]
         tables = [
-            replace(each, name=each.name + ending, caption=about(self.label, each.caption)) for each in section.tables
+            replace(each, name=each.name + self.file_ending, caption=about(self.label, each.caption))
+            for each in section.tables
         ]
         return replace(section, title=about(self.label, section.title), charts=charts, tables=tables)
 
@@ -83,8 +86,21 @@ class _Model:
         return [*_warnings(self.tables), *self.record.notes]
 
 
+def _file_ending(label: str, labels: Iterable[str]) -> str:
+    """Two models never share a file, even where a file system ignores case."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[^\w.@-]", "_", text)
+
+    if sum(plain(each).casefold() == plain(label).casefold() for each in labels) > 1:
+        return f"-{plain(label)}-{digest(label)[:6]}"
+    return f"-{plain(label)}" if label else ""
+
+
 def page_of(record: Record, study: Study, tables: Tables) -> Page:
-    models = [_Model(label, own, tables) for label, own in record.by_model.items()]
+    models = [
+        _Model(label, own, tables, _file_ending(label, record.by_model)) for label, own in record.by_model.items()
+    ]
     comparisons = [analysis.account_of_models(tables) for analysis in asked_by(study)]
     of_labels = [account_of_labels(tables), account_of_coverage(tables, study)]
     accounts = [*comparisons, *(account for model in models for account in model.accounts), *of_labels]

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pandas as pd
 
 from unprobe.corpus import Corpus
+from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, no_progress
 from unprobe.models.spec import Machine
 from unprobe.report.exports import as_csv
 from unprobe.storage import atomic_path, write_text
 from unprobe.study.claims import claimed
+from unprobe.study.folder import remove_outdated
 from unprobe.study.preparation import prepare
 from unprobe.study.record import read_record
 from unprobe.study.run import Run, page_for
@@ -65,10 +67,15 @@ def write_report(folder: Path) -> Run:
     run = Run(folder)
     html, exports = page_for(run).with_files()
     exports |= {f"tables/{name}.csv": as_csv(run.table(name)).encode() for name in run.tables if name != "results"}
-    read_record(folder).model_copy(update={"files": sorted(exports)}).write(folder)
+    if outside := [name for name in exports if len(PurePath(name).parts) != 2]:
+        raise UnprobeError(f"{folder} is damaged: its results name the file {outside[0]!r}.")
+    record = read_record(folder)
+    record.model_copy(update={"files": sorted({*exports, *record.files})}).write(folder)
     for name, content in exports.items():
         with atomic_path(folder / name) as scratch:
             scratch.write_bytes(content)
     write_text(folder / "results.csv", as_csv(run.results))
     write_text(folder / "report.html", html)
+    remove_outdated(folder, record, kept=exports)
+    record.model_copy(update={"files": sorted(exports)}).write(folder)
     return run

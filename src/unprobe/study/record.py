@@ -3,20 +3,21 @@
 import json
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from unprobe.analyses.rows import with_later_columns
 from unprobe.corpus.corpus import Summary
 from unprobe.errors import UnprobeError
-from unprobe.report.rows import Tables
+from unprobe.report.rows import Scalar, Tables
 from unprobe.storage import check_version, write_json
-from unprobe.study.spec import Study, parse_study, seen_from
+from unprobe.study.spec import Study, data_paths, parse_study, seen_from
 
 FORMAT_VERSION = 1
 RELEASE_1 = "0.1.0"
 PACKAGES = ("unprobe", "torch", "transformers", "numpy", "scikit-learn")
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
 class Record(BaseModel):
@@ -26,6 +27,7 @@ class Record(BaseModel):
         spec: The study, with its paths relative to the folder.
         pooled_tokens: Which tokens each vector is made of, in words.
         hashes_all_files: As in `Origin`.
+        data_hashes: Of each other set and file of pairs, by its name.
         failures: The cause for each job that failed, by its name.
         files: The figures and tables that were drawn.
         models: In a study of several, each one's own record, by its label. The outer one has the first's revision.
@@ -45,7 +47,8 @@ class Record(BaseModel):
     pooled_tokens: str = ""
     hashes_all_files: bool = False
     packages: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in PACKAGES})
-    study_file: str = "study.toml"
+    data_hashes: dict[str, str] = {}
+    study_file: FileName = "study.toml"
     failures: dict[str, str] = {}
     files: list[str] = []
     models: dict[str, "Record"] = {}
@@ -67,6 +70,17 @@ class Record(BaseModel):
         write_json(folder / "run.json", self.model_dump(), indent=2)
 
 
+class _Results(BaseModel):
+    """results.json. Its tables' names become those of files."""
+
+    tables: dict[FileName, list[dict[str, Scalar]]]
+
+
+def _damage(path: Path, error: ValidationError) -> UnprobeError:
+    fault = error.errors()[0]
+    return UnprobeError(f"{path} is damaged: {fault['loc'][0]}: {fault['msg']}.")
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
@@ -86,17 +100,26 @@ def read_record(folder: Path) -> Record:
     try:
         return Record.model_validate(_read(folder / "run.json"))
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise UnprobeError(f"{folder / 'run.json'} is damaged: {fault['loc'][0]}: {fault['msg']}.") from error
+        raise _damage(folder / "run.json", error) from error
 
 
 def earlier_record(folder: Path) -> Record | None:
     return read_record(folder) if (folder / "run.json").exists() else None
 
 
+def inputs_behind(path: Path) -> list[Path]:
+    """The data that a run folder was made from, or the run that holds this saved file."""
+    folder = path if path.is_dir() else path.absolute().parent.parent
+    record = earlier_record(folder)
+    return [Path(each) for each in data_paths(record.study(folder))] if record else []
+
+
 def read_tables(folder: Path, model: str) -> Tables:
     """`model` is for the rows of release 1, which did not name it."""
-    stored = _read(folder / "results.json")["tables"]
+    try:
+        stored = _Results.model_validate(_read(path := folder / "results.json")).tables
+    except ValidationError as error:
+        raise _damage(path, error) from error
     return Tables(stored | {"results": [with_later_columns(row, model) for row in stored.get("results", [])]})
 
 

@@ -22,9 +22,9 @@ from unprobe.report.rows import Tables
 from unprobe.selection.checks import corpus_warnings
 from unprobe.storage import digest
 from unprobe.study import folder as run_folder
-from unprobe.study.earlier_work import replaced_results
+from unprobe.study.earlier_work import data_hashes, replaced_results
 from unprobe.study.preparation import Prepared, reads_vectors
-from unprobe.study.record import Record, earlier_record, write_tables
+from unprobe.study.record import Record, earlier_record
 from unprobe.study.spec import Study, portable
 from unprobe.study.vectors import encoded
 
@@ -53,7 +53,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     bare, record, workspaces = workspace_for(prepared, folder), _first_record(prepared, folder), {}
     run_folder.sweep(folder)
     require_disk(folder, folder_needed(prepared, bare))
-    # Earlier results stay where they are until every model has passed its checks.
+    # Earlier results stay whole, and the folder stays their run, until the new ones are all computed.
     if is_new := earlier_record(folder) is None:
         run_folder.begin(folder, record)
     try:
@@ -67,11 +67,8 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
         if is_new:
             run_folder.abandon(folder)
         raise
-    if replaced := replaced_results(prepared, folder):
-        kept = out / run_folder.set_aside(folder).relative_to(folder)
-        text = f"This run replaces {'; '.join(replaced)}. The earlier report and tables are kept in {kept}."
-        warnings.warn(text, UnprobeWarning, stacklevel=4)
-    run_folder.begin(folder, record)
+    if not (folder / "results.json").exists():
+        run_folder.begin(folder, record)
 
     bare.labels.save(bare.labels_file)
     sides = {}
@@ -79,9 +76,13 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
         done = _run_jobs(model, workspaces[label], executor, in_stage(progress, label))
         sides[label] = Side(model.study, model.subject, workspaces[label], done)
         record.failures |= {about(label, name): cause for name, cause in done.failures.items()}
-    write_tables(folder, _tables(prepared, sides, bare.labels))
+    tables = _tables(prepared, sides, bare.labels)
+    if replaced := replaced_results(prepared, folder):
+        kept = out / run_folder.set_aside(folder).relative_to(folder)
+        text = f"This run replaces {'; '.join(replaced)}. The earlier report and tables are kept in {kept}."
+        warnings.warn(text, UnprobeWarning, stacklevel=4)
     record.status = "incomplete" if record.failures else "finished"
-    record.write(folder)
+    run_folder.finish(folder, record, tables)
     run_folder.sweep(folder)
 
 
@@ -102,6 +103,7 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
         )
 
     record = record_of(prepared, prepared.whole_study)
+    record.data_hashes = data_hashes(prepared.whole_study)
     record.models = {label: record_of(model, model.study) for label, model in prepared.by_model.items() if label}
     return record
 
@@ -119,6 +121,9 @@ def _run_jobs(model: Prepared, workspace: Workspace, executor: Executor | None, 
         return run_jobs(plan(model, workspace), workspace.folder, executor, progress)
     finally:
         let_go()
+        # Workers read the corpus's text from these, and a run folder gets shared.
+        for path in (workspace.folder / JOBS_FOLDER).glob("words-*.json"):
+            path.unlink()
 
 
 def _tables(prepared: Prepared, sides: dict[str, Side[Study]], labels: Labels) -> Tables:

@@ -57,6 +57,12 @@ def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[
     return study
 
 
+def data_paths(study: Study) -> list[str]:
+    """Those of its corpus, its other sets and its pairs."""
+    pairs = study.amnesic.pairs if study.amnesic else None
+    return [*filter(None, [study.corpus.path]), *(study.eval or {}).values(), *(pairs or [])]
+
+
 def seen_from(folder: Path, study: Study) -> Study:
     """The study with its paths taken as relative to `folder`."""
 
