@@ -121,9 +121,9 @@ def test_in_the_masked_mode_it_is_the_masks_that_lose_the_concept(tiny, corpus_f
         return torch.cat(states), torch.tensor(ids), corpus.labels("kind", split)[words]
 
     run, (X, _, y) = open_run(tmp_path), masks_of("train")
-    of_masks, of_pieces = run.eraser(fitted_on="head"), run.eraser(fitted_on="pieces", layer=3)
+    of_masks, of_pieces = run.eraser(fitted_on="head", layer=3), run.eraser(fitted_on="pieces", layer=3)
     assert largest_offset(of_masks(X), y) < 1e-4 < 0.01 < largest_offset(of_pieces(X), y)
-    assert of_masks.origin.layer == 3, "At layer 0, masks have no eraser."
+    assert run.table("fitted").query("fitted_on == 'head'")["layer"].tolist() == [3]
     X, ids, _ = masks_of("test")
     loss = torch.nn.functional.cross_entropy(model.model.cls(of_masks(X)), ids).item()
     assert run.results.query("eraser == 'leace' and layer == 3")["cross_entropy"].item() == pytest.approx(

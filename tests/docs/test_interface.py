@@ -32,7 +32,8 @@ def test_every_public_name_and_method_has_a_docstring(value):
 
 
 def test_untyped_dicts_only_read_files():
-    reading_files = {"corpus/formats/jsonl.py", "corpus/pickles.py", "study/record.py", "study/migrate.py"}
+    reading_files = {"corpus/formats/jsonl.py", "corpus/chats.py", "corpus/pickles.py"}
+    reading_files |= {"study/record.py", "study/migrate.py"}
     assert {name for name, text in SOURCES.items() if "dict[str, Any]" in text} == reading_files
     assert [name for name, text in SOURCES.items() if "locals()" in text] == []
 

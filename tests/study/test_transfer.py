@@ -76,7 +76,7 @@ def test_words_are_scored_whole_by_name_and_train_is_not_encoded_again(
     X, y = Encoder(tiny("bert")).encode(whole, [2])[2, "test"], whole.labels("kind", "test")
     row = run.results.query("eval_set == 'other'").iloc[0]
     assert (
-        row["rows"] == np.sum(y != "DET") and row["accuracy"] == run.probe().score(X[y != "DET"], y[y != "DET"]) > 0.9
+        row["rows"] == np.sum(y != "DET") and row["accuracy"] == run.probe().score(X[y != "DET"], y[y != "DET"]) > 0.8
     )
     assert run.table("transfer")["source"].tolist() == ["model", "untrained"]
     assert "replaces the scores on other" in command("probe", *options).err

@@ -9,7 +9,9 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
+from pydantic import JsonValue
 
+from unprobe.corpus.chats import Message
 from unprobe.errors import UnprobeError
 from unprobe.models.pieces import Splitter
 
@@ -19,12 +21,12 @@ TEMPLATE_DATE = datetime(2024, 7, 26)
 """For a template that writes today's date. It is the one that Llama 3's own templates fall back on."""
 _DATE_CALL = re.compile(r"""strftime_now\s*\(\s*(["'])([^"']*)\1\s*\)""")
 
-Turns = list[dict[str, Any]]
+Turns = list[Message]
 
 
 class _Chat(NamedTuple):
     messages: Turns
-    tools: list[dict[str, Any]] | None = None
+    tools: list[JsonValue] | None = None
 
 
 def templated(tokenizer: Any, turns: Turns, **options: Any) -> Any:
@@ -132,12 +134,12 @@ class Chats:
         return found
 
 
-def _text_of(turn: dict[str, Any]) -> str:
+def _text_of(turn: Message) -> str:
     content = turn.get("content") or ""
     return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
 
 
-def _with_content(turn: dict[str, Any], text: str) -> dict[str, Any]:
+def _with_content(turn: Message, text: str) -> Message:
     return turn | {"content": [{"type": "text", "text": text}] if isinstance(turn.get("content"), list) else text}
 
 

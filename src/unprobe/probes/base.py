@@ -127,7 +127,9 @@ class Classifier(ClassifierMixin, Probe):
     @classmethod
     def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
         """Fit with the default settings. A kind that has something to choose on dev overrides this."""
-        probe = cls().fit(*layer.original.labelled(task.train))
+        X, y = layer.original.labelled(task.train)
+        probe = cls().fit(X, y)
+        probe.n_features_in_ = X.shape[1]
         reading = probe._reading(layer.original, task)
         probe.classes_ = np.array(task.trained_classes, dtype=object)
         return Trained(probe, reading)
