@@ -51,6 +51,7 @@ def test_a_sentence_a_line():
         ("a.txt", "It is\nIt are", None, "--pair-layout"),
         ("a.txt", "It is\nIt are\nWe are", "good-bad", "lacks its partner"),
         ("a.txt", "True\tIt is\nFalse\tIt are", "good-bad", "begins with a flag"),
+        ("a.txt", "True\tIt is\tnote\nFalse\tIt are\tnote", "flagged", "a further column"),
         ("a.txt", "False\tIt are\nTrue\tIt is", "flagged", "line 1: a bad sentence with no good one"),
     ],
 )

@@ -80,6 +80,8 @@ def _of_lines(source: Source, layout: Layout) -> Table:
         raise UnprobeError(f"Every line of {source.name} begins with a flag. Give --pair-layout flagged.")
     else:
         pairs = [(number, first, second) for (number, first), (_, second) in zip(lines[::2], lines[1::2], strict=True)]
+    if tabbed := [number for number, *sentences in pairs if "\t" in "".join(sentences)]:
+        raise fault(source.name, tabbed[0], "a sentence of this pair has a tab in it. Is that a further column?")
     sides = ("bad", "good") if layout == "bad-good" else ("good", "bad")
     columns = {name: [pair[at] for pair in pairs] for at, name in enumerate(sides, 1)}
     return Table(source.name, columns, [pair[0] for pair in pairs])
