@@ -75,6 +75,7 @@ def test_an_index_a_score_or_free_text_is_no_default_task():
         "why": "It is said to be " + REVIEWS["label"],
     }
     assert read_corpus(REVIEWS[["text", "label"]].assign(**others)).default_tasks == ("label",)
+    assert read_corpus(REVIEWS[["text"]].assign(level_1=REVIEWS["topic"])).default_tasks == ("level_1",)
 
 
 def test_several_labels_in_a_cell_are_asked_about():

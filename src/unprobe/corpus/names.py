@@ -27,7 +27,7 @@ _ALIASES = {
 }
 _LEXICAL = re.compile(r"lemmas?|stems?|sym|sns|senses?|wordnet|heads?|deps|misc|feats")
 _IDENTIFIER = re.compile(
-    r"(?!(label|class|tag|category)_)(.*_)?(id|ids|idx|index|uid|uuid|guid)|(__index_)?level_\d+_*|unnamed:_\d+"
+    r"(?!(label|class|tag|category)_)(.*_)?(id|ids|idx|index|uid|uuid|guid)|__index_level_\d+__|level_0|unnamed:_\d+"
 )
 _SCORE = re.compile(r"(.*[_.])?(score|confidence|prob|probability|logit|weight)s?")
 _NO_NUMBER = {"na", "n/a", "nan", "null", "none", "-", "?"}
