@@ -4,16 +4,18 @@ import json
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
+from xxhash import xxh3_128_hexdigest
 
 from unprobe.errors import UnprobeError
-from unprobe.storage import atomic_path, check_version
+from unprobe.places import hidden, revealed
+from unprobe.storage import atomic_path, check_version, digest
 
 FORMAT_VERSION = 1
 
@@ -48,7 +50,12 @@ class Origin:
 
     @classmethod
     def parse(cls, stored: object) -> "Origin":
-        return TypeAdapter(cls).validate_python(stored)
+        origin = TypeAdapter(cls).validate_python(stored)
+        return replace(origin, model=revealed(origin.model))
+
+    def as_stored(self) -> dict[str, object]:
+        """A saved file gets shared, so it does not say where a local model is."""
+        return asdict(replace(self, model=hidden(self.model)))
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,21 @@ class Saved:
 
     def write(self, path: str | Path) -> None:
         arrays = {name: np.array(array, order="C") for name, array in self.arrays.items()}
-        content = save(arrays, {"unprobe_format": str(FORMAT_VERSION), "kind": self.kind, **self.metadata})
+        metadata = {"unprobe_format": str(FORMAT_VERSION), "kind": self.kind, **self.metadata}
+        content = save(arrays, metadata | {"checksum": _checksum(arrays, metadata)})
         # The library writes the metadata in a random order. Sorted, equal contents make equal files.
         end = 8 + struct.unpack("<Q", content[:8])[0]
         header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
         header += b" " * (-len(header) % 8)
         with atomic_path(Path(path)) as scratch:
             scratch.write_bytes(struct.pack("<Q", len(header)) + header + content[end:])
+
+
+def _checksum(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str]) -> str:
+    contents = {
+        name: (array.shape, str(array.dtype), xxh3_128_hexdigest(array.tobytes())) for name, array in arrays.items()
+    }
+    return digest([contents, {key: value for key, value in metadata.items() if key != "checksum"}])
 
 
 @contextmanager
@@ -84,8 +99,10 @@ def opened(path: str | Path) -> Iterator[Saved]:
             arrays = {name: stored.get_tensor(name).copy() for name in stored.keys()}  # noqa: SIM118 (it is no dict)
         if any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays.values()):
             raise ValueError("it holds NaN")
+        if metadata.get("checksum") not in (None, _checksum(arrays, metadata)):
+            raise ValueError("it does not match its checksum")
         yield Saved(metadata.get("kind", "projection"), arrays, metadata)
     except UnprobeError:
         raise
-    except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, RuntimeError, OverflowError) as error:
         raise UnprobeError(f"{path} is damaged, or is not a saved eraser or probe: {error}.") from error

@@ -6,12 +6,14 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from unprobe.errors import UnprobeError
+
+_A_DAY = 24 * 3600
 
 
 def cache_root() -> Path:
@@ -31,6 +33,15 @@ def file_checksum(path: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def _scratch_prefix(path: Path) -> str:
+    return f".partial-{digest(path.name)[:8]}-"
+
+
+def scratch_for(path: Path) -> Path:
+    """A hidden name beside it, for a file or folder that is still being written."""
+    return path.with_name(f"{_scratch_prefix(path)}{uuid.uuid4().hex}{path.suffix}")
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block finishes.
@@ -38,7 +49,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     Locks cannot be trusted on NFS, so concurrent writers each get their own scratch file.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    scratch = scratch_for(path)
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -48,9 +59,15 @@ def atomic_path(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def remove_leftovers(folder: Path, older_than: float = 0) -> None:
+def remove_leftovers_of(out: Path) -> None:
+    """What a killed command left in writing `out`. Its neighbours may be another command's, which is still at work."""
+    remove_leftovers(out.parent, prefix=_scratch_prefix(out))
+    remove_leftovers(out.parent, older_than=_A_DAY)
+
+
+def remove_leftovers(folder: Path, older_than: float = 0, prefix: str = ".partial-") -> None:
     """Delete the scratch files and folders of writers that were killed, if untouched for that many seconds."""
-    for path in list(folder.glob(".partial-*")):
+    for path in list(folder.glob(f"{prefix}*")):
         with suppress(OSError):
             if older_than and time.time() - path.stat().st_mtime < older_than:
                 continue
@@ -60,25 +77,6 @@ def remove_leftovers(folder: Path, older_than: float = 0) -> None:
                 path.unlink()
 
 
-def require_replaceable(out: Path, inputs: Iterable[Path], force: bool) -> None:
-    """No command writes over an input, a run's file or a saved probe. Any other file takes `force`."""
-    if not out.exists():
-        return
-    target = out.resolve()
-    for path in (path for path in inputs if path.exists()):
-        if out.samefile(path) or (path.is_dir() and path.resolve() in (*target.parents, *out.absolute().parents)):
-            raise UnprobeError(f"--out would overwrite {out.name}, which is an input. Choose another.")
-    in_run = (folder for folder in target.parents[:2] if (folder / "run.json").exists())
-    if any(_is_a_runs_file(target.relative_to(folder)) for folder in in_run):
-        raise UnprobeError(f"--out would overwrite {out.name}, which is a file of a run. Choose another.")
-    if not force:
-        raise UnprobeError(f"{out} already exists. Give --force to replace it.")
-
-
-def _is_a_runs_file(inside: Path) -> bool:
-    return inside.parts[0] in ("results.csv", "tables", "figures", "fitted", "jobs")
-
-
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
@@ -86,6 +84,17 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent) + "\n")
+
+
+def with_checksum(content: Mapping[str, Any]) -> dict[str, Any]:
+    """No schema can tell that a digit has changed."""
+    return {**content, "checksum": digest(content)}
+
+
+def matches_checksum(content: Mapping[str, Any]) -> bool:
+    """True too of what has none, as earlier releases wrote it."""
+    found = digest({key: value for key, value in content.items() if key != "checksum"})
+    return content.get("checksum", found) == found
 
 
 def check_version(found: Any, supported: int, source: object) -> None:

@@ -95,7 +95,7 @@ def test_fetch_shows_the_licence_and_overwrites_nothing(serve, monkeypatch, tmp_
     assert "Free to use." in capsys.readouterr().out
     assert read_corpus("tiny").fingerprint == read_corpus(CASES / "10_quote.tsv").fingerprint
     (tmp_path / "tiny" / "10_quote.tsv").write_text("edited")
-    with pytest.raises(UnprobeError, match=r"already holds a different 10_quote\.tsv"):
+    with pytest.raises(UnprobeError, match=r"10_quote\.tsv already exists. Give --force"):
         fetch("tiny")
     with pytest.raises(UnprobeError, match=r"no corpus 'ewt'.*ud-english-ewt"):
         fetch("ewt")

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import struct
 import subprocess
 import sys
 import time
@@ -18,13 +19,14 @@ from unprobe.corpus import limits, read_corpus, source
 from unprobe.errors import UnprobeError
 
 CAPPED_READ = """
-import resource, sys
+import resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 from unprobe import UnprobeError, read_corpus
+started = time.process_time()
 try:
     read_corpus(sys.argv[1])
 except UnprobeError as error:
-    print(error)
+    print(error, f"{time.process_time() - started:.1f} s")
 """
 
 
@@ -104,8 +106,63 @@ def large_sheet(path):
 
 def far_corner(path):
     book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1048576"] = "text", "x"
+    book.active["A1"], book.active[path.stem] = "text", "x"
     book.save(path)
+
+
+def ods(path, rows_between=900_000):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = f"""<table:table-row>{cell("text")}{cell("label")}</table:table-row>
+        <table:table-row>{cell("a b")}{cell("x")}
+        <table:table-cell table:number-columns-repeated="1000"/></table:table-row>
+        <table:table-row table:number-rows-repeated="{rows_between}"><table:table-cell/></table:table-row>"""
+    if path.stem == "stray":
+        rows += f'<table:table-row><table:table-cell table:number-columns-repeated="99"/>{cell("x")}</table:table-row>'
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        table = f'<table:table table:name="a">{rows}</table:table>'
+        book.writestr("content.xml", f"<office:document-content>{table}</office:document-content>")
+
+
+def xlsb(path):
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("xl/worksheets/sheet1.bin", b"\x81\x01\x00\x94\x01\x10" + struct.pack("<4I", 0, 900_000, 0, 99))
+
+
+def repeated(count):
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), ["word " * 200_000])
+
+
+def nested_or_wide(path):
+    columns = {
+        "list": {"tokens": pa.ListArray.from_arrays([0, 20_000], repeated(20_000))},
+        "struct": {"meta": pa.StructArray.from_arrays([repeated(20_000)], ["text"])},
+        "wide": {f"c{at}": repeated(200) for at in range(60)},
+    }[path.stem]
+    pq.write_table(pa.table(columns), path, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**26)
+
+
+def differences(path):
+    block = pa.table({"text": ["word " * 200_000] * 100})
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "compression": "zstd"}
+    pq.write_table(pa.concat_tables([block] * 12), path, **options)
+
+
+def one_compressed_batch(path):
+    column = pa.array(np.zeros(2**22, np.int64))
+    table = pa.table({f"c{at}": column for at in range(40)})
+    new = pa.ipc.new_file if path.stem == "file" else pa.ipc.new_stream
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table)
+
+
+def views(path):
+    table = pa.table({"text": pa.concat_arrays([pa.array(["word " * 200_000], pa.string_view())] * 2)})
+    _, view, text, _ = table["text"].chunk(0).buffers()
+    many = pa.Array.from_buffers(pa.string_view(), 5000, [None, pa.py_buffer(view.to_pybytes()[:16] * 5000), text])
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(pa.table({"text": many}))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
@@ -115,11 +172,37 @@ def far_corner(path):
         *((f"a.tsv.{packing}", streams) for packing in ("gz", "xz", "zst", "bz2")),
         ("a.parquet", equal_numbers),
         *((name, one_long_text) for name in ("plain.parquet", "typed.parquet", "a.arrow")),
+        *((f"{name}.parquet", nested_or_wide) for name in ("list", "struct", "wide")),
+        ("differences.parquet", differences),
+        *((f"{name}.arrow", one_compressed_batch) for name in ("file", "stream")),
+        ("views.arrow", views),
         ("a.xlsx", large_sheet),
-        ("corner.xlsx", far_corner),
+        *((f"{cell}.xlsx", far_corner) for cell in ("XFD1048576", "CV900000")),
+        ("stray.ods", ods),
+        ("a.xlsb", xlsb),
     ],
 )
 def test_what_unpacks_past_the_limit_is_refused_in_little_memory(tmp_path, name, make):
     make(tmp_path / name)
     found = subprocess.run([sys.executable, "-c", CAPPED_READ, tmp_path / name], capture_output=True, text=True)
-    assert re.match(f"{name} (is larger, unpacked, than the limit|.*Cell limit)", found.stdout), found.stderr[-500:]
+    assert re.match(f"{name} is larger, unpacked, than the limit", found.stdout), found.stderr[-500:]
+    assert float(found.stdout.split()[-2]) < (30 if make is streams else 5)
+
+
+def test_empty_cells_far_from_the_rest_are_no_fault(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["text", "label"])
+    book.active.append(["a b", "x"])
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(tmp_path / "formatted.xlsx")
+    ods(tmp_path / "padded.ods")
+    for name in ("formatted.xlsx", "padded.ods"):
+        assert read_corpus(tmp_path / name).sentences("train") == [("a b",)]
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_compressed_arrow_within_the_limit_is_read(tmp_path, new):
+    table = pa.table({"text": ["a b", "c d"], "label": pa.array(["x", None]).dictionary_encode()})
+    with new(tmp_path / "a.arrow", table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        writer.write_table(table)
+    assert list(read_corpus(tmp_path / "a.arrow").column("label", "train")) == ["x", ""]

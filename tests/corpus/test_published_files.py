@@ -1,12 +1,16 @@
 """Folders and tables as data sets are published."""
 
 import shutil
+from decimal import Decimal
 
 import pandas as pd
 import pytest
 from locations import DEFAULTS, FILES, real
 
 from unprobe import UnprobeError, read_corpus
+from unprobe.analyses.interventions.gold import Answers
+from unprobe.analyses.labels import Labels
+from unprobe.selection.spec import Selection
 
 REVIEWS = pd.read_csv(DEFAULTS / "reviews.csv")
 
@@ -120,3 +124,56 @@ def test_further_columns_of_conll_u_may_vary_by_sentence_but_not_within_one(tmp_
 def test_high_stakes_is_chats_whose_explanations_are_no_task():
     corpus = read_corpus(real("high-stakes"))
     assert sum(sizes(corpus)) == 290 and corpus.default_tasks == ("original_labels", "scale_labels", "labels")
+
+
+def test_a_test_file_with_no_column_of_labels_is_set_aside(tmp_path):
+    frame = REVIEWS[["text", "label"]].rename_axis("id").reset_index()
+    frame[:100].to_csv(tmp_path / "train.csv", index=False)
+    frame[100:].drop(columns="label").to_csv(tmp_path / "test.csv", index=False)
+    corpus = read_corpus(tmp_path)
+    assert sum(sizes(corpus)) == 100 and "The test split has no label, so its 20 rows were set aside." in corpus.notes
+
+
+def test_a_row_with_no_text_is_left_out_only_if_asked(command):
+    path = FILES / "one-empty-text.csv"
+    assert "line 21: no value for text. Fill it in" in command("inspect", path).err
+    assert "Left out 1 row with no text" in command("inspect", path, "--ignore-label", "").out
+    expected = sorted(pd.read_csv(path).dropna()[["text", "label"]].itertuples(index=False, name=None))
+    assert rows(read_corpus(path, skip_empty_texts=True), "label") == expected
+
+
+@pytest.mark.parametrize("names", [("premise", "hypothesis"), ("question", "sentence"), ("first", "second")])
+def test_pairs_of_texts_are_asked_about(names):
+    frame = pd.DataFrame(
+        {names[0]: list("I say: " + REVIEWS["text"][:40]) * 3, names[1]: REVIEWS["text"], "label": REVIEWS["label"]}
+    )
+    with pytest.raises(UnprobeError, match="Are they pairs"):
+        read_corpus(frame)
+    assert sum(sizes(read_corpus(frame, text_column=names[1]))) == 120
+
+
+def test_a_title_beside_the_text_is_no_pair():
+    notes = read_corpus(REVIEWS.assign(title="On: " + REVIEWS["text"])).notes
+    assert "The model sees the column text alone, and not the texts in title." in notes
+
+
+def test_decimals_are_numbers_and_lists_are_asked_about(tmp_path):
+    REVIEWS.assign(price=Decimal("1.50"), labels=[["a", "b"]] * 120).to_parquet(tmp_path / "a.parquet")
+    corpus = read_corpus(tmp_path / "a.parquet")
+    assert set(corpus.column("price", "test")) == {"1.50"}
+    with pytest.raises(UnprobeError, match=r"holds lists\. Are they several labels a row"):
+        corpus.labels("labels", "test")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "is_clear"),
+    [(("LABEL_0", "LABEL_1"), True), (("NEGATIVE", "POSITIVE"), True), (("POSITIVE", "NEGATIVE"), False)],
+)
+def test_a_data_sets_own_numbers_give_the_right_answers(outputs, is_clear):
+    corpus = read_corpus(FILES / "reviews-neg-pos.parquet")
+    labels = Labels.of(corpus, ["label"], Selection())
+    if is_clear:
+        assert list(Answers.of(outputs, labels, "label", corpus).gold) == list(corpus.labels("label", "test") == "pos")
+    else:
+        with pytest.raises(UnprobeError, match="They must be those names"):
+            Answers.of(outputs, labels, "label", corpus)

@@ -69,7 +69,7 @@ def test_tables_as_people_save_them(write, text):
 
 def test_a_title_and_added_quotes_are_mentioned(write):
     notes = read_corpus(write("a.tsv", 'Title\nword\ttag\n""""\tX\nb\tY\n')).notes
-    assert "above the header ('Title')" in notes[1]
+    assert "1 line above the header" in notes[1]
     assert "quoted like CSV" in notes[2]
     assert words(read_corpus(write("b.tsv", 'word\ttag\n""""\tX\n'), "tsv")) == [('""""',)]
 

@@ -75,7 +75,7 @@ def test_refusals_before_any_parsing(monkeypatch, write, tmp_path):
     corpus = read_corpus([{"tokens": ["a"]}])
     with pytest.raises(UnprobeError, match=r"unprobe\[supertag\]"):
         supertag_corpus(corpus, tmp_path / "out")
-    with pytest.raises(UnprobeError, match="not an empty folder"):
+    with pytest.raises(UnprobeError, match="already exists"):
         supertag_corpus(corpus, write("full/train.tsv", "").parent)
     with pytest.raises(UnprobeError, match="holds whole texts"):
         supertag_corpus(read_corpus([{"text": "a b"}]), tmp_path / "out")

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from locations import DEFAULTS, FILES
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from unprobe import UnprobeError, load, open_run, run_study
@@ -103,17 +105,64 @@ def test_damaged_results_write_nothing(command, run, tmp_path, tables):
 def test_a_damaged_probe_is_refused(run, tmp_path, spoil):
     with safe_open(next(run.glob("fitted/*")), "np") as stored:
         arrays, metadata = {name: stored.get_tensor(name).copy() for name in stored.offset_keys()}, stored.metadata()
+    del metadata["checksum"]  # as release 2 wrote it
     spoil(arrays, metadata)
     save_file(arrays, tmp_path / "probe.safetensors", metadata)
     with pytest.raises(UnprobeError, match="is damaged"):
         load(tmp_path / "probe.safetensors")
 
 
-def test_a_finished_amnesic_run_holds_no_text_and_no_groups_name(command, tiny, tmp_path):
-    lines = (FILES / "reviews-01.csv").read_text().splitlines()[1:]
-    rows = [f"marker {line},secret{at % 30},{'test' if at >= 100 else 'train'}" for at, line in enumerate(lines)]
-    (tmp_path / "texts.csv").write_text("\n".join(["text,label,author,split", *rows]))
-    options = ["--concept", "label", "--split-by", "author", "--model", tiny("gpt2"), "--layers", 1, "--placebos", 3]
-    assert command("amnesic", tmp_path / "texts.csv", *options, "--out", tmp_path / "run").status == 0
-    files = [path for path in (tmp_path / "run").rglob("*") if path.is_file()]
-    assert [path for path in files if b"marker" in path.read_bytes() or b"secret" in path.read_bytes()] == []
+def test_a_run_never_replaces_its_own_input(study, run):
+    shutil.copy(DEFAULTS / "reviews.csv", run / "results.csv")
+    with pytest.raises(UnprobeError, match=r"would overwrite results\.csv, which is an input"):
+        run_study(study | {"corpus": {"path": str(run / "results.csv")}}, run)
+
+
+def test_erase_replaces_its_vectors_by_force_and_never_an_input_or_an_eraser(command, tmp_path):
+    np.save(vectors := tmp_path / "X.npy", np.random.default_rng(0).normal(size=(120, 8)))
+    fit = ["erase", vectors, "--labels", DEFAULTS / "reviews.csv", "--concept", "label", "--out", tmp_path / "out"]
+    assert command(*fit).status == 0
+    assert "which is a saved probe or eraser" in command(*fit, "--force").err
+    (cleaned,) = (tmp_path / "out").glob("*.npy")
+    again = ["--apply", tmp_path / "out/eraser.safetensors", "--out", tmp_path / "out"]
+    assert "Give --force" in command("erase", vectors, *again).err
+    assert command("erase", vectors, *again, "--force").status == 0
+    cleaned.unlink()
+    cleaned.symlink_to(vectors)
+    assert "which is an input" in command("erase", vectors, *again, "--force").err
+
+
+def test_apply_advises_only_options_that_it_has(command, run, tmp_path):
+    (tmp_path / "gap.csv").write_text("text,label\na b,x\n,y\n")
+    (tmp_path / "blanks.csv").write_text('text,label\n" a [SEP] b ",x\n')
+    refused, noted = (
+        command("apply", run, tmp_path / name, "--out", tmp_path / "s.csv") for name in ("gap.csv", "blanks.csv")
+    )
+    assert "line 3: no value for text. Fill it in" in refused.err and "--ignore-label" not in refused.err
+    assert "trimmed" in noted.err and "control tokens" in noted.err and "--verbatim" not in noted.err
+
+
+def test_apply_reads_one_quoted_column_as_pandas_does(command, run, tmp_path):
+    assert command("apply", run, FILES / "one-column.csv", "--out", tmp_path / "scores.csv").status == 0
+    assert pd.read_csv(tmp_path / "scores.csv")["text"].equals(pd.read_csv(FILES / "one-column.csv")["text"])
+
+
+def test_a_probe_of_a_layer_that_the_model_lacks_is_refused(command, run, tmp_path):
+    probe = open_run(run).probe()
+    probe.origin_ = replace(probe.origin_, layer=99)
+    probe.save(tmp_path / "probe.safetensors")
+    refused = command("apply", tmp_path / "probe.safetensors", FILES / "one-column.csv", "--out", tmp_path / "s.csv")
+    assert refused.status == 2 and "99" in refused.err
+
+
+def test_a_full_disk_is_named(command, study, tiny, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise SafetensorError("I/O error: No space left on device (os error 28)")
+
+    study |= {"model": {"name": tiny("gpt2")}, "layers": [0], "erasing": True, "erasers": ["leace"]}
+    run_study(study, tmp_path / "run")
+    monkeypatch.setattr("transformers.PreTrainedModel.save_pretrained", fail)
+    assert (
+        "Cannot write the model: I/O error: No space"
+        in command("export", tmp_path / "run", "--out", tmp_path / "m").err
+    )

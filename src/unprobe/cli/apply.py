@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from unprobe.cli.display import arguments_as_flags, progress_bars
-from unprobe.cli.options import Chosen, Group
+from unprobe.cli.display import arguments_as_flags, progress_bars, say, without_advice
+from unprobe.cli.options import Chosen, Force, Group
 from unprobe.corpus.options import Options
 from unprobe.corpus.wording import count
 from unprobe.errors import UnprobeError
@@ -14,6 +14,10 @@ from unprobe.models.spec import Machine
 
 _OF_A_RUN = "Of a run folder"
 _READING = set(Options.model_fields) - {"split_column", "test_column", "split_by"}
+_MACHINE = ("device", "device_map", "trust_remote_code")
+FLAGS = [
+    "--" + name.replace("_", "-") for name in (*_READING, *_MACHINE, "out", "model", "task", "layer", "kind", "force")
+]
 
 
 def apply(
@@ -26,9 +30,9 @@ def apply(
     task: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
     layer: Annotated[int | None, typer.Option(help="Default: the best on dev.", rich_help_panel=_OF_A_RUN)] = None,
     kind: Annotated[str | None, typer.Option(help="Default: linear.", rich_help_panel=_OF_A_RUN)] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace --out, unless it is an input.")] = False,
+    force: Force = False,
     *,
-    machine: Annotated[Chosen, Group(Machine, "Machine", only=["device", "device_map", "trust_remote_code"])],
+    machine: Annotated[Chosen, Group(Machine, "Machine", only=_MACHINE)],
     reading: Annotated[Chosen, Group(Options, "Reading the texts", only=_READING)],
 ) -> None:
     """Score new texts with a saved probe, and write their rows back with its predictions."""
@@ -37,12 +41,12 @@ def apply(
     from unprobe.applying.writing import check_out
     from unprobe.corpus.corpus import is_chat
     from unprobe.loading import load
-    from unprobe.storage import require_replaceable
+    from unprobe.overwriting import make_way_for
     from unprobe.study.record import inputs_behind
     from unprobe.study.run import open_run
 
     check_out(out)
-    require_replaceable(out, [texts, *inputs_behind(probe)], force)
+    make_way_for(out, [texts, *inputs_behind(probe)], force)
     if probe.is_dir():
         run = open_run(probe)
         # Among several, --model chooses one, which is then looked for where the run found it.
@@ -56,11 +60,11 @@ def apply(
     origin = origin_of(fitted, probe)
     corpus = read_texts(texts, Options.parse(reading, "The options"), origin)
     for note in corpus.notes:
-        typer.echo(f"Note: {note}", err=True)
+        say(f"Note: {without_advice(note, FLAGS)}", err=True)
     if origin.chat and not is_chat(corpus):
-        typer.echo("Note: The probe was fitted on conversations, so each text is taken as a user's turn.", err=True)
+        say("Note: The probe was fitted on conversations, so each text is taken as a user's turn.", err=True)
     encoder = encoder_of(origin, model, Machine.parse(machine, "The options"))
     with progress_bars() as progress:
         rows = score_into(out, fitted, encoder, corpus, progress)
     probe_used = f"the {fitted.title} for {origin.task} at layer {origin.layer} of {Path(origin.model).name}"
-    typer.echo(f"Scored {count(rows, 'row')} with {probe_used}, in {out}")
+    say(f"Scored {count(rows, 'row')} with {probe_used}, in {out}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from unprobe.cli.display import show_table, size_in_words
+from unprobe.cli.display import say, show_table, size_in_words
 from unprobe.cli.options import Chosen, Group
 from unprobe.errors import UnprobeError
 from unprobe.models.spec import Machine
@@ -31,7 +31,7 @@ def cache(
     if clear:
         for entry in found:
             shutil.rmtree(entry.folder)
-        typer.echo(f"Entries cleared: {len(found)} ({total}).")
+        say(f"Entries cleared: {len(found)} ({total}).")
         return
     rows = []
     for entry in found:
@@ -40,4 +40,4 @@ def cache(
         rows.append([entry.folder.name, *described, ",".join(map(str, entry.layers())), size_in_words(entry.size())])
     if rows:
         show_table(["Key", "Model", "Corpus", "Pooling", "Storage", "Layers", "Size"], rows)
-    typer.echo(f"{total} in {activations_root(cache)}")
+    say(f"{total} in {activations_root(cache)}")

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from unprobe.analyses.spec import CommonSpec
-from unprobe.cli.options import Chosen, Group
+from unprobe.cli.display import say
+from unprobe.cli.options import Chosen, Force, Group
 from unprobe.corpus import Corpus, read_corpus
 from unprobe.corpus.corpus import Size
 from unprobe.corpus.downloads import DOWNLOADS, fetch_corpus
@@ -33,7 +34,8 @@ def inspect(
     reading: ReadingFlags,
 ) -> None:
     """Show what is read from a corpus: sizes, tasks, a first sentence, and anything that needs care."""
-    found, spec = _read(corpus, reading | texts), CommonSpec.parse(study, "The options")
+    spec = CommonSpec.parse(study, "The options")
+    found = _read(corpus, reading | texts | {"skip_empty_texts": spec.skips_gaps})
     selected = selected_in(found, spec)
     chosen = chosen_tasks(found, selected, spec.tasks)
     rows = {task: int(selected.kept(task).sum()) for task in chosen}
@@ -41,35 +43,36 @@ def inspect(
         selected.numbers(task)  # refuses what is no number
     summary, warnings = found.summary(), corpus_warnings(found, chosen, spec)
     if as_json:
-        typer.echo(json.dumps({**summary, "rows": rows, "warnings": warnings}, indent=2))
+        say(json.dumps({**summary, "rows": rows, "warnings": warnings}, indent=2))
         return
-    typer.echo(f"{found.name}: {_size(found, summary)}")
+    say(f"{found.name}: {_size(found, summary)}")
     for split, size in summary["splits"].items():
-        typer.echo(f"  {split:<5}  {_size(found, size)}")
+        say(f"  {split:<5}  {_size(found, size)}")
     tasks = ", ".join(f"{task} ({classes:,})" for task, classes in summary["tags"].items())
-    typer.echo(f"Tasks (classes): {tasks or 'none'}")
-    typer.echo(f"Default tasks: {', '.join(found.default_tasks) or 'none'}")
+    say(f"Tasks (classes): {tasks or 'none'}")
+    say(f"Default tasks: {', '.join(found.default_tasks) or 'none'}")
     if study:
-        typer.echo(f"Rows with a label: {', '.join(f'{task} {number:,}' for task, number in rows.items())}")
-    typer.echo("First sentence:")
+        say(f"Rows with a label: {', '.join(f'{task} {number:,}' for task, number in rows.items())}")
+    say("First sentence:")
     words = found.sentences("train")[0][:12]
     for row in zip(words, *(found.column(task, "train") for task in chosen), strict=False):
-        typer.echo("  " + "  ".join(f"{cell[:100]:<16}" for cell in row).rstrip())
+        say("  " + "  ".join(f"{cell[:100]:<16}" for cell in row).rstrip())
     for note in found.notes:
-        typer.echo(f"Note: {note}")
+        say(f"Note: {note}")
     for warning in warnings:
-        typer.echo(f"Warning: {warning}")
+        say(f"Warning: {warning}")
 
 
 def fetch(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(DOWNLOADS)}.", show_default=False)],
     out: Annotated[Path | None, typer.Option(help="Where to put it. Default: a folder of that name here.")] = None,
+    force: Force = False,
 ) -> None:
     """Download a public corpus, check its SHA-256, and show its licence."""
     folder = out or Path(name)
-    fetch_corpus(name, folder)
-    typer.echo(DOWNLOADS[name].notice)
-    typer.echo(f"Saved in {folder}")
+    fetch_corpus(name, folder, force)
+    say(DOWNLOADS[name].notice)
+    say(f"Saved in {folder}")
 
 
 def supertag(
@@ -84,13 +87,13 @@ def supertag(
     """Add CCG tags to an English corpus with depccg, word for word."""
     found = _read(corpus, reading)
     for note in found.notes:
-        typer.echo(f"Note: {note}")
+        say(f"Note: {note}")
     total = sum(len(found.sentences(split)) for split in found.splits)
     with typer.progressbar(length=total, label="Parsing", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
         result = supertag_corpus(found, out, model, bar.update)
-    typer.echo(f"Tagged {result.tagged:,} of {count(total, 'sentence')}, saved in {out}")
+    say(f"Tagged {result.tagged:,} of {count(total, 'sentence')}, saved in {out}")
     listed = f", left out and listed in {out / FAILURES_FILE}" if result.failed else "."
-    typer.echo(count(len(result.failed), "failed parse") + listed)
+    say(count(len(result.failed), "failed parse") + listed)
 
 
 def _read(path: Path, chosen: Mapping[str, Any]) -> Corpus:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from unprobe.cli.display import show_table
-from unprobe.cli.options import Chosen, Group, names
+from unprobe.cli.display import say, show_table
+from unprobe.cli.options import Chosen, Force, Group, names
 from unprobe.corpus.labels import read_labels
 from unprobe.corpus.options import Options
 from unprobe.errors import UnprobeError
+from unprobe.overwriting import make_way_for
 from unprobe.selection.spec import Selection
 from unprobe.storage import write_json
 
@@ -40,6 +41,7 @@ def erase(
     test_share: Annotated[float, typer.Option(help="The share of rows held out for the audit.")] = 0.2,
     seed: Annotated[int, typer.Option(help="Chooses the rows held out.", min=0)] = 0,
     curve: Annotated[bool, typer.Option("--curve", help="Plot what an MLP reads against the change, by rank.")] = False,
+    force: Force = False,
     *,
     reading: Annotated[Chosen, Group(Options, "Options", only=["encoding"])],
     selection: Annotated[Chosen, Group(Selection, "Options")],
@@ -58,8 +60,8 @@ def erase(
     encoding = Options.parse(reading, "The options").encoding
     found = read_vectors(vectors, key, encoding)
     cleaned, saved, audit, plot = cleaned_path(found, out), *(out / name for name in FILES)
-    if taken := [path for path in ([cleaned] if apply else [cleaned, saved, audit, *[plot] * curve]) if path.exists()]:
-        raise UnprobeError(f"{taken[0]} already exists. Remove it, or choose another --out.")
+    for path in [cleaned] if apply else [saved, cleaned, audit, *[plot] * curve]:
+        make_way_for(path, filter(None, (vectors, labels, apply)), force)
     table, concepts = read_labels(labels, encoding) if labels else {}, names(concept) if concept else []
     if apply:
         edit, record = _saved_eraser(apply, has_labels=bool(labels or concept)), None
@@ -72,11 +74,11 @@ def erase(
         edit.save(saved)
         write_json(audit, asdict(record))
         _show_audit(record)
-        typer.echo(f"Eraser: {saved}\nAudit: {audit}")
+        say(f"Eraser: {saved}\nAudit: {audit}")
         if curve and record.concepts:
             plot.write_bytes(curve_as_png(record.concepts, record.eraser))
-            typer.echo(f"Curve: {plot}")
-    typer.echo(f"Cleaned vectors: {cleaned}")
+            say(f"Curve: {plot}")
+    say(f"Cleaned vectors: {cleaned}")
 
 
 def _saved_eraser(path: Path, has_labels: bool) -> "Projection | ClassMaps":
@@ -95,10 +97,10 @@ def _show_audit(record: "Record") -> None:
     def percent(share: float | None) -> str:
         return "n/a" if share is None else f"{share:.1%}"
 
-    typer.echo(f"Fitted on {record.train_rows:,} rows, audited on {record.test_rows:,}.")
+    say(f"Fitted on {record.train_rows:,} rows, audited on {record.test_rows:,}.")
     for name, audit in record.concepts.items():
         what = "edited by each row's label (needs labels)" if audit.needs_labels else f"rank removed {audit.rank}"
-        typer.echo(f"{name}: {what}, variance changed {audit.variance_changed:.1%}")
+        say(f"{name}: {what}, variance changed {audit.variance_changed:.1%}")
         accuracies = {
             "linear probe, fitted on the eraser's rows": (audit.original_accuracy, audit.linear_accuracy),
             "linear probe, refitted on held-out rows": (audit.original_refit_accuracy, audit.refit_accuracy),
@@ -108,13 +110,13 @@ def _show_audit(record: "Record") -> None:
         }
         rows = [[f"  {reader}", *map(percent, pair)] for reader, pair in accuracies.items()]
         show_table(["  Accuracy", "Before erasure", "After"], rows)
-        typer.echo(f"  Largest class AUC after it: {max(audit.class_auc.values(), default=float('nan')):.2f}")
+        say(f"  Largest class AUC after it: {max(audit.class_auc.values(), default=float('nan')):.2f}")
         if points := [
             [f"  {each.rank}", *map(percent, (each.variance_changed, each.mlp_accuracy))] for each in audit.curve
         ]:
             show_table(["  Covariance projection, rank", "Variance changed", "MLP"], points)
     for name, found in record.quantities.items():
-        typer.echo(f"{name}: rank removed {found.rank}, variance changed {found.variance_changed:.1%}")
+        say(f"{name}: rank removed {found.rank}, variance changed {found.variance_changed:.1%}")
         scores = {
             "ridge probe, fitted on the eraser's rows": (found.original_r2, found.linear_r2),
             "ridge probe, refitted on held-out rows": (found.original_refit_r2, found.refit_r2),
@@ -125,5 +127,5 @@ def _show_audit(record: "Record") -> None:
         ]
         show_table(["  R²", "Before erasure", "After"], rows)
     for warning in record.warnings:
-        typer.echo(f"Warning: {warning}", err=True)
-    typer.echo("The erasure is linear only: other readers may still find the concept.")
+        say(f"Warning: {warning}", err=True)
+    say("The erasure is linear only: other readers may still find the concept.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from unprobe.cli.display import arguments_as_flags
+from unprobe.cli.display import arguments_as_flags, say
 from unprobe.cli.erase import SAVED_ERASER
 from unprobe.errors import UnprobeError
 
@@ -32,11 +32,12 @@ def export(
 ) -> None:
     """Write a model with an eraser built in, which loads without unprobe."""
     from unprobe.exporting.choice import Request, from_file, from_run
-    from unprobe.exporting.folder import export_into, require_free
+    from unprobe.exporting.folder import export_into
     from unprobe.models.provenance import source_for
+    from unprobe.overwriting import make_way_for_folder
     from unprobe.study.run import open_run
 
-    require_free(out)
+    make_way_for_folder(out)
     request = Request(eraser=eraser, concept=concept, given=given, layer=layer, corpus=corpus)
     saved = saved / SAVED_ERASER if (saved / SAVED_ERASER).is_file() else saved
     if saved.is_dir():
@@ -50,8 +51,8 @@ def export(
     if not ((origin := choice.projection.origin) or model):
         raise UnprobeError(f"{saved} does not say which model it was fitted on. Give --model.")
     done = export_into(out, source_for(origin, model, "eraser"), choice)
-    typer.echo("\n".join([f"This is {done.export.title}.", *done.findings]))
-    typer.echo(f"Loaded again, it is within {done.difference:.1e} of the base model with the eraser applied by hooks.")
+    say("\n".join([f"This is {done.export.title}.", *done.findings]))
+    say(f"Loaded again, it is within {done.difference:.1e} of the base model with the eraser applied by hooks.")
     for caution in done.export.cautions:
-        typer.echo(f"Note: {caution}", err=True)
-    typer.echo(f"Model: {out}\nIts card, with the limits of linear erasure: {out / 'README.md'}")
+        say(f"Note: {caution}", err=True)
+    say(f"Model: {out}\nIts card, with the limits of linear erasure: {out / 'README.md'}")

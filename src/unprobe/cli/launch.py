@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from unprobe.cli.display import progress_bars, show_table, size_in_words
+from unprobe.cli.display import progress_bars, say, show_table, size_in_words
 from unprobe.jobs.cluster import open_executor
 from unprobe.models.spec import Machine
 from unprobe.report.phrases import about
@@ -41,10 +41,10 @@ def start(
         "-fair" if study.fairness and not study.probing else "-probe" * (not study.erasing)
     )
     for note in prepared.subject.corpus.notes:
-        typer.echo(f"Note: {note}", err=True)
+        say(f"Note: {note}", err=True)
     # These may be a reason to stop, so they do not wait for the end.
     for warning in (said := corpus_warnings(prepared.subject.corpus, prepared.tasks, prepared.study)):
-        typer.echo(f"Warning: {warning}", err=True)
+        say(f"Warning: {warning}", err=True)
 
     def for_folder(folder: Path) -> Prepared:
         return with_earlier_work(prepared, folder) if adds else prepared
@@ -72,35 +72,35 @@ def redraw(folder: Path) -> None:
 def _show_plan(prepared: Prepared, out: Path) -> None:
     workspace = workspace_for(prepared, out)
     jobs = [about(label, job.name) for label, model in prepared.by_model.items() for job in plan(model, workspace)]
-    typer.echo("\n".join(jobs))
+    say("\n".join(jobs))
     if replaced := replaced_results(prepared, out):
-        typer.echo(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
+        say(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
     in_cache = size_in_words(sum(cache_needed(model, workspace) for model in prepared.by_model.values()))
     in_folder = size_in_words(folder_needed(prepared, workspace))
-    typer.echo(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
+    say(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
 
 
-def _say(text: str) -> None:
-    typer.echo(textwrap.fill(text, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
+def _say_as_item(text: str) -> None:
+    say(textwrap.fill(text, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
 
 
 def _show_report(folder: Path, said: Sequence[str] = ()) -> None:
     page = page_for(write_report(folder))
     for alert in page.alerts:
-        typer.echo(alert)
+        say(alert)
     answers = [f"{each.claim} {each.gist or ''}" for each in page.answers]
     printed = [section for section in page.sections if section.is_printed]
     for table in (table for section in printed for table in section.tables):
-        typer.echo(table.caption)
+        say(table.caption)
         show_table(table.header, table.rows)
     for line in [remark for section in printed for remark in section.remarks] or answers:
-        _say(line)
+        _say_as_item(line)
     noted_at_the_start = [*read_record(folder).corpus["notes"], *said]
     for warning in (warning for warning in page.warnings if warning not in noted_at_the_start):
-        typer.echo(f"Warning: {warning}", err=True)
-    typer.echo(f"Report: {folder / 'report.html'}")
+        say(f"Warning: {warning}", err=True)
+    say(f"Report: {folder / 'report.html'}")
     for name, cause in page.failures.items():
-        typer.echo(f"Failed: {name}: {cause}", err=True)
+        say(f"Failed: {name}: {cause}", err=True)
     if page.failures:
-        typer.echo(page.advice, err=True)
+        say(page.advice, err=True)
         raise typer.Exit(JOBS_FAILED)

@@ -3,11 +3,12 @@
 import sys
 import warnings
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from unprobe.cli import apply, cache, corpora, erase, export, studies
+from unprobe.cli.display import say, without_advice
 from unprobe.cli.options import with_groups
 from unprobe.errors import UnprobeError
 
@@ -23,7 +24,7 @@ for verb in (
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(version("unprobe"))
+        say(version("unprobe"))
         raise typer.Exit
 
 
@@ -36,15 +37,16 @@ def _options(
     """Probe and erase concepts in transformer models."""
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    typer.echo(f"Warning: {message}", err=True)
-
-
 def main(arguments: list[str] | None = None) -> None:
+    verb = next(iter(sys.argv[1:] if arguments is None else arguments), None)
+
+    def tell(kind: str, message: object) -> None:
+        say(f"{kind}: {without_advice(message, apply.FLAGS) if verb == 'apply' else message}", err=True)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = lambda message, *_, **__: tell("Warning", message)
             app(arguments, prog_name="unprobe")
     except (UnprobeError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        tell("Error", error)
         sys.exit(BAD_INPUT)

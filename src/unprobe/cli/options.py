@@ -16,6 +16,7 @@ from unprobe.options import Flag, Settings
 MOST_IN_RANGE = 10_000
 Chosen = dict[str, object]
 """The values of those flags of a group that the user set, by the names of their fields."""
+Force = Annotated[bool, typer.Option("--force", help="Replace a file, but never an input, a run's or a saved probe.")]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -91,6 +91,8 @@ class Corpus:
     def column(self, name: str, split: str) -> NDArray[np.object_]:
         """As `labels`, for any column: it may hold ids or numbers, and has "" where it has no value."""
         if (name := task_named(self, name)) not in columns_of(self):
+            if cause := self._description.unusable.get(names.canonical(name)):
+                raise UnprobeError(f"The column {name} of {self.name} {cause}.")
             known = f"Its tasks are {name_some(self.tasks, 60)}." if self.tasks else "It has no labels."
             if self._description.extras:
                 known += f" Its other columns are {name_some(self._description.extras, 30)}."
@@ -237,6 +239,11 @@ def task_named(corpus: Corpus, name: str) -> str:
 
 def is_chat(corpus: Corpus) -> bool:
     return corpus._description.is_chat
+
+
+def class_names(corpus: Corpus, column: str) -> Sequence[str]:
+    """In the order of their numbers, if the data set stores its classes as numbers."""
+    return corpus._description.class_names.get(column, ())
 
 
 def table_of(corpus: Corpus) -> Table | None:

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, pairwise
 
 from unprobe.corpus import limits, names
@@ -10,7 +11,7 @@ from unprobe.corpus.layouts import interpret
 from unprobe.corpus.options import Options
 from unprobe.corpus.source import Source, fault
 from unprobe.corpus.table import Table, Trimmed, check_distinct
-from unprobe.corpus.wording import clip, count, name_some
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 
 Row = tuple[int, list[str]]
@@ -56,13 +57,14 @@ def find_header(head: Sequence[str], delimiters: str, wanted: Collection[str]) -
 
 
 def plain_header(source: Source, delimiters: str) -> tuple[str, int]:
-    """The same where no name is known: by the delimiter that divides most lines, and the first line that it divides."""
+    """The same where no name is known. The header is the first line that the delimiter divides."""
     usual = "," if "," in delimiters and source.suffix != ".tsv" else "\t"
-    widths = {each: [len(split_line(line, each)) for line in source.head] for each in usual + delimiters}
-    delimiter = max(widths, key=lambda each: sum(width > 1 for width in widths[each]))
-    above = next((above for above, width in enumerate(widths[delimiter]) if width > 1), 0)
-    is_one_column = above >= len(source.head) / 2 or not all(delimiter in line for line in source.head[above:][:3])
-    return (usual, 0) if above and is_one_column else (delimiter, above)
+    for above, line in enumerate(source.head[: (len(source.head) + 1) // 2][:30]):
+        with suppress(csv.Error):
+            delimiter = csv.Sniffer().sniff(line[:1000], delimiters).delimiter
+            if len(split_line(line, delimiter)) > 1 and all(delimiter in each for each in source.head[above:][:3]):
+                return delimiter, above
+    return usual, 0
 
 
 def read_rows(source: Source, delimiter: str, quoting: bool, skip: int = 0) -> Iterator[Row]:
@@ -128,7 +130,7 @@ def read_table(source: Source, delimiter: str, skip: int, quoting: bool | None, 
     """Read a file with a header, whose names the options may replace. With `quoting=None`, the content decides."""
     notes = []
     if skip:
-        notes.append(f"{source.name}: skipped {count(skip, 'line')} above the header ({clip(source.head[0])!r}).")
+        notes.append(f"{source.name}: skipped {count(skip, 'line')} above the header.")
     if quoting is None:
         quoting = delimiter != "\t" or tabs_are_quoted(source, skip, split_line(source.head[skip], "\t"))
         if quoting and delimiter == "\t":

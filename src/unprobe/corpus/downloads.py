@@ -12,6 +12,7 @@ from unprobe.corpus.reading import read_corpus
 from unprobe.corpus.splits import SPLITS
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
+from unprobe.overwriting import make_way_for
 from unprobe.storage import atomic_path, cache_root
 
 
@@ -42,8 +43,8 @@ def paper_corpus(group_copies: bool = True) -> Corpus:
     return corpus
 
 
-def fetch_corpus(name: str, folder: Path) -> None:
-    """Put a corpus of `DOWNLOADS` in `folder`, in a form that `read_corpus` reads. No other data is overwritten."""
+def fetch_corpus(name: str, folder: Path, force: bool = False) -> None:
+    """Put a corpus of `DOWNLOADS` in `folder`, in a form that `read_corpus` reads."""
     if name not in DOWNLOADS:
         raise UnprobeError(f"There is no corpus {name!r} to fetch. The names are {name_some(DOWNLOADS, 20)}.")
     if name == _PAPER:
@@ -52,9 +53,9 @@ def fetch_corpus(name: str, folder: Path) -> None:
     else:
         contents = {file: path.read_bytes() for file, path in _retrieve(name, "Check the connection.").items()}
     contents["NOTICE.txt"] = f"{DOWNLOADS[name].notice}\n".encode()
-    present = [file for file in contents if (folder / file).exists()]
-    if taken := [file for file in present if (folder / file).read_bytes() != contents[file]]:
-        raise UnprobeError(f"{folder} already holds a different {name_some(taken)}. Choose another folder with --out.")
+    for file, data in contents.items():
+        if not (folder / file).is_file() or (folder / file).read_bytes() != data:
+            make_way_for(folder / file, force=force)
     for file, data in contents.items():
         with atomic_path(folder / file) as scratch:
             scratch.write_bytes(data)

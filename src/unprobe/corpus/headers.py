@@ -62,6 +62,26 @@ def is_free_text(cells: Sequence[object]) -> bool:
     return len({cell for cell in cells if isinstance(cell, str) and " " in cell.strip()}) > len(cells) / 2
 
 
+def _is_prose(cells: Sequence[object], fewest_words: int) -> bool:
+    """Unlike a long label or an instruction, it has many values. The first text of a pair often recurs."""
+    long = [cell for cell in cells if isinstance(cell, str) and len(cell.split()) >= fewest_words]
+    return len(long) > len(cells) / 2 and len(set(long)) > min(len(cells) / 4, 100)
+
+
+def require_one_text(table: Table, text: str) -> None:
+    """The label of a pair of texts cannot be told from one of them, so that choice is left to the user."""
+    others = [name for name in table.columns if name != text]
+    partners = [name for name in others if name in names.SECOND_TEXT and _is_prose(table.columns[name], 2)]
+    prose = [name for name in others if _is_prose(table.columns[name], 4)]
+    if rivals := partners or (prose if text not in names.TEXT else []):
+        raise UnprobeError(
+            f"{table.name} has texts in {name_some([text, *rivals])}. Are they pairs? Those are not read yet. "
+            "Join them in one column, or choose one with --text-column."
+        )
+    if prose:
+        table.notes.append(f"The model sees the column {text} alone, and not the texts in {name_some(prose)}.")
+
+
 def free_text_column(table: Table) -> str:
     """For a table with no column of a known name. Its first row must not look like data."""
     if chats := [name for name, cells in table.columns.items() if holds_chats(cells)]:

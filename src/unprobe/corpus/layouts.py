@@ -7,7 +7,7 @@ from typing import Any
 
 from unprobe.corpus import names
 from unprobe.corpus.chats import TOOLS, chat_in, holds_chats
-from unprobe.corpus.headers import free_text_column
+from unprobe.corpus.headers import free_text_column, require_one_text
 from unprobe.corpus.lists import parallel_columns, unpack_lists
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
@@ -36,7 +36,7 @@ def interpret(table: Table, options: Options) -> Part:
     if is_chat or (isinstance(first, list) and first and isinstance(first[0], dict)):
         table.columns[column] = [chat_in(table, row, column) for row in starts]
         table.columns.pop(TOOLS, None)
-        part = replace(_text_rows(table, column), is_chat=True)
+        part = replace(_text_rows(table, column)[0], is_chat=True)
     elif isinstance(first, list) and not options.text_column:
         if options.sentence_column:
             raise UnprobeError(f"--sentence-column does not apply to {table.name}, a sentence a row.")
@@ -45,7 +45,10 @@ def interpret(table: Table, options: Options) -> Part:
         part, starts = word_rows(table, word, splits, options)
     else:
         _check_texts_are_whole(table, column, options)
-        part = _text_rows(table, column)
+        if not options.text_column:
+            require_one_text(table, column)
+        part, starts = _text_rows(table, column)
+    part.class_names = table.class_names
     part.splits = [splits[row] for row in starts] if splits else []
     part.notes += table.notes
     part.table = as_read if part.level == "sentence" else None
@@ -88,20 +91,35 @@ def _check_texts_are_whole(table: Table, text: str, options: Options) -> None:
         raise table.fault(0, f"{parallel[0]} has a tag for each word of {text}. {advice}")
     ids = [table.columns[name] for name in names.SENTENCE_ID if name in table.columns and name != text]
     are_grouped = table.breaks or any(one == next_one for cells in ids for one, next_one in pairwise(cells))
-    are_words = sum(" " in value.strip() for value in table.texts(text)) < len(table.lines) / 2
+    are_words = sum(" " in str(cell).strip() for cell in table.columns[text]) < len(table.lines) / 2
     if options.sentence_column or (are_words and are_grouped):
         raise table.fault(0, f"{text} seems to hold single words, grouped into sentences. {advice}")
 
 
-def _text_rows(table: Table, text: str) -> Part:
-    part = Part(table.name, *table.tasks_and_extras([text], lists=False), level="sentence")
+def _text_rows(table: Table, text: str) -> tuple[Part, list[int]]:
+    """The texts, and the row of each."""
+    part, rows = Part(table.name, *table.tasks_and_extras([text], lists=False), level="sentence"), []
     labels = {name: table.labels(name) for name in (*part.tasks, *part.extras)}
-    for row, (cell, value) in enumerate(zip(table.columns[text], table.texts(text), strict=True)):
-        written = cell.written if isinstance(cell, Trimmed) else value
+    part.unusable = {name: _why_unusable(cells) for name, cells in table.columns.items() if name not in labels}
+    for row, cell in enumerate(table.columns[text]):
+        written = cell.written if isinstance(cell, Trimmed) else "" if is_missing(cell) else table.text(row, text, cell)
+        if not written.strip(" \t"):
+            part.empty_texts.append(f"{table.where(row)}: no value for {text}.")
+            continue
         tags = {task: [values[row]] for task, values in labels.items()}
         part.add(table.where(row), [written.strip()], tags, None if written == written.strip() else written)
+        rows.append(row)
+    if not rows:
+        raise UnprobeError(part.empty_texts[0])
     # In a CSV file, this is also what two stray quotes look like.
-    if long := [line for line, sentence in zip(table.lines, part.sentences, strict=True) if "\n" in sentence.words[0]]:
+    if long := [table.lines[row] for row, each in zip(rows, part.sentences, strict=True) if "\n" in each.words[0]]:
         where = f"{table.unit} {name_some(long)}"
         part.notes.append(f"{table.name} has {count(len(long), 'text')} with line breaks ({where}).")
-    return part
+    return part, rows
+
+
+def _why_unusable(cells: list[Any]) -> str:
+    odd = next((cell for cell in cells if not isinstance(cell, str | int | float | None)), None)
+    if isinstance(odd, list):
+        return "holds lists. Are they several labels a row? Those are not read yet: give each label a column"
+    return f"holds values of the type {type(odd).__name__}, and a label is a text or a number"

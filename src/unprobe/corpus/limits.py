@@ -17,9 +17,9 @@ class Unmarked(UnprobeError):
     """Nothing says where a file's sentences end."""
 
 
-def check_unpacked(name: str, sizes: Iterable[int]) -> None:
+def check_unpacked(name: str, sizes: Iterable[int], advice: str = "") -> None:
     if any(total > UNPACKED_BYTES for total in accumulate(sizes)):
-        raise UnprobeError(f"{name} is larger, unpacked, than the limit of {UNPACKED_BYTES:,} bytes.")
+        raise UnprobeError(f"{name} is larger, unpacked, than the limit of {UNPACKED_BYTES:,} bytes. {advice}".strip())
 
 
 def check_length(where: str, words: int) -> None:

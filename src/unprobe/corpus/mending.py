@@ -1,9 +1,11 @@
-"""What published corpora have that is no label: a test split without its answers, and one number spelt two ways."""
+"""Flaws of published corpora: a test split without its answers, empty rows, and one number spelt two ways."""
 
 from dataclasses import replace
 
 from unprobe.corpus import names
 from unprobe.corpus.part import Part
+from unprobe.corpus.wording import count
+from unprobe.errors import UnprobeError
 
 _WITHHELD = {"", "-1"}
 
@@ -23,11 +25,19 @@ def set_aside_withheld_test(whole: Part) -> None:
         return len(found) == 1 and found <= _WITHHELD and not found & values(task, of_test=False)
 
     withheld = list(filter(is_withheld, whole.tasks))
-    labels = [task for task in whole.tasks if task in names.LABEL] or whole.tasks
-    if withheld and set(labels) <= set(withheld):
+    if withheld and set(names.labels_among(whole.tasks)) <= set(withheld):
         whole.notes.append(f"The test split has no {withheld[0]}, so its {sum(is_test):,} rows were set aside.")
         whole.sentences = [each for each, own in zip(whole.sentences, is_test, strict=True) if not own]
         whole.splits = [split for split in whole.splits if split != "test"]
+
+
+def account_for_empty_texts(whole: Part, may_skip: bool) -> None:
+    if whole.empty_texts and not may_skip:
+        raise UnprobeError(f"{whole.empty_texts[0]} Fill it in, or delete the row. --ignore-label '' leaves it out.")
+    if whole.empty_texts:
+        whole.notes.append(
+            f"Left out {count(len(whole.empty_texts), 'row')} with no text. The first: {whole.empty_texts[0]}"
+        )
 
 
 def merge_whole_numbers(whole: Part) -> None:

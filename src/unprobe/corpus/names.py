@@ -12,6 +12,10 @@ SENTENCE_ID = (
 )
 DOCUMENT_ID = ("doc", "doc_id", "docid", "document", "document_id")
 LABEL = ("tag", "tags", "label", "labels", "class", "pos", "upos", "xpos", "ner", "chunk", "sem", "ccg", "lemma")
+SECOND_TEXT = (
+    *("premise", "hypothesis", "question", "passage", "context", "claim", "evidence", "text_pair"),
+    *(stem + end for stem in ("text", "sentence", "question") for end in ("1", "2", "_1", "_2", "_a", "_b")),
+)
 SKIP = "_"
 SPLIT_OF_FILE = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -43,6 +47,11 @@ def canonical(name: str) -> str:
 
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name)) or name in DOCUMENT_ID
+
+
+def labels_among(columns: Collection[str]) -> list[str]:
+    """Those that are named as labels, or else all that are no ids."""
+    return [name for name in columns if name in (*LABEL, "target")] or [n for n in columns if not is_identifier(n)]
 
 
 def is_test_flag(name: str) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from unprobe.corpus import names
 from unprobe.corpus.limits import check_length
 from unprobe.corpus.table import Table
 from unprobe.corpus.wording import count, name_some
@@ -35,6 +36,9 @@ class Part:
     preferred_tasks: tuple[str, ...] = ()
     unset: str | None = None  # the tag that means "no value", in formats whose tasks vary from word to word
     task_hint: str = ""  # added to the error for an unknown task
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # in the order of their stored numbers
+    unusable: Mapping[str, str] = field(default_factory=dict)  # why each of these columns cannot be a task
+    empty_texts: list[str] = field(default_factory=list)  # where the rows are that were left out for having no text
     table: Table | None = None  # as it was read, where each of its rows is one text
 
     def add(
@@ -62,9 +66,10 @@ class Part:
 
 def joined(parts: Sequence[tuple[str | None, Part]]) -> Part:
     """Parts of one kind as one. Each comes with the split that its name claims, if any."""
+    _mark_withheld_labels(parts)
     first = parts[0][1]
     tasks = tuple(dict.fromkeys(task for _, part in parts for task in part.tasks))
-    whole = replace(first, tasks=tasks, sentences=[], splits=[], notes=[], documents=0)
+    whole = replace(first, tasks=tasks, sentences=[], splits=[], notes=[], empty_texts=[], documents=0)
     whole.table = first.table if len(parts) == 1 else None
     for claimed, part in parts:
         _check_alike(first, part)
@@ -75,10 +80,20 @@ def joined(parts: Sequence[tuple[str | None, Part]]) -> Part:
         whole.extras += tuple(name for name in part.extras if name not in (*tasks, *whole.extras))
         whole.documents += part.documents
         whole.notes += part.notes
+        whole.empty_texts += part.empty_texts
         for task in (task for task in first.preferred_tasks if task in tasks and task not in part.tasks):
             whole.notes.append(f"{part.name} has no {task}, so all its words have the tag {first.unset}.")
     whole.notes = list(dict.fromkeys(whole.notes))
     return whole
+
+
+def _mark_withheld_labels(parts: Sequence[tuple[str | None, Part]]) -> None:
+    """A test file may lack the column of labels altogether."""
+    labels = names.labels_among({task: None for claimed, part in parts if claimed != "test" for task in part.tasks})
+    for claimed, part in parts:
+        if claimed == "test" and part.unset is None and set(labels).isdisjoint((*part.tasks, *part.extras)):
+            for task in labels:
+                part.label_all(task, "")
 
 
 def _check_alike(first: Part, part: Part) -> None:

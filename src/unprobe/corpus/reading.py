@@ -10,6 +10,7 @@ from unprobe.corpus.corpus import Corpus, as_written, assemble
 from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder, partitions_of
 from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS, parallel, workbook
 from unprobe.corpus.layouts import interpret
+from unprobe.corpus.mending import account_for_empty_texts
 from unprobe.corpus.options import TABLE_OPTIONS, Options
 from unprobe.corpus.part import Part, joined
 from unprobe.corpus.records import keep_fields, table_of_objects
@@ -35,6 +36,7 @@ def read_corpus(
     test_column: str | None = None,
     split_by: str | None = None,
     group_copies: bool = True,
+    skip_empty_texts: bool = False,
 ) -> Corpus:
     """Read a corpus. An option that does not apply to its format is an error.
 
@@ -53,6 +55,7 @@ def read_corpus(
         split_by: A column whose values, such as documents, no cut divides. A study resamples by it.
             "_" turns all grouping off.
         group_copies: Treat the copies and near copies of a text as one such group too.
+        skip_empty_texts: Leave out the rows that have no text, with a note, in place of refusing them.
 
     Example:
         >>> corpus = read_corpus([{"tokens": ["Owls", "hoot"], "pos": ["NOUN", "VERB"]}])
@@ -68,6 +71,7 @@ def read_corpus(
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     name, whole = read_path(path, options) if isinstance(path, str | os.PathLike) else ("data", _objects(path, options))
+    account_for_empty_texts(whole, skip_empty_texts)
     corpus = assemble(name, whole, seed, split_by, bool(group_copies))
     return as_written(corpus) if verbatim else corpus
 

@@ -1,9 +1,12 @@
 """Records into a Table: those of JSON and Parquet, and lists, data frames and datasets that are already in Python."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
-from unprobe.corpus.table import Table, check_distinct
+from unprobe.corpus.names import canonical
+from unprobe.corpus.table import Number, Table, check_distinct
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 
@@ -30,6 +33,8 @@ def table_of_records(name: str, records: Iterable[tuple[int, Any]], unit: str = 
 
 def _plain(value: Any, nested: bool = False) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Decimal | date):
+        return Number(value) if isinstance(value, Decimal) else str(value)
     return [_plain(item, True) for item in value] if isinstance(value, list | tuple) and not nested else value
 
 
@@ -67,5 +72,6 @@ def with_class_names(table: Table, features: Mapping[str, Any]) -> Table:
     for column in features.keys() & table.columns.keys():
         feature = features[column]
         if classes := (feature[0] if isinstance(feature, list) else feature.get("feature", feature)).get("names"):
+            table.class_names[canonical(column)] = classes
             table.columns[column] = [named(at, column, cell, classes) for at, cell in enumerate(table.columns[column])]
     return table

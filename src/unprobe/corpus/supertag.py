@@ -15,6 +15,7 @@ from types import SimpleNamespace
 from unprobe.corpus.corpus import Corpus
 from unprobe.corpus.wording import clip
 from unprobe.errors import UnprobeError
+from unprobe.overwriting import make_way_for_folder
 from unprobe.storage import write_text
 
 FAILURES_FILE = "failed.log"
@@ -41,8 +42,7 @@ def supertag_corpus(
         raise UnprobeError(f"{corpus.name} holds whole texts. Supertagging needs sentences that are split into words.")
     for name in {"tokens", "ccg_original" if "ccg" in corpus.tasks else "ccg"} & set(corpus.tasks):
         raise UnprobeError(f"{corpus.name} has a column {name}, a name that the output needs. Skip it with --columns.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UnprobeError(f"{folder} is not an empty folder. Choose another with --out.")
+    make_way_for_folder(folder)
     records = {split: _records(corpus, split) for split in corpus.splits}
     parser = _Parser(model)
     folder.mkdir(parents=True, exist_ok=True)

@@ -38,6 +38,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     unit: str = "line"
     unnamed: dict[int, list[str]] = field(default_factory=dict)  # columns with a blank header, by their position
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # of the columns that were stored as numbers
 
     def where(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.lines[row]}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from unprobe.corpus.chats import chat_in, users_turn
 from unprobe.corpus.corpus import Corpus, columns_of, task_named
 from unprobe.corpus.groups import column_groups
-from unprobe.corpus.mending import merge_whole_numbers
+from unprobe.corpus.mending import account_for_empty_texts, merge_whole_numbers
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.reading import read_path
@@ -15,11 +15,12 @@ from unprobe.corpus.table import Table
 from unprobe.errors import UnprobeError
 
 
-def read_whole(path: str | Path, options: Options, group_copies: bool = True) -> Corpus:
+def read_whole(path: str | Path, options: Options, group_copies: bool = True, skip_empty_texts: bool = False) -> Corpus:
     """The options for cutting splits are set aside. `split_by` gives the groups, if the file has that column."""
     wanted = options.model_dump(include=set(Options.model_fields) - {"split_column", "test_column", "split_by"})
     (reading := Options.model_construct(**wanted)).check()
     name, whole = read_path(path, reading)
+    account_for_empty_texts(whole, skip_empty_texts)
     merge_whole_numbers(whole)
     whole.groups_copies = group_copies
     if len(set(whole.splits)) > 1:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -113,7 +112,7 @@ class Projection(torch.nn.Module):
         """Write a safetensors file, which `unprobe.load` and `Projection.load` open."""
         arrays = {"left": self.left.numpy(), "right": self.right.numpy(), "centre": self.centre.numpy()}
         metadata = {"method": self.method, "labels": json.dumps(self.labels)}
-        metadata |= {"origin": json.dumps(asdict(self.origin))} if self.origin else {}
+        metadata |= {"origin": json.dumps(self.origin.as_stored())} if self.origin else {}
         metadata |= {"usual_change": repr(self.usual_change)} if self.usual_change else {}
         Saved(self.kind, arrays, metadata).write(path)
 

@@ -62,11 +62,11 @@ def from_run(run: Run, request: Request, model: str | None) -> Choice:
     record = read_record(run.folder)
     study, corpus, why_no_rows = record.study(run.folder), None, "this run's corpus was given from Python"
     if request.corpus:
-        corpus = _prepared(read_corpus(request.corpus), study.model.verbatim)
+        corpus = _prepared(read_corpus(request.corpus, skip_empty_texts=study.skips_gaps), study.model.verbatim)
     elif study.corpus.path and not Path(study.corpus.path).exists():
         raise UnprobeError(f"The run's corpus, {study.corpus.path}, is gone. Give its place with --corpus.")
     elif study.corpus.path or study.corpus.builtin:
-        corpus = _prepared(study.corpus.read(), study.model.verbatim)
+        corpus = _prepared(study.corpus.read(study.skips_gaps), study.model.verbatim)
         if corpus.fingerprint != record.corpus_hash:
             raise UnprobeError(f"{corpus.name} has changed since the run. To use it as it is now, give --corpus.")
     concept = Concept.of(corpus, projection.origin.task, projection.origin.given, study) if corpus else None

@@ -1,7 +1,6 @@
 """Choosing the kind of export, checking it, and putting its folder in place."""
 
 import shutil
-import uuid
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,22 +22,19 @@ from unprobe.models.export.stream import StreamExport
 from unprobe.models.loading import loading
 from unprobe.models.own_embedding import has_own_embedding
 from unprobe.models.source import ModelSource
+from unprobe.overwriting import make_way_for_folder
+from unprobe.storage import scratch_for
 
 TOLERANCE = 1e-4
 """As a share of the largest output, or of 1 if that is smaller. float32 rounds a logit of 100 by 1e-5 at each step."""
 FROM_A_RUN = "`unprobe run CORPUS --model MODEL --out RUN` and then `unprobe export RUN` would work."
 
 
-def require_free(out: Path) -> None:
-    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
-        raise UnprobeError(f"{out} already exists, and an export never overwrites. Choose another --out.")
-
-
 @torch.no_grad()
 @full_precision()
 def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
     """The folder appears only once it has passed its checks."""
-    require_free(out)
+    make_way_for_folder(out)
     projection, concept = choice.projection, choice.concept
     export = _kind_for(source)(source, projection.origin, choice.layer)
     places = export.places(concept.corpus) if concept else []
@@ -49,7 +45,7 @@ def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
         export.cautions.append(
             "The eraser is conditional, so a linear probe still reads the concept as far as its second explains it."
         )
-    expected, scratch = export.hooked_outputs(projection), out.resolve().with_name(f".partial-{uuid.uuid4().hex}")
+    expected, scratch = export.hooked_outputs(projection), scratch_for(out.resolve())
     new_folders = [folder for folder in scratch.parents if not folder.exists()]
     try:
         scratch.mkdir(parents=True)
@@ -65,9 +61,8 @@ def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
             export, projection, is_refitted, difference=difference, largest_output=largest, checks=checks, damage=damage
         )
         write_card(scratch, done)
-        require_free(out)
         if out.exists():
-            out.rmdir()
+            out.rmdir()  # fails if it has been filled meanwhile
         scratch.rename(out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

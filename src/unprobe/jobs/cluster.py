@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -34,13 +35,24 @@ def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Execut
     with ExitStack() as closing:
         before_spawning = "distributed.nanny.pre-spawn-environ"
         closing.enter_context(dask.config.set({before_spawning: dask.config.get(before_spawning) | ALLOCATOR}))
-        target = scheduler or closing.enter_context(_local_cluster(distributed, workers or 1))
+        with _deaf_to_interrupts():
+            target = scheduler or closing.enter_context(_local_cluster(distributed, workers or 1))
         try:
             client = closing.enter_context(distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
             raise UnprobeError(f"Cannot reach the Dask scheduler at {scheduler}: {error}") from error
         # Jobs write files, so Dask must not answer from its memory of an equal call.
         yield client.get_executor(pure=False)
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Workers inherit this. Ctrl-C then reaches only this process, which shuts them down."""
+    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 def worker_environments(workers: int, threads: int, gpus: list[str]) -> list[dict[str, str]]:

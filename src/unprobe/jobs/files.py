@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, get_type_hints
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
 from unprobe.jobs.job import Found, Work
-from unprobe.storage import check_version, file_checksum, write_text
+from unprobe.storage import check_version, file_checksum, matches_checksum, with_checksum, write_json
 
 FORMAT_VERSION = 2
 FITTED_FOLDER = "fitted"
@@ -55,7 +55,7 @@ def _envelope(work: Work[Any]) -> Any:
 
 def run_and_store(work: Work[Any], folder: Path, path: Path) -> None:
     stored = _envelope(work).model_construct(format_version=FORMAT_VERSION, result=work.run(folder))
-    write_text(path, stored.model_dump_json() + "\n")
+    write_json(path, with_checksum(json.loads(stored.model_dump_json())))
 
 
 def stored_result(work: Work[Found], folder: Path, path: Path) -> Found | None:
@@ -64,7 +64,11 @@ def stored_result(work: Work[Found], folder: Path, path: Path) -> Found | None:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
+    if not isinstance(content, dict):
+        return None
     check_version(content.get("format_version"), FORMAT_VERSION, path)
+    if not matches_checksum(content):
+        return None
     try:
         return _envelope(work).model_validate(content, context={"folder": folder}).result
     except ValueError:

@@ -10,20 +10,22 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
 
 import numpy as np
 import xxhash
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from unprobe.arrays import write_blocks
 from unprobe.errors import UnprobeError
-from unprobe.storage import cache_root, check_version, write_json, write_text
+from unprobe.storage import cache_root, check_version, matches_checksum, with_checksum, write_json, write_text
 
 FORMAT_VERSION = 1
 
 
 class Manifest(TypedDict):
-    """What an entry holds. Release 1 wrote no `unknown_share`, and fewer notes."""
+    """What an entry holds. Release 1 wrote no `unknown_share`, and fewer notes. Release 2's quote words."""
 
     model: str
     revision: str
@@ -35,6 +37,10 @@ class Manifest(TypedDict):
     notes: list[str]
     unknown_share: NotRequired[float]
     has_full_windows: NotRequired[bool]
+    quotes_nothing: NotRequired[bool]
+
+
+_MANIFEST = TypeAdapter(Manifest)
 
 
 def activations_root(cache: str | Path | None) -> Path:
@@ -109,10 +115,15 @@ class Entry:
         except (FileNotFoundError, ValueError):
             return None
         check_version(manifest.get("format_version") if isinstance(manifest, dict) else None, FORMAT_VERSION, path)
-        return manifest
+        try:
+            return _MANIFEST.validate_python(manifest, strict=True) if matches_checksum(manifest) else None
+        except ValidationError:
+            return None
 
     def describe(self, manifest: Manifest) -> None:
-        write_json(self.folder / "manifest.json", {"format_version": FORMAT_VERSION, **manifest}, indent=2)
+        write_json(
+            self.folder / "manifest.json", with_checksum({"format_version": FORMAT_VERSION, **manifest}), indent=2
+        )
 
     def layers(self) -> list[int]:
         return sorted(int(path.stem.removeprefix("layer-")) for path in self.folder.glob("layer-*.npy"))

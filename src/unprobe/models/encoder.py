@@ -183,7 +183,7 @@ class Encoder:
         manifest = entry.manifest()
         checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, writer.shape))}
         missing = [layer for layer in wanted if layer not in checksums]
-        if missing or manifest is None or "unknown_share" not in manifest:
+        if missing or manifest is None or ("unknown_share" if self._own else "quotes_nothing") not in manifest:
             self._check_adapter(inputs)
             # Workers load the model from its files, and would know nothing of what was done to ours.
             workers = None if edited or self._custody.interventions() else executor
@@ -261,7 +261,7 @@ def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:
 
 def streamed(encoder: Encoder, corpus: Corpus, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
     """The vectors of `encode`, a block at a time and with no cache."""
-    inputs, storage = encoder._inputs(corpus), encoder._spec.storage
+    inputs, storage, layers = encoder._inputs(corpus), encoder._spec.storage, encoder._checked(layers)
     encoder._check_adapter(inputs)
     with encoder._without_dropout():
         sites = encoder._custody.sites(encoder._custody.is_edited())

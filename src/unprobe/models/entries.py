@@ -123,4 +123,5 @@ class Writer:
             notes=notes,
             unknown_share=unknown_share,
             has_full_windows=True,
+            quotes_nothing=True,
         )

@@ -34,6 +34,16 @@ def loading(name: str) -> Iterator[Any]:
             logs.enable_progress_bar()
 
 
+@contextmanager
+def saving(name: str) -> Iterator[None]:
+    """As `loading`, for writing the model. safetensors and tokenizers give a full disk errors of their own."""
+    with loading(name):
+        try:
+            yield
+        except Exception as error:
+            raise UnprobeError(f"Cannot write the model: {error}") from error
+
+
 def from_extra(module: str, extra: str, reason: str) -> Any:
     """An optional library, or an error that names the extra which brings it."""
     try:

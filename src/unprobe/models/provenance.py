@@ -17,7 +17,8 @@ def source_for(origin: Origin | None, model: str | None, what: str) -> ModelSour
     is_local = origin.revision.startswith("sha256:")
     if is_local and not model and not Path(name).is_dir():
         raise UnprobeError(
-            f"The {what} was fitted on the model in {name}, which is gone. Give its folder with --model."
+            f"The {what} was fitted on a local model, {Path(name).name}, which is gone or on another machine. "
+            "Give its folder with --model."
         )
     if name == origin.model and not (is_local or revision):
         # An adapter's revision is followed by that of its base.

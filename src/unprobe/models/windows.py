@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from unprobe.models.pieces import Splitter
-from unprobe.models.unseen import alterations, examples, unknown_share
+from unprobe.models.unseen import alterations, unknown_share
 
 TOO_LONG = "Sentences longer than the model's"
 
@@ -119,7 +119,7 @@ def cut_windows(
     if level == "word" and (too_long := [word for word, ids in pieces.items() if len(ids) > room]):
         pieces.update({word: pieces[word][:room] for word in too_long})
         kept = f"keep their first {room} pieces"
-        notes.append(f"Words longer than a whole window {kept}: {len(too_long)} ({examples(too_long)}).")
+        notes.append(f"Words longer than a whole window {kept}: {len(too_long)}.")
     if long := sum(sum(len(pieces[word]) for word in words) > room for words in sentences):
         whole = level == "word" or pooling == "mean"
         how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"

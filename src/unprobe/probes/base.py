@@ -1,7 +1,7 @@
 """What every kind of probe shares: being trained by a study, and being saved."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -83,7 +83,7 @@ class Probe(VectorEstimator):
             name: [*value.items()] if isinstance(value, dict) else value for name, value in self.get_params().items()
         }
         metadata = {"classes": classes, "classes_dtype": classes.dtype.str, "settings": settings}
-        metadata |= {"state": state, "origin": origin and asdict(origin)}
+        metadata |= {"state": state, "origin": origin and origin.as_stored()}
         texts = {name: json.dumps(value, default=lambda array: array.tolist()) for name, value in metadata.items()}
         Saved(self.kind, arrays, texts).write(path)
 

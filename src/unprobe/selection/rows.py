@@ -69,7 +69,7 @@ class Selected:
         named, present = set().union(*map(self.ignored, tasks)), set().union(*map(self.column, tasks))
         return [
             f"--ignore-label {label!r} changes nothing{where}: no task has that label."
-            for label in sorted(named - present)
+            for label in sorted(named - present - {""})  # that one also leaves out rows with no text
         ]
 
 

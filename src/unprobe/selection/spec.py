@@ -16,6 +16,10 @@ class Selection(Settings):
     numeric: Annotated[Names | None, Flag("A column of numbers, not of classes. May be repeated.", repeats=True)] = None
 
     @property
+    def skips_gaps(self) -> bool:
+        return "" in (self.ignore_labels or [])
+
+    @property
     def conditions(self) -> str:
         """What a row must have to count, in words."""
         ignored = (f"a label other than {label!r}" for label in self.ignore_labels or [])

@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from unprobe.analyses.rows import FittedRow
-from unprobe.errors import UnprobeError
 from unprobe.jobs.files import FITTED_FOLDER
 from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.overwriting import make_way_for, require_no_input
 from unprobe.report.rows import Tables
 from unprobe.storage import remove_leftovers, write_text
 from unprobe.study.preparation import reads_vectors
 from unprobe.study.record import Record, earlier_record, read_record, read_tables, write_tables
-from unprobe.study.spec import as_toml, portable
+from unprobe.study.spec import Study, as_toml, data_paths, portable
 
 OUTPUTS = ("report.html", "results.csv", "results.json")
 
@@ -26,11 +26,19 @@ def _outputs(folder: Path, record: Record) -> list[Path]:
     return [path for path in (*(folder / name for name in OUTPUTS), *ours) if path.exists()]
 
 
+def make_way(folder: Path, study: Study) -> None:
+    """A run replaces only what an earlier run wrote, and never one of its own inputs."""
+    if earlier := earlier_record(folder):
+        for path in _outputs(folder, earlier):
+            require_no_input(path, (Path(each) for each in data_paths(study) if Path(each).is_file()))
+    else:
+        for name in (*OUTPUTS, "figures", "tables"):
+            make_way_for(folder / name)
+
+
 def begin(folder: Path, record: Record) -> None:
     """Mark a folder that has no results as running. Job files stay, and are reused."""
     earlier = earlier_record(folder)
-    if not earlier and (clash := [name for name in (*OUTPUTS, "figures", "tables") if (folder / name).exists()]):
-        raise UnprobeError(f"{folder} is not a run folder, and its {clash[0]} would be overwritten. Choose another.")
     record.study_file = _free_study_file(folder, earlier)
     for path in _outputs(folder, earlier) if earlier else []:
         path.unlink()

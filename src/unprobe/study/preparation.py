@@ -64,7 +64,7 @@ def reads_vectors(study: Study) -> bool:
 def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Prepared:
     study = study.model_copy(deep=True)
     if corpus is None:
-        corpus = study.corpus.read()
+        corpus = study.corpus.read(study.skips_gaps)
     else:
         if study.corpus.split_by == SKIP:
             is_as_asked = not (corpus.split_by or groups_copies(corpus))

@@ -15,7 +15,7 @@ from unprobe.storage import atomic_path, write_text
 from unprobe.study.claims import claimed
 from unprobe.study.folder import remove_outdated
 from unprobe.study.preparation import prepare
-from unprobe.study.record import read_record
+from unprobe.study.record import blaming_unchecked, read_record
 from unprobe.study.run import Run, page_for
 from unprobe.study.runner import execute
 from unprobe.study.spec import load_study, parse_study
@@ -65,7 +65,8 @@ def run_study(
 def write_report(folder: Path) -> Run:
     """Draw a claimed folder's page, figures and tables from its run.json and results.json."""
     run = Run(folder)
-    html, exports = page_for(run).with_files()
+    with blaming_unchecked(folder):
+        html, exports = page_for(run).with_files()
     exports |= {f"tables/{name}.csv": as_csv(run.table(name)).encode() for name in run.tables if name != "results"}
     if outside := [name for name in exports if len(PurePath(name).parts) != 2]:
         raise UnprobeError(f"{folder} is damaged: its results name the file {outside[0]!r}.")

@@ -1,6 +1,8 @@
 """The two files that describe a run: run.json and results.json."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +13,7 @@ from unprobe.analyses.rows import with_later_columns
 from unprobe.corpus.corpus import Summary
 from unprobe.errors import UnprobeError
 from unprobe.report.rows import Scalar, Tables
-from unprobe.storage import check_version, write_json
+from unprobe.storage import check_version, matches_checksum, with_checksum, write_json
 from unprobe.study.spec import Study, data_paths, parse_study, seen_from
 
 FORMAT_VERSION = 1
@@ -60,14 +62,14 @@ class Record(BaseModel):
 
     @property
     def is_of_release_1(self) -> bool:
-        return self.packages["unprobe"] == RELEASE_1
+        return self.packages.get("unprobe") == RELEASE_1
 
     def study(self, folder: Path) -> Study:
         """What was run, which a study file that has been edited since no longer says."""
         return seen_from(folder.resolve(), parse_study(self.spec, str(folder / "run.json")))
 
     def write(self, folder: Path) -> None:
-        write_json(folder / "run.json", self.model_dump(), indent=2)
+        write_json(folder / "run.json", with_checksum(self.model_dump()), indent=2)
 
 
 class _Results(BaseModel):
@@ -93,7 +95,28 @@ def _read(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise UnprobeError(f"{path} is damaged: {error}.") from error
     check_version(content.get("format_version") if isinstance(content, dict) else None, FORMAT_VERSION, path)
+    if not matches_checksum(content):
+        raise UnprobeError(f"{path} is damaged: it does not match its checksum. If you edited it, delete that key.")
     return content
+
+
+@contextmanager
+def blaming_unchecked(folder: Path) -> Iterator[None]:
+    """Files with no checksum may be well formed and still damaged. That shows only when their rows are put together."""
+    try:
+        yield
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        StopIteration,
+        AssertionError,
+    ) as error:
+        if isinstance(error, UnprobeError) or all("checksum" in _read(folder / name) for name in _FILES):
+            raise
+        raise UnprobeError(f"{folder} is damaged: its results do not fit together ({error!r}).") from error
 
 
 def read_record(folder: Path) -> Record:
@@ -124,4 +147,4 @@ def read_tables(folder: Path, model: str) -> Tables:
 
 
 def write_tables(folder: Path, tables: Tables) -> None:
-    write_json(folder / "results.json", {"format_version": FORMAT_VERSION, "tables": tables.stored})
+    write_json(folder / "results.json", with_checksum({"format_version": FORMAT_VERSION, "tables": tables.stored}))

@@ -26,7 +26,7 @@ from unprobe.report.drawing import drawn
 from unprobe.report.page import Page
 from unprobe.study.lineup import model_label
 from unprobe.study.page import page_of
-from unprobe.study.record import read_record, read_tables
+from unprobe.study.record import blaming_unchecked, read_record, read_tables
 from unprobe.study.spec import parse_study
 
 _COLUMN_OF = {"eraser": "name", "kind": "name", "concept": "task"}
@@ -60,7 +60,8 @@ class Run:
 
     @cached_property
     def _page(self) -> Page:
-        return page_of(self._record, self._study, self._tables)
+        with blaming_unchecked(self.folder):
+            return page_of(self._record, self._study, self._tables)
 
     @property
     def results(self) -> pd.DataFrame:
@@ -108,7 +109,9 @@ class Run:
     def figure(self, name: str) -> Figure:
         """One of the report's figures, drawn afresh, to show, change or save with matplotlib."""
         self._require("figure", name, self.figures)
-        return next(drawn(chart) for section in self._page.sections for chart in section.charts if chart.name == name)
+        charts = {chart.name: chart for section in self._page.sections for chart in section.charts}
+        with blaming_unchecked(self.folder):
+            return drawn(charts[name])
 
     def eraser(
         self,
@@ -135,7 +138,8 @@ class Run:
             model: One of `models`, if there are several.
         """
         wanted = {"eraser": eraser, "concept": concept, "layer": layer, "given": given, "fitted_on": fitted_on}
-        row = self._fitted("eraser", wanted, model)
+        with blaming_unchecked(self.folder):
+            row = self._fitted("eraser", wanted, model)
         edit = load(self.folder / row.file)
         assert not isinstance(edit, Probe)
         if isinstance(edit, Projection):
@@ -169,7 +173,8 @@ class Run:
         named = [task] if task else self._study.tasks or []
         if kind == "linear" and set(map(canonical, named)) <= set(map(canonical, self._study.numeric or [])):
             kind = RidgeProbe.kind
-        probe = load(self.folder / self._fitted("probe", {"task": task, "kind": kind, "layer": layer}, model).file)
+        with blaming_unchecked(self.folder):
+            probe = load(self.folder / self._fitted("probe", {"task": task, "kind": kind, "layer": layer}, model).file)
         assert isinstance(probe, Probe)
         return probe
 

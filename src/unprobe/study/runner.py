@@ -51,6 +51,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     """Write run.json, study.toml and results.json in a claimed folder. Failed jobs are listed in run.json."""
     folder = out.resolve()
     bare, record, workspaces = workspace_for(prepared, folder), _first_record(prepared, folder), {}
+    run_folder.make_way(folder, prepared.whole_study)
     run_folder.sweep(folder)
     require_disk(folder, folder_needed(prepared, bare))
     # Earlier results stay whole, and the folder stays their run, until the new ones are all computed.

@@ -19,10 +19,13 @@ from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.options import Names
+from unprobe.places import hidden, is_hidden, revealed
 from unprobe.storage import check_version
 from unprobe.study.migrate import migrated
 
 HEADING = "# Written by each run. Repeat it with: unprobe run study.toml --out DIR"
+SHARED_PARTS = 2
+"""A nearby file shares this much of its path with the run. Any other's relative path would spell out its own."""
 
 
 class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, SteeringSpec, FairnessSpec):
@@ -42,7 +45,13 @@ def load_study(path: Path) -> Study:
         study = parse_study(tomllib.loads("\n".join(line for _, line in Source.from_path(path).lines())), path.name)
     except tomllib.TOMLDecodeError as error:
         raise UnprobeError(f"{path.name} is not valid TOML: {error}.") from error
-    return seen_from(path.parent, study)
+    study = seen_from(path.parent, study)
+    if unknown := list(filter(is_hidden, [*data_paths(study), study.model.name, *(study.compare_with or [])])):
+        raise UnprobeError(
+            f"{path.name} names {unknown[0]}, whose folder is known only to the account that made the run, or is gone. "
+            "Write its path there."
+        )
+    return study
 
 
 def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[[str], str]) -> Study:
@@ -67,7 +76,7 @@ def seen_from(folder: Path, study: Study) -> Study:
     """The study with its paths taken as relative to `folder`."""
 
     def inside(path: str) -> str:
-        return str(folder / Path(path).expanduser())
+        return revealed(path) if is_hidden(path) else str(folder / Path(path).expanduser())
 
     return _with_paths(study, inside, lambda name: inside(name) if Path(inside(name)).is_dir() else name)
 
@@ -76,10 +85,19 @@ def portable(study: Study, folder: Path, reads_vectors: bool) -> dict[str, JsonV
     """The study as it is stored in `folder`: nearby files by relative path, so that a project can be moved whole."""
 
     def seen_from_folder(path: str) -> str:
+        if is_hidden(path):
+            return path
         target, base = Path(path).expanduser().resolve(), folder.resolve()
-        return os.path.relpath(target, base) if target.parts[:2] == base.parts[:2] else str(target)
+        return (
+            os.path.relpath(target, base)
+            if target.parts[:SHARED_PARTS] == base.parts[:SHARED_PARTS]
+            else hidden(str(target))
+        )
 
-    study = _with_paths(study, seen_from_folder, lambda name: seen_from_folder(name) if Path(name).is_dir() else name)
+    def model_seen_from_folder(name: str) -> str:
+        return seen_from_folder(name) if Path(name).is_dir() else hidden(name)
+
+    study = _with_paths(study, seen_from_folder, model_seen_from_folder)
     return study.model_dump(exclude_none=True, exclude={} if reads_vectors else {"model": set(OF_CACHED_VECTORS)})
 
 

@@ -83,7 +83,7 @@ class Interventions(Analysis[InterventionsSpec]):
         labels = Labels.of(corpus, self.tasks, spec)
         for erasure in self._erasures:
             erasure.check(labels, subject.encoder.width)
-        self._answers = Answers.of(self._outputs, labels, amnesic.gold) if self._outputs else None
+        self._answers = Answers.of(self._outputs, labels, amnesic.gold, corpus) if self._outputs else None
         self._scorings = Agenda(amnesic, self._reader, corpus, labels).scorings
         if not (amnesic.modes or any(erasure.given for erasure in self._erasures)):
             # Only recovery and a second concept have a use for the other tasks.

@@ -29,7 +29,7 @@ class OtherSet:
     @classmethod
     def read(cls, name: str, path: str, spec: TransferSpec, own: Corpus, trained: Labels) -> "OtherSet":
         with concerning(f"--eval {name}"):
-            corpus = read_whole(path, spec.corpus, groups_copies(own))
+            corpus = read_whole(path, spec.corpus, groups_copies(own), spec.skips_gaps)
             corpus = as_written(corpus) if spec.model.verbatim else corpus
             _require_alike(corpus, own, list(trained.classes), spec.model.chat)
             labels = _recoded(Labels.of(corpus, list(trained.classes), spec), trained)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from unprobe.corpus.formats.arrow_size import BYTES_A_VALUE, declared_sizes, written_out
 from unprobe.corpus.layouts import interpret
 from unprobe.corpus.limits import check_unpacked
 from unprobe.corpus.options import Options
@@ -13,7 +14,7 @@ from unprobe.corpus.source import Source
 from unprobe.corpus.table import Table, check_distinct
 
 _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-_BYTES_A_VALUE, _BATCH_BYTES = 8, 2**27
+_BATCH_BYTES = 2**27
 
 
 def recognise(source: Source, options: Options) -> bool:
@@ -27,7 +28,8 @@ def read(source: Source, options: Options) -> Part:
 def read_table(source: Source) -> Table:
     with source.unpacked() as stream:
         content = stream.read()
-        check_unpacked(source.name, (_size(column) for batch in _batches(source, content) for column in batch.columns))
+        measured = _batches(source, content, keeps_dictionaries=True)
+        check_unpacked(source.name, (written_out(column) for batch in measured for column in batch.columns))
         batches = list(_batches(source, content))
         table = table_of_records(source.name, enumerate((row for batch in batches for row in batch.to_pylist()), 1))
         if batches:
@@ -37,29 +39,29 @@ def read_table(source: Source) -> Table:
     return table
 
 
-def _size(column: Any) -> int:
-    """With a dictionary's texts written out in each row."""
-    from pyarrow import compute, types
+def _batches(source: Source, content: bytes, keeps_dictionaries: bool = False) -> Iterator[Any]:
+    from pyarrow import ipc
 
-    is_coded = types.is_dictionary(column.type) and "string" in str(column.type.value_type)
-    written_out = compute.binary_length(column.dictionary).take(column.indices).sum().as_py() if is_coded else 0
-    return max(column.nbytes, _BYTES_A_VALUE * len(column), written_out or 0)
+    if not content.startswith((_ARROW_FILE, _ARROW_STREAM)):
+        return _parquet_batches(source, content, keeps_dictionaries)
+    check_unpacked(source.name, declared_sizes(content, is_file := content.startswith(_ARROW_FILE)))
+    if is_file:
+        return map((file := ipc.open_file(content)).get_batch, range(file.num_record_batches))
+    return iter(ipc.open_stream(content))
 
 
-def _batches(source: Source, content: bytes) -> Iterator[Any]:
-    from pyarrow import BufferReader, ipc, parquet
+def _parquet_batches(source: Source, content: bytes, keeps_dictionaries: bool) -> Iterator[Any]:
+    from pyarrow import BufferReader, parquet
 
-    if content.startswith(_ARROW_FILE):
-        yield from map((file := ipc.open_file(content)).get_batch, range(file.num_record_batches))
-    elif content.startswith(_ARROW_STREAM):
-        yield from ipc.open_stream(content)
-    else:
-        file = parquet.ParquetFile(BufferReader(content))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        chunks = [group.column(column) for group in groups for column in range(group.num_columns)]
-        # A run of equal values takes next to no room in the file, and one long text can stand in every row.
-        check_unpacked(
-            source.name, (each.total_uncompressed_size + _BYTES_A_VALUE * each.num_values for each in chunks)
-        )
-        largest = max((chunk.total_uncompressed_size for chunk in chunks), default=0)
-        yield from file.iter_batches(min(_BATCH_BYTES // (largest + 1) + 1, 2**16))
+    metadata = parquet.read_metadata(BufferReader(content))
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(column) for group in groups for column in range(group.num_columns)]
+    # A run of equal values takes next to no room in the file.
+    check_unpacked(source.name, (each.total_uncompressed_size + BYTES_A_VALUE * each.num_values for each in chunks))
+    # Texts that are stored as differences cannot be kept as a dictionary. Each is at most as long as its chunk.
+    of_differences = [chunk for chunk in chunks if any(name.startswith("DELTA") for name in chunk.encodings)]
+    coded = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page and keeps_dictionaries}
+    coded -= {chunk.path_in_schema for chunk in of_differences}
+    longest_row = sum(chunk.total_uncompressed_size for chunk in of_differences) // max(metadata.num_row_groups, 1)
+    file = parquet.ParquetFile(BufferReader(content), read_dictionary=sorted(coded))
+    return file.iter_batches(min(_BATCH_BYTES // (longest_row + 1) + 1, 2**16))

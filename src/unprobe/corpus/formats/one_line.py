@@ -6,7 +6,7 @@ import unicodedata
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.source import Source, fault
-from unprobe.corpus.wording import clip, count, name_some
+from unprobe.corpus.wording import clip, count
 from unprobe.errors import UnprobeError
 
 _FASTTEXT = "__label__"
@@ -53,7 +53,7 @@ def read_slash(source: Source, options: Options) -> Part:
     # Dates and fractions are rare. Tags that hold slashes, as CCG's do, are not.
     if len(divided := [word for word in words if "/" in word]) > len(words) / 20:
         part.notes.append(
-            f"{source.name}: the last slash divides a word from its tag, and {count(len(divided), 'word')} kept one "
-            f"({name_some(divided, 3)}). If the tags hold slashes, use another format."
+            f"{source.name}: the last slash divides a word from its tag, and {count(len(divided), 'word')} kept one. "
+            "If the tags hold slashes, use another format."
         )
     return part

@@ -4,10 +4,10 @@ import csv
 import io
 import zipfile
 from functools import partial
-from itertools import chain
 
 from unprobe.corpus import names
 from unprobe.corpus.formats.csv_tsv import read_delimited
+from unprobe.corpus.formats.sheet_size import cells_spanned
 from unprobe.corpus.limits import check_unpacked
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part, joined
@@ -39,13 +39,15 @@ def sheets(source: Source) -> dict[str, Source]:
     found = {}
     with source.unpacked() as stream:
         if zipfile.is_zipfile(content := io.BytesIO(stream.read())):
-            check_unpacked(source.name, (member.file_size for member in zipfile.ZipFile(content).infolist()))
+            archive = zipfile.ZipFile(content)
+            check_unpacked(source.name, (member.file_size for member in archive.infolist()))
+            cells = (_BYTES_A_CELL * cells for cells in cells_spanned(archive))
+            check_unpacked(source.name, cells, advice="Is there a stray cell far from the rest?")
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
         for title in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
             if (sheet := book.get_sheet_by_name(title)).height:
-                # One shared text can stand in every cell, and one stray cell makes a sheet vast.
-                sizes = (len(str(cell)) for row in sheet.iter_rows() for cell in row)
-                check_unpacked(source.name, chain([_BYTES_A_CELL * sheet.height * sheet.width], sizes))
+                # One shared text can stand in every cell.
+                check_unpacked(source.name, (len(str(cell)) for row in sheet.iter_rows() for cell in row))
                 rows = ([_as_typed(cell) for cell in row] for row in sheet.iter_rows())
                 csv.writer(text := io.StringIO()).writerows(rows)
                 found[title] = Source(f"{source.name}, sheet {title}", partial(io.BytesIO, text.getvalue().encode()))

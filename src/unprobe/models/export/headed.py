@@ -6,7 +6,7 @@ import torch
 
 from unprobe.edits.projection import Projection
 from unprobe.models.export.kind import CPU, Export, sample_logits
-from unprobe.models.loading import loading
+from unprobe.models.loading import loading, saving
 from unprobe.models.sites import Sites
 
 
@@ -27,7 +27,7 @@ class HeadedExport(Export):
         self.fold(projection)
         # It would point a loader at code that the folder does not have, and does not need.
         vars(self.model.config).pop("auto_map", None)
-        with loading(self.source.name):
+        with saving(self.source.name):
             self.model.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
         self.model.to("meta")

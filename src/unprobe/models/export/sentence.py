@@ -12,7 +12,7 @@ from unprobe.corpus import Corpus
 from unprobe.edits.projection import Projection
 from unprobe.models.export.affine import CannotFold, linear_part, offset_of
 from unprobe.models.export.kind import CPU, SAMPLE_TEXTS, Export, Place, require_whole_texts
-from unprobe.models.loading import from_extra, loading
+from unprobe.models.loading import from_extra, loading, saving
 from unprobe.models.own_embedding import OwnEmbedding
 from unprobe.models.source import ModelSource
 from unprobe.models.stacks import text_config
@@ -77,7 +77,7 @@ class SentenceExport(Export):
         with pipeline.truncate_embeddings(None):
             whole = _embedded(pipeline, SAMPLE_TEXTS).shape[1]
         weights = linear_part(projection, torch.eye(whole, self.width)).T
-        with loading(self.source.name):
+        with saving(self.source.name):
             modules = import_module("sentence_transformers.sentence_transformer.modules")
             last = modules.Dense(whole, self.width, activation_function=torch.nn.Identity())
             last.linear.load_state_dict({"weight": weights, "bias": offset_of(projection)})
