@@ -19,6 +19,7 @@ from unprobe.study.spec import Study, data_paths, parse_study, seen_from
 FORMAT_VERSION = 1
 RELEASE_1 = "0.1.0"
 PACKAGES = ("unprobe", "torch", "transformers", "numpy", "scikit-learn")
+_FILES = ("run.json", "results.json")
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
@@ -105,16 +106,8 @@ def blaming_unchecked(folder: Path) -> Iterator[None]:
     """Files with no checksum may be well formed and still damaged. That shows only when their rows are put together."""
     try:
         yield
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        StopIteration,
-        AssertionError,
-    ) as error:
-        if isinstance(error, UnprobeError) or all("checksum" in _read(folder / name) for name in _FILES):
+    except Exception as error:
+        if isinstance(error, UnprobeError | OSError) or all("checksum" in _read(folder / name) for name in _FILES):
             raise
         raise UnprobeError(f"{folder} is damaged: its results do not fit together ({error!r}).") from error
 
