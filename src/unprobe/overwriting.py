@@ -16,8 +16,8 @@ def make_way_for(out: Path, inputs: Iterable[Path] = (), force: bool | None = No
 
     `force` is None for a command that has no such option. What a killed command left of `out` is removed.
     """
+    require_no_input(out, inputs)
     if out.exists() or out.is_symlink():
-        require_no_input(out, inputs)
         if protected := "a file of a run" if _is_of_a_run(out.resolve()) else _saved_probe(out):
             raise UnprobeError(f"--out would overwrite {out.name}, which is {protected}. Choose another.")
         if not force or out.is_dir():
@@ -34,9 +34,13 @@ def make_way_for_folder(out: Path) -> None:
 
 
 def require_no_input(out: Path, inputs: Iterable[Path]) -> None:
-    for path in (path for path in inputs if path.exists() and out.exists()):
-        if out.samefile(path) or path.resolve() in (*out.resolve().parents, *out.absolute().parents):
+    """A new file in a folder of data would be read as part of it."""
+    for path in (path for path in inputs if path.exists()):
+        is_inside = path.resolve() in (*out.resolve().parents, *out.absolute().parents)
+        if out.exists() and (is_inside or out.samefile(path)):
             raise UnprobeError(f"--out would overwrite {out.name}, which is an input. Choose another.")
+        if is_inside:
+            raise UnprobeError(f"--out is inside {path.name}, which is an input. Choose another.")
 
 
 def _is_of_a_run(path: Path) -> bool:

@@ -57,7 +57,7 @@ def test_it_fits_on_the_training_part_and_applies_again(command, files, name):
         == 0
     )
     assert (files / "again" / path.name).read_bytes() == path.read_bytes()
-    assert "already exists" in command("erase", path, "--labels", files / "labels.csv", "--out", files / "out").err
+    assert "would overwrite" in command("erase", path, "--labels", files / "labels.csv", "--out", files / "out").err
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_with_no_rows_an_eraser_goes_only_where_it_was_fitted(tiny, tmp_path, co
     card = (tmp_path / "out" / "README.md").read_text()
     assert "It was not probed" in card and "linear only" in card and str(tmp_path) not in card
     assert '\n      "```c",\n' in card
-    assert "never overwrites" in exported(classifier, 4, "first") and card == (tmp_path / "out/README.md").read_text()
+    assert "already exists" in exported(classifier, 4, "first") and card == (tmp_path / "out/README.md").read_text()
 
 
 def test_other_edits_and_widths_are_refused(tiny, tmp_path, command):

@@ -94,7 +94,7 @@ def test_users_files_are_not_overwritten(command, tiny, corpus_file, tmp_path):
     mine = f"erasers = []\nlayers = [1]\n[corpus]\npath = '{corpus_file}'\n[model]\nname = '{tiny('bert')}'\n"
     (tmp_path / "study.toml").write_text(mine)
     (tmp_path / "results.csv").write_text("mine")
-    assert "would be overwritten" in command("run", tmp_path / "study.toml", "--out", tmp_path).err
+    assert "already exists" in command("run", tmp_path / "study.toml", "--out", tmp_path).err
     (tmp_path / "results.csv").unlink()
     assert command("run", tmp_path / "study.toml", "--out", tmp_path).status == 0
     assert (tmp_path / "study.toml").read_text() == mine and (tmp_path / "study-as-run.toml").exists()

@@ -147,8 +147,9 @@ def test_pairs_of_texts_are_asked_about(names):
     frame = pd.DataFrame(
         {names[0]: list("I say: " + REVIEWS["text"][:40]) * 3, names[1]: REVIEWS["text"], "label": REVIEWS["label"]}
     )
-    with pytest.raises(UnprobeError, match="Are they pairs"):
-        read_corpus(frame)
+    for table in (frame, frame.assign(**{names[0]: "I say: " + REVIEWS["text"]})):
+        with pytest.raises(UnprobeError, match="Are they pairs"):
+            read_corpus(table)
     assert sum(sizes(read_corpus(frame, text_column=names[1]))) == 120
 
 
@@ -177,3 +178,18 @@ def test_a_data_sets_own_numbers_give_the_right_answers(outputs, is_clear):
     else:
         with pytest.raises(UnprobeError, match="They must be those names"):
             Answers.of(outputs, labels, "label", corpus)
+
+
+def test_a_partition_with_an_unknown_split_is_refused_and_no_note_names_a_value(tmp_path):
+    REVIEWS.assign(split=["train", "test", "holdout"] * 40).to_parquet(tmp_path / "a", partition_cols=["split"])
+    with pytest.raises(UnprobeError, match="the split 'holdout' is not train, dev or test"):
+        read_corpus(tmp_path / "a")
+    assert sizes(read_corpus(FILES / "hive-by-split", split_column="split"))[2] == 36
+    by_author = REVIEWS.assign(author=["secret a", "secret b"] * 60, text=REVIEWS["text"] + "\nMore.")
+    by_author.to_parquet(tmp_path / "b", partition_cols=["author"])
+    notes = " ".join(read_corpus(tmp_path / "b").notes)
+    assert "author=*/" in notes and "secret" not in notes
+
+
+def test_a_hidden_sheet_is_mentioned():
+    assert any("hidden sheets were left out" in note for note in read_corpus(FILES / "hidden-sheet.xlsx").notes)

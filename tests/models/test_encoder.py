@@ -75,7 +75,7 @@ def test_awkward_words_are_text_and_keep_their_row(name):
     windows, notes = cut.windows, [note for note in cut.notes if "no pieces" in note]
     assert any("spelt out" in note for note in cut.notes)
     vanished = 3 if "/bert" in name else 2 if "xlm" in name or "t5" in name else 0
-    assert [f"unknown token: {vanished} " in note for note in notes] == [True] * bool(vanished)
+    assert [f"unknown token: {vanished}." in note for note in notes] == [True] * bool(vanished)
     spelt = windows[1][0]
     assert not set(spelt.ids[spelt.word >= 0]) & (set(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
     assert len(spelt.ids[spelt.word == 5]) > 1
@@ -88,7 +88,7 @@ def test_long_sentences_give_one_vector_a_word(name):
     with pytest.warns(UnprobeWarning) as caught:
         vectors = Encoder(name).encode(whole_case("12_long.jsonl"), [1])[1, "train"]
     assert len(vectors) == 1103 and np.abs(vectors).max(axis=1).min() > 0
-    assert any("longer than a whole window" in str(w.message) and "x-x-x" in str(w.message) for w in caught)
+    assert any("longer than a whole window" in str(w.message) and "x-x-x" not in str(w.message) for w in caught)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -79,7 +79,7 @@ def test_a_verbatim_encoder_needs_no_option_of_the_reader():
 
 def test_the_share_of_unknown_words_is_given(tiny):
     (note,) = Encoder(tiny("bert")).encode(corpus_of(["a", "ж", "dog", "ran"]), [0]).notes
-    assert "unknown token: 3 of 12 (25.0%), such as 'ж'" in note and "no verdict" not in note
+    assert "unknown token: 3 of 12 (25.0%), of 1 word type" in note and "no verdict" not in note
 
 
 def test_a_script_that_the_model_lacks_gets_no_verdict(command, tmp_path):

@@ -166,3 +166,18 @@ def test_a_full_disk_is_named(command, study, tiny, tmp_path, monkeypatch):
         "Cannot write the model: I/O error: No space"
         in command("export", tmp_path / "run", "--out", tmp_path / "m").err
     )
+
+
+def test_a_run_that_was_moved_still_knows_its_corpus(command, run, tmp_path):
+    moved = shutil.move(run, tmp_path / "deep" / "run")
+    refused = command("apply", moved, FILES / "one-column.csv", "--out", tmp_path / "data/reviews.csv", "--force")
+    assert "which is an input" in refused.err
+
+
+def test_a_folder_is_scored_with_its_splits_and_gets_no_new_file(command, run, tmp_path):
+    folder = shutil.copytree(FILES / "hive-by-split", tmp_path / "folder")
+    assert "is inside folder" in command("apply", run, folder, "--out", folder / "scores.csv").err
+    assert command("apply", run, folder, "--out", tmp_path / "scores.csv").status == 0
+    scores, written = pd.read_csv(tmp_path / "scores.csv"), pd.read_parquet(folder)
+    assert scores[["text", "split"]].values.tolist() == written[["text", "split"]].values.tolist()
+    assert "text_" not in scores

@@ -60,7 +60,7 @@ def rows_as_read(corpus: Corpus) -> Columns:
     words = [word for sentence in corpus.sentences("test") for word in sentence]
     columns: Columns = {name: list(corpus.column(name, "test")) for name in columns_of(corpus)}
     if corpus.level == "sentence":
-        return {_unused("text", columns): words, **columns}
+        return columns if words in columns.values() else {_unused("text", columns): words, **columns}
     sentences = corpus.sentence_ids("test")
     positions = np.arange(len(sentences)) - np.searchsorted(sentences, sentences)
     places = {"sentence": (sentences + 1).tolist(), "position": (positions + 1).tolist(), "word": words}

@@ -46,7 +46,7 @@ def apply(
     from unprobe.study.run import open_run
 
     check_out(out)
-    make_way_for(out, [texts, *inputs_behind(probe)], force)
+    make_way_for(out, [texts, *inputs_behind(probe, out)], force)
     if probe.is_dir():
         run = open_run(probe)
         # Among several, --model chooses one, which is then looked for where the run found it.

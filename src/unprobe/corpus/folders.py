@@ -123,6 +123,11 @@ def partitions_of(file: Source) -> dict[str, str]:
     }
 
 
+def without_values(name: str) -> str:
+    """A file's name for a note. Its folders may hold the values of a private column."""
+    return re.sub(r"=[^/]*/", "=*/", name)
+
+
 def _require_every_shard(folder: str, files: list[Source]) -> None:
     shards = ((file.name, found) for file in files if (found := _SHARD.search(file.name)))
     present = Counter((_SHARD.sub("", name), int(found[2])) for name, found in shards)
@@ -141,9 +146,13 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
     if all(map(partitions_of, files)) and len({file.suffix for file in files}) == 1:
         # Otherwise the files' own names, or plain folders above them, may give the splits.
         for key in partitions_of(files[0]):
-            splits = [SPLIT_OF_FILE.get(partitions_of(file).get(key, "").lower()) for file in files]
+            values = [partitions_of(file).get(key, "") for file in files]
+            splits = [SPLIT_OF_FILE.get(value.lower()) for value in values]
             if None not in splits:
                 return list(zip(splits, files, strict=True)), []
+            if len(set(splits) - {None}) > (0 if key == "split" else 1):
+                cause = f"the {key} {values[splits.index(None)]!r} is not train, dev or test"
+                raise UnprobeError(f"{folder.name}: {cause}. Rename that folder, or move it out.")
     shared = len(PurePosixPath(os.path.commonpath([file.name.lstrip("/") for file in files])).parts)
     # A UD treebank ships the raw text of each split beside its annotation.
     raw = {file.name.removesuffix(".conllu") + ".txt" for file in files if file.name.endswith(".conllu")}
@@ -153,7 +162,7 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
         if len({file.suffix for file in files}) > 1:
             cause = f"holds files of several kinds, and none is named train, dev or test ({name_some(claims)})"
             raise UnprobeError(f"{folder.name} {cause}. Give the path of one.")
-        read = f"all {len(files):,} were read as one corpus: {name_some(claims)}"
+        read = f"all {len(files):,} were read as one corpus: {name_some(map(without_values, claims))}"
         return [(None, file) for file in files], [f"No file is named train, dev or test, so {read}."]
     for split in dict.fromkeys(split for split, _ in chosen):
         rivals = {file.name: (claims[file.name], file.suffix) for claimed, file in chosen if claimed == split}
@@ -163,8 +172,13 @@ def claim_splits(folder: Folder) -> tuple[list[tuple[str | None, Source]], list[
     notes = []
     if any(_CCGBANK_FILE.fullmatch(PurePosixPath(file.name).name) for _, file in chosen):
         notes.append("CCGbank's usual splits were used: sections 02 to 21 train, 00 dev and 23 test.")
+    elif len({PurePosixPath(without_values(file.name)).parent for _, file in chosen}) > len(
+        {split for split, _ in chosen}
+    ):
+        notes.append("The names of a split's subfolders were not used. One such as label=good would give a column.")
     if unused := [name for name, claim in claims.items() if claim is None]:
-        notes.append(f"{count(len(unused), 'file')} belonged to no split and went unread: {name_some(unused)}.")
+        listed = name_some(map(without_values, unused))
+        notes.append(f"{count(len(unused), 'file')} belonged to no split and went unread: {listed}.")
     return list(chosen), notes
 
 

@@ -89,6 +89,8 @@ def free_text_column(table: Table) -> str:
             raise UnprobeError(f"{table.name} has chats in {name_some(chats)}. Choose one with --text-column.")
         return "messages" if "messages" in chats else chats[0]
     found = [name for name, cells in table.columns.items() if is_free_text(cells)]
+    if len(found) > 1 and looks_like_names(found):
+        require_one_text(table, found[0])
     recurs = any(name in map(names.canonical, map(str, cells)) for name, cells in table.columns.items())
     if len(found) != 1 or not looks_like_names(found) or recurs or any(map(names.is_number, table.columns)):
         raise UnprobeError(

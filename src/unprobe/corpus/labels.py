@@ -41,7 +41,7 @@ def read_any_table(source: Source) -> Table:
     for format in (arrow, jsonl):
         if format.recognise(source, options):
             return format.read_table(source)
-    sheet, *others = workbook.sheets(source).values() if workbook.recognise(source, options) else [source]
+    sheet, *others = workbook.sheets(source)[0].values() if workbook.recognise(source, options) else [source]
     if others:
         raise UnprobeError(f"{source.name} has several sheets. Keep only the one that is to be read.")
     table = read_table(sheet, *plain_header(sheet, DELIMITERS if sheet is source else ","), None, options)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from unprobe.corpus import names
+from unprobe.corpus.folders import without_values
 from unprobe.corpus.part import Part
 from unprobe.corpus.wording import count
 from unprobe.errors import UnprobeError
@@ -35,9 +36,8 @@ def account_for_empty_texts(whole: Part, may_skip: bool) -> None:
     if whole.empty_texts and not may_skip:
         raise UnprobeError(f"{whole.empty_texts[0]} Fill it in, or delete the row. --ignore-label '' leaves it out.")
     if whole.empty_texts:
-        whole.notes.append(
-            f"Left out {count(len(whole.empty_texts), 'row')} with no text. The first: {whole.empty_texts[0]}"
-        )
+        first = without_values(whole.empty_texts[0])
+        whole.notes.append(f"Left out {count(len(whole.empty_texts), 'row')} with no text. The first: {first}")
 
 
 def merge_whole_numbers(whole: Part) -> None:

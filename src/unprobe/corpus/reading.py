@@ -7,7 +7,7 @@ from typing import Any
 
 from unprobe.corpus import names
 from unprobe.corpus.corpus import Corpus, as_written, assemble
-from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder, partitions_of
+from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder, partitions_of, without_values
 from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS, parallel, workbook
 from unprobe.corpus.layouts import interpret
 from unprobe.corpus.mending import account_for_empty_texts
@@ -118,6 +118,8 @@ def _read_folder(folder: Folder, options: Options) -> Part:
     with parallel.suggested(folder):
         files, notes = claim_splits(folder)
         folder.check_size(source for _, source in files)
+        if files[0][0] and names.canonical(options.split_column or "") in partitions_of(files[0][1]):
+            options = options.model_copy(update={"split_column": None})  # the folders have given it
         whole = joined([_read_file(split, source, options) for split, source in files])
     whole.notes += notes
     return whole
@@ -131,6 +133,7 @@ def _read_file(split: str | None, source: Source, options: Options) -> tuple[str
     options.allow_only(("format", "encoding", *FILE_FORMATS[name].options), f"{source.name}, read as {name}")
     split, options = _claiming(split, options)
     part = FILE_FORMATS[name].read(source, options)
+    part.notes = [note.replace(source.name, without_values(source.name)) for note in part.notes]
     for column, value in partitions_of(source).items():
         is_the_split = split is not None and names.SPLIT_OF_FILE.get(value.lower()) == split
         if not is_the_split and column not in (*part.tasks, *part.extras):

@@ -25,6 +25,12 @@ def read_whole(path: str | Path, options: Options, group_copies: bool = True, sk
     whole.groups_copies = group_copies
     if len(set(whole.splits)) > 1:
         whole.notes.append(f"{name} has splits of its own. All of them are scored together.")
+        if "split" not in (*whole.tasks, *whole.extras):
+            whole.extras = (*whole.extras, "split")
+            whole.sentences = [
+                replace(sentence, tags={**sentence.tags, "split": [split] * len(sentence.words)})
+                for sentence, split in zip(whole.sentences, whole.splits, strict=True)
+            ]
     corpus = uncut(name, whole)
     if options.split_by and (column := task_named(corpus, options.split_by)) in columns_of(corpus):
         column_groups(whole.sentences, column)  # refuses a sentence that is in no one group

@@ -10,7 +10,7 @@ from unprobe.selection.spec import Selection
 from unprobe.storage import digest, file_checksum
 from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.record import Record, earlier_record
-from unprobe.study.spec import Study
+from unprobe.study.spec import Study, data_paths
 
 
 def with_earlier_work(prepared: Prepared, folder: Path) -> Prepared:
@@ -48,6 +48,10 @@ def data_hashes(study: Study) -> dict[str, str]:
     pairs = (study.amnesic and study.amnesic.pairs) or []
     paths = {f"the pairs {Path(path).name}": path for path in pairs} | dict(study.eval or {})
     return {name: digest(list(map(file_checksum, _files_at(Path(path).expanduser())))) for name, path in paths.items()}
+
+
+def input_checksums(study: Study) -> list[str]:
+    return [file_checksum(file) for path in data_paths(study) for file in _files_at(Path(path).expanduser())]
 
 
 def _files_at(path: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from unprobe.analyses.rows import with_later_columns
 from unprobe.corpus.corpus import Summary
 from unprobe.errors import UnprobeError
 from unprobe.report.rows import Scalar, Tables
-from unprobe.storage import check_version, matches_checksum, with_checksum, write_json
+from unprobe.storage import check_version, file_checksum, matches_checksum, with_checksum, write_json
 from unprobe.study.spec import Study, data_paths, parse_study, seen_from
 
 FORMAT_VERSION = 1
@@ -31,6 +31,7 @@ class Record(BaseModel):
         pooled_tokens: Which tokens each vector is made of, in words.
         hashes_all_files: As in `Origin`.
         data_hashes: Of each other set and file of pairs, by its name.
+        input_checksums: Of every file of data that it read.
         failures: The cause for each job that failed, by its name.
         files: The figures and tables that were drawn.
         models: In a study of several, each one's own record, by its label. The outer one has the first's revision.
@@ -51,6 +52,7 @@ class Record(BaseModel):
     hashes_all_files: bool = False
     packages: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in PACKAGES})
     data_hashes: dict[str, str] = {}
+    input_checksums: list[str] = []
     study_file: FileName = "study.toml"
     failures: dict[str, str] = {}
     files: list[str] = []
@@ -123,11 +125,16 @@ def earlier_record(folder: Path) -> Record | None:
     return read_record(folder) if (folder / "run.json").exists() else None
 
 
-def inputs_behind(path: Path) -> list[Path]:
-    """The data that a run folder was made from, or the run that holds this saved file."""
+def inputs_behind(path: Path, out: Path) -> list[Path]:
+    """The data that a run folder was made from, or the run that holds this saved file.
+
+    The run may have been moved since, so `out` is among them if it has the content of one.
+    """
     folder = path if path.is_dir() else path.absolute().parent.parent
-    record = earlier_record(folder)
-    return [Path(each) for each in data_paths(record.study(folder))] if record else []
+    if (record := earlier_record(folder)) is None:
+        return []
+    paths = [Path(each) for each in data_paths(record.study(folder))]
+    return [*paths, out] if out.is_file() and file_checksum(out) in record.input_checksums else paths
 
 
 def read_tables(folder: Path, model: str) -> Tables:

@@ -22,7 +22,7 @@ from unprobe.report.rows import Tables
 from unprobe.selection.checks import corpus_warnings
 from unprobe.storage import digest
 from unprobe.study import folder as run_folder
-from unprobe.study.earlier_work import data_hashes, replaced_results
+from unprobe.study.earlier_work import data_hashes, input_checksums, replaced_results
 from unprobe.study.preparation import Prepared, reads_vectors
 from unprobe.study.record import Record, earlier_record
 from unprobe.study.spec import Study, portable
@@ -105,6 +105,7 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
 
     record = record_of(prepared, prepared.whole_study)
     record.data_hashes = data_hashes(prepared.whole_study)
+    record.input_checksums = input_checksums(prepared.whole_study)
     record.models = {label: record_of(model, model.study) for label, model in prepared.by_model.items() if label}
     return record
 

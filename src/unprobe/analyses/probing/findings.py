@@ -99,6 +99,8 @@ def _gist(tables: Tables, best: ReadabilityRow) -> str:
     scores += f"; the majority class gives {percent(best.majority)}{''.join(better)}."
     if best.verdict == ONE_LABEL:
         return "No probe can do better or worse than chance there. Give test rows of at least two classes."
+    if best.verdict == INVERTED and best.chance is not None:
+        scores += f" Chance is {percent(best.chance)}. On a small test set, luck alone sometimes does this."
     if _is_lifted_by_copies(best):
         return scores + best.without_copies.sentence(unit="%")
     is_close = best.verdict == UNCLEAR and best.accuracy.low > best.majority

@@ -23,17 +23,19 @@ def recognise(source: Source, options: Options) -> bool:
 
 
 def read(source: Source, options: Options) -> Part:
-    found = sheets(source)
+    found, hidden = sheets(source)
     splits = {title: split for title in found if (split := names.SPLIT_OF_FILE.get(title.strip().lower()))}
     parts = {title: read_delimited(found[title], options, ",", True) for title in splits or list(found)[:1]}
     part = joined([(splits[title], parts[title]) for title in splits]) if len(parts) > 1 else parts[min(parts)]
     if unread := name_some(title for title in found if title not in parts):
         part.notes.append(f"{source.name}: read the sheet {name_some(parts)}, and not {unread}.")
+    if hidden:
+        part.notes.append(f"{source.name}: hidden sheets were left out ({name_some(hidden)}).")
     return part
 
 
-def sheets(source: Source) -> dict[str, Source]:
-    """Those that are visible and hold anything, by their titles."""
+def sheets(source: Source) -> tuple[dict[str, Source], list[str]]:
+    """Those that are visible and hold anything, by their titles, and the titles of the hidden ones."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     found = {}
@@ -44,7 +46,8 @@ def sheets(source: Source) -> dict[str, Source]:
             cells = (_BYTES_A_CELL * cells for cells in cells_spanned(archive))
             check_unpacked(source.name, cells, advice="Is there a stray cell far from the rest?")
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
-        for title in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
+        hidden = [each.name for each in book.sheets_metadata if each.visible != SheetVisibleEnum.Visible]
+        for title in (title for title in book.sheet_names if title not in hidden):
             if (sheet := book.get_sheet_by_name(title)).height:
                 # One shared text can stand in every cell.
                 check_unpacked(source.name, (len(str(cell)) for row in sheet.iter_rows() for cell in row))
@@ -53,7 +56,7 @@ def sheets(source: Source) -> dict[str, Source]:
                 found[title] = Source(f"{source.name}, sheet {title}", partial(io.BytesIO, text.getvalue().encode()))
     if not found:
         raise UnprobeError(f"{source.name} is empty.")
-    return found
+    return found, hidden
 
 
 def _as_typed(cell: object) -> object:
