@@ -9,9 +9,9 @@ from unprobe import RandomProjection
 from unprobe.analyses.interventions.language import LanguageScorer
 from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.analyses.interventions.spec import MODES
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Reader
-from unprobe.models.source import ModelSource
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.tokens.reader import Reader
 
 
 def _amnesic(model, passages, tags, mode, repeats):

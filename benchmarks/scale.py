@@ -15,9 +15,9 @@ from unprobe.analyses.interventions.language import LanguageScorer
 from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.analyses.interventions.spec import MODES
 from unprobe.arrays import write_blocks
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Reader
-from unprobe.models.source import ModelSource
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.tokens.reader import Reader
 
 WIDTH, CLASSES, SIZES = 768, 72, (25_000, 250_000, 1_650_000)
 

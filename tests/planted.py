@@ -3,7 +3,7 @@
 import numpy as np
 
 from unprobe import Encoder, read_corpus, run_study
-from unprobe.models.cache import write_sealed
+from unprobe.activations.cache import write_with_checksum
 
 TAGS = np.array(["S\\NP", "PRP$", "<b>", "=A1", "$x_1$", "</td><script>document.title='run'</script>"])
 
@@ -26,7 +26,7 @@ def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
     X[:, 4 - shared : 8 - shared] += 2 * generator.normal(size=(6, 4))[second.ravel()]
     X = X @ np.linalg.qr(generator.normal(size=(48, 48)))[0]
     Encoder(model, cache=folder / "cache").encode(corpus, [1])
-    write_sealed(next(folder.rglob("layer-1.npy")), X.shape, np.float32, [alter(X, slice(4400, None))])
+    write_with_checksum(next(folder.rglob("layer-1.npy")), X.shape, np.float32, [alter(X, slice(4400, None))])
     study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], "references": False, **settings}
     return run_study(study, folder / "run", corpus=corpus, cache=folder / "cache")
 
@@ -50,7 +50,7 @@ def plant(model, corpus, layers):
     writer = encoder._writer(encoder._inputs(corpus), edited=False)
     writer.entry.describe(writer.manifest([], 0.0))
     for layer, X in layers.items():
-        write_sealed(writer.entry.layer_path(layer), X.shape, np.float32, [X])
+        write_with_checksum(writer.entry.layer_path(layer), X.shape, np.float32, [X])
 
 
 def with_signal(signal, strength, seed):

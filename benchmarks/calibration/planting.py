@@ -7,9 +7,9 @@ import transformers
 from tokenizers import Tokenizer, models
 
 from unprobe import Encoder, open_run, run_study
+from unprobe.activations.cache import write_with_checksum
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.references import CODE_LENGTH
-from unprobe.models.cache import write_sealed
 
 
 def planted_run(corpus, tasks, draws, folder, **settings):
@@ -21,7 +21,7 @@ def planted_run(corpus, tasks, draws, folder, **settings):
     entry.describe(writer.manifest([], 0.0))
     layers = []
     for layer, X in enumerate((X for part in ([first], draws) for X in part), 1):
-        write_sealed(entry.layer_path(layer), X.shape, np.float32, [X])
+        write_with_checksum(entry.layer_path(layer), X.shape, np.float32, [X])
         layers.append(layer)
     study = {"model": {"name": str(folder / "model")}, "tasks": tasks, "layers": layers, "references": False}
     run_study(study | {"seeds": [0], **settings}, folder / "run", corpus=corpus, cache=cache)

@@ -15,8 +15,8 @@ from .erasers.transport import ClassTransport as ClassTransport
 from .errors import UnprobeError as UnprobeError
 from .errors import UnprobeWarning as UnprobeWarning
 from .loading import load as load
-from .models.encoder import Encoder as Encoder
-from .models.intervention import intervene as intervene
+from .models.encoding.encoder import Encoder as Encoder
+from .models.sites.intervention import intervene as intervene
 from .probes.linear import LinearProbe as LinearProbe
 from .probes.mass_mean import MassMeanProbe as MassMeanProbe
 from .probes.mlp import MLPProbe as MLPProbe

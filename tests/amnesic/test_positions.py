@@ -25,7 +25,7 @@ from unprobe import (
     read_corpus,
 )
 from unprobe.corpus.demo import demo_corpus
-from unprobe.models.words import tokens_of
+from unprobe.models.tokens.words import tokens_of
 
 PUSH = Steer(np.random.default_rng(0).normal(size=48), strength=3)
 PROMPTS = [[20, 21, 22, 23, 24], [30, 31, 32]]

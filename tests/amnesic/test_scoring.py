@@ -11,9 +11,9 @@ from unprobe import Projection, RandomProjection, open_run, read_corpus
 from unprobe.analyses.interventions.language import LanguageScorer
 from unprobe.analyses.interventions.spec import MODES
 from unprobe.analyses.interventions.where import MASK_STRIDE
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Reader
-from unprobe.models.source import ModelSource
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.tokens.reader import Reader
 
 SENTENCES = [record["tokens"] for record in tagged_sentences(8)]
 

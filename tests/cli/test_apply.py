@@ -11,7 +11,7 @@ from samples import clusters, tagged_sentences, write_jsonl
 from tiny_models import save_tiny_model
 
 from unprobe import LEACE, Encoder, LinearProbe, open_run, read_corpus, run_study
-from unprobe.models import shards
+from unprobe.models.encoding import shards
 
 RECORDS = [
     {

@@ -10,7 +10,7 @@ from small_models import MINILM, SMOL, saved, small, taught, tokenizer_of
 from tokenizers import processors
 
 from unprobe import open_run, read_corpus, run_study
-from unprobe.models.token_types import TokenTypes
+from unprobe.models.tokens.token_types import TokenTypes
 
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 QUICK = ["--concept", "label", "--layers", 2, "--no-scrub", "--placebos", 3, "--seeds", 0]

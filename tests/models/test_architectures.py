@@ -16,10 +16,10 @@ from sweeps import by_sentence
 from tiny_models import VOCABULARY, save_with_tokenizer, tiny_tokenizer
 
 from unprobe import Encoder, RandomProjection, UnprobeError, intervene
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Reader
-from unprobe.models.sites import Sites
-from unprobe.models.source import ModelSource
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.sites.hooks import Sites
+from unprobe.models.tokens.reader import Reader
 
 pytestmark = pytest.mark.slow
 SENTENCES = [text.split() for text in ("the big dog saw a cat , a bird ran .", "a dog ran", "the cat saw")]

@@ -8,7 +8,7 @@ from samples import tagged_sentences
 from tiny_models import save_tiny_model
 
 from unprobe import Encoder, UnprobeError, read_corpus
-from unprobe.models import shards
+from unprobe.models.encoding import shards
 
 CORPUS = read_corpus(tagged_sentences())
 

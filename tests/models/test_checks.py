@@ -14,10 +14,10 @@ from tiny_models import SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import Encoder, RandomProjection, UnprobeError, UnprobeWarning, intervene
 from unprobe.analyses.interventions.language import token_scores
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Reader
-from unprobe.models.sites import Sites
-from unprobe.models.source import ModelSource
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.sites.hooks import Sites
+from unprobe.models.tokens.reader import Reader
 
 SENTENCES = [text.split() for text in ("the big dog saw a cat .", "a dog ran", "the cat saw")]
 IDS = [[2, *(VOCABULARY[word] for word in words), 3] for words in SENTENCES]

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from unprobe import Encoder, UnprobeError, UnprobeWarning, read_corpus
-from unprobe.models import shards
+from unprobe.models.encoding import shards
 
 TEXTS = ["the big dog ran . " * (at % 7) + f"a cat {at % 40}" for at in range(90)]
 

@@ -9,11 +9,11 @@ from samples import corpus_of, tagged_sentences
 from sklearn.linear_model import LogisticRegression
 
 from unprobe import LEACE, Encoder, LinearProbe, UnprobeError, UnprobeWarning, read_corpus
-from unprobe.models import shards
-from unprobe.models.batches import by_length
-from unprobe.models.pieces import Splitter
-from unprobe.models.source import ModelSource
-from unprobe.models.windows import cut_windows
+from unprobe.models.encoding import shards
+from unprobe.models.encoding.batches import by_length
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.tokens.subwords import Splitter
+from unprobe.models.tokens.windows import cut_windows
 
 BERT = "google-bert/bert-base-uncased"
 slow = pytest.mark.slow

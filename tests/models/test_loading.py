@@ -16,7 +16,7 @@ from sentence_transformers import SentenceTransformer
 from tiny_models import VOCABULARY, save_tiny_model
 
 from unprobe import Encoder, RandomProjection, UnprobeError, UnprobeWarning, intervene, read_corpus
-from unprobe.models.source import ModelSource
+from unprobe.models.loading.source import ModelSource
 
 WORDS = ["the", "dog", "ran"]
 IDS = [VOCABULARY[word] for word in WORDS]

@@ -13,8 +13,8 @@ from simulated_devices import SimulatedDevices
 
 from unprobe import LEACE, Encoder, LinearProbe, UnprobeError, intervene, read_corpus, run_study
 from unprobe.linalg import devices
-from unprobe.models import batches
-from unprobe.models.source import ModelSource
+from unprobe.models.encoding import batches
+from unprobe.models.loading.source import ModelSource
 from unprobe.probes.layer import Layer
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -11,7 +11,7 @@ from samples import tagged_sentences
 from tiny_models import save_tiny_model
 
 from unprobe import Encoder, RandomProjection, UnprobeError, UnprobeWarning, intervene, read_corpus, run_study
-from unprobe.models.cache import write_sealed
+from unprobe.activations.cache import write_with_checksum
 
 CORPUS = read_corpus(tagged_sentences(40))
 REMOVAL = RandomProjection(rank=12).fit(np.ones((2, 48))).projection_
@@ -138,7 +138,7 @@ def test_results_do_not_outlive_the_vectors_that_they_came_from(tiny, tmp_path, 
     spoil(tmp_path, slice(100), sealed=False)
     (path,) = tmp_path.rglob("layer-2.npy")
     spoilt = np.load(path)
-    write_sealed(path, spoilt.shape, spoilt.dtype, [spoilt])
+    write_with_checksum(path, spoilt.shape, spoilt.dtype, [spoilt])
     assert not run_study(study, tmp_path / "run", corpus=CORPUS, cache=tmp_path).equals(right)
     command("cache", "--clear", "--cache", tmp_path)
     assert not path.exists() and run_study(study, tmp_path / "run", corpus=CORPUS, cache=tmp_path).equals(right)

@@ -10,8 +10,8 @@ from architectures import build
 from tiny_models import WORDS, save_with_tokenizer
 
 from unprobe import Encoder, read_corpus
-from unprobe.models import prefixes, shards
-from unprobe.models.prefixes import shared_prefixes
+from unprobe.models.encoding import prefixes, shards
+from unprobe.models.encoding.prefixes import shared_prefixes
 
 PREFIX, TEXTS = 40, 90
 

@@ -11,9 +11,9 @@ from locations import CASES
 from samples import corpus_of
 
 from unprobe import Encoder, UnprobeWarning, read_corpus
-from unprobe.models.pieces import Splitter
-from unprobe.models.source import ModelSource
-from unprobe.models.windows import cut_windows
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.tokens.subwords import Splitter
+from unprobe.models.tokens.windows import cut_windows
 
 CHAT, MINI = "HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"
 BERT, GPT2 = "google-bert/bert-base-uncased", "distilbert/distilgpt2"

@@ -17,7 +17,7 @@ from unprobe import run_study
 from unprobe.analyses.interventions import agenda
 from unprobe.analyses.separability import jobs
 from unprobe.jobs.cluster import worker_environments
-from unprobe.models import shards
+from unprobe.models.encoding import shards
 
 
 @pytest.fixture(scope="module")

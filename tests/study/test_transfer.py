@@ -16,7 +16,7 @@ from unprobe.analyses.transfer.verdicts import TransferRow
 from unprobe.corpus.options import Options
 from unprobe.corpus.whole import read_whole
 from unprobe.metrics.estimate import Interval
-from unprobe.models.shards import Shard
+from unprobe.models.encoding.shards import Shard
 from unprobe.report.rows import Tables
 
 Y = np.random.default_rng(0).choice([-1, 1], size=600)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from unprobe import Encoder, UnprobeError, open_run, read_corpus, run_study
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.references import word_vectors
-from unprobe.models.source import ModelSource
+from unprobe.models.loading.source import ModelSource
 
 
 @pytest.mark.parametrize("name", ["bert", "gpt2", "t5"])

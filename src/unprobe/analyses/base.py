@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from unprobe.activations.stored import Activations
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.sources import REFERENCES
 from unprobe.analyses.spec import CommonSpec
 from unprobe.corpus import Corpus
 from unprobe.jobs.job import Done, Job
-from unprobe.models.activations import Activations
-from unprobe.models.encoder import Encoder
+from unprobe.models.encoding.encoder import Encoder
 from unprobe.models.spec import Machine
-from unprobe.models.unseen import MOSTLY_UNKNOWN
+from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
 from unprobe.options import Settings
 from unprobe.report.content import Account
 from unprobe.report.rows import Row, Tables
@@ -37,7 +37,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Unseen:
+class TokenizerWarnings:
     """What the model does not see as written, and the share of the corpus that it sees as its unknown token."""
 
     notes: Sequence[str] = ()
@@ -123,9 +123,9 @@ class Analysis(ABC, Generic[Spec]):
         """Columns that it wants among the study's own tasks."""
         return []
 
-    def check(self, has_model: bool) -> Unseen:
+    def check(self, has_model: bool) -> TokenizerWarnings:
         """Refuse, before any long work, a model that it cannot use. Only with `has_model` may that be loaded here."""
-        return Unseen()
+        return TokenizerWarnings()
 
     @abstractmethod
     def plan(self, workspace: Workspace) -> Iterable[Job[Any]]: ...

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unprobe.activations.cache import activations_root
+from unprobe.activations.generated import cache_generated
+from unprobe.activations.stored import Activations
 from unprobe.analyses.base import Subject
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.sources import INDEPENDENT, UNTRAINED, WORDS
@@ -16,10 +19,7 @@ from unprobe.corpus.words import WORD
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, in_stage
 from unprobe.linalg.rows import spans
-from unprobe.models.activations import Activations
-from unprobe.models.cache import activations_root
-from unprobe.models.encoder import untrained_twin
-from unprobe.models.generated import cache_generated
+from unprobe.models.encoding.encoder import untrained_twin
 
 CODE_LENGTH = 4.16
 """Beside noise of 1 in each direction. With this, a hundred or so tags are read about as well as they are in BERT."""

@@ -11,8 +11,8 @@ from unprobe.corpus.names import canonical
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress
 from unprobe.linalg.devices import full_precision
-from unprobe.models.encoder import Encoder, encoder_for, streamed
-from unprobe.models.provenance import source_for
+from unprobe.models.encoding.encoder import Encoder, encoder_for, streamed
+from unprobe.models.loading.provenance import source_for
 from unprobe.models.spec import Machine, ModelSpec
 from unprobe.probes.base import Probe
 from unprobe.saved import Origin

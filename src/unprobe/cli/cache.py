@@ -19,7 +19,7 @@ def cache(
     machine: Annotated[Chosen, Group(Machine, "Options", only=["cache"])],
 ) -> None:
     """List or clear cached activations."""
-    from unprobe.models.cache import activations_root, entries
+    from unprobe.activations.cache import activations_root, entries
 
     cache = Machine.parse(machine, "The options").cache
     found = entries(cache)

@@ -33,7 +33,7 @@ def export(
     """Write a model with an eraser built in, which loads without unprobe."""
     from unprobe.exporting.choice import Request, from_file, from_run
     from unprobe.exporting.folder import export_into
-    from unprobe.models.provenance import source_for
+    from unprobe.models.loading.provenance import source_for
     from unprobe.overwriting import make_way_for_folder
     from unprobe.study.run import open_run
 

@@ -19,7 +19,7 @@ from unprobe.probes.fitting import Fit, check_settings, fit_adam, fit_converged
 from unprobe.probes.inputs import encode_classes, require_classes, single_column, train_and_dev
 from unprobe.probes.penalty import choose_C
 from unprobe.probes.ranking import ranks_clearly
-from unprobe.probes.survey import Survey
+from unprobe.probes.statistics import FeatureStatistics
 
 AUC_MARGINS = 10
 """AUC is allowed this many times the margin of accuracy, so that it decides only where the classes are unbalanced."""
@@ -85,7 +85,7 @@ class INLP(Eraser):
         removed = remaining[:, :0]
         self.history_: list[Round] = []
         self.C_ = self.C
-        survey = Survey(train[0])
+        survey = FeatureStatistics(train[0])
         while True:
             probe = self._probe(survey, train[1], held_out, remaining, self.outputs or len(classes))
             accuracy = float(np.mean(probe.predict(held_out[0]) == held_out[1]))
@@ -123,7 +123,9 @@ class INLP(Eraser):
         rows = self._shared if self._shared and len(self._shared.X) == len(X) else SharedRows(X)
         return rows.moments.span()
 
-    def _probe(self, train: Survey, y: np.ndarray, dev: Labelled, remaining: torch.Tensor, outputs: int) -> Fit:
+    def _probe(
+        self, train: FeatureStatistics, y: np.ndarray, dev: Labelled, remaining: torch.Tensor, outputs: int
+    ) -> Fit:
         if self.solver == "adam":
             return fit_adam((train.X, y), dev, outputs, self.seed * 1000 + len(self.history_), remaining @ remaining.T)
         features = Features(train, DenseBasis(remaining) if self.history_ else None)

@@ -14,14 +14,14 @@ from unprobe.exporting.choice import Choice
 from unprobe.exporting.probing import probed
 from unprobe.exporting.refit import refitted
 from unprobe.linalg.devices import full_precision
+from unprobe.models.encoding.own_embedding import has_own_embedding
 from unprobe.models.export.affine import CannotFold
 from unprobe.models.export.head import HeadExport
 from unprobe.models.export.kind import SAMPLE_TEXTS, Export, Place
 from unprobe.models.export.sentence import SentenceExport
 from unprobe.models.export.stream import StreamExport
-from unprobe.models.loading import loading
-from unprobe.models.own_embedding import has_own_embedding
-from unprobe.models.source import ModelSource
+from unprobe.models.loading.quietly import loading
+from unprobe.models.loading.source import ModelSource
 from unprobe.overwriting import make_way_for_folder
 from unprobe.storage import scratch_for
 

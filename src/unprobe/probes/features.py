@@ -10,7 +10,7 @@ from unprobe.linalg.devices import fits_in_memory, full_precision
 from unprobe.linalg.rows import Matrix, rounding, spans
 from unprobe.linalg.subspaces import add_upper_gram, mirrored, orthonormalise
 from unprobe.probes.spectrum import Spectrum, sketched
-from unprobe.probes.survey import SAMPLE_ROWS, Survey, sample_of
+from unprobe.probes.statistics import SAMPLE_ROWS, FeatureStatistics, sample_of
 
 VARIANCE_FLOOR = 1e-6
 """About ten times float32's rounding, so that the eigenvalues stay positive."""
@@ -25,18 +25,20 @@ class Features:
     """
 
     @full_precision()
-    def __init__(self, X: Matrix | Survey, basis: Basis | None = None, device: torch.device | None = None) -> None:
-        self.survey = survey = X if isinstance(X, Survey) else Survey(X, device)
-        self.count = len(survey.X)
-        self.width = len(survey.mean) if basis is None else basis.width
-        self.dtype, self.device, self.mean = survey.dtype, survey.device, survey.mean
+    def __init__(
+        self, X: Matrix | FeatureStatistics, basis: Basis | None = None, device: torch.device | None = None
+    ) -> None:
+        self.statistics = statistics = X if isinstance(X, FeatureStatistics) else FeatureStatistics(X, device)
+        self.count = len(statistics.X)
+        self.width = len(statistics.mean) if basis is None else basis.width
+        self.dtype, self.device, self.mean = statistics.dtype, statistics.device, statistics.mean
         self._basis = None if basis is None else basis.like(self.mean)
         self._resident: torch.Tensor | None = None
         if fits_in_memory(self.count * self.width * self.dtype.itemsize, self.device):
             resident = self.mean.new_empty(self.count, self.width)
             for rows in spans(self.count, 1024):
                 if basis is None:
-                    torch.sub(survey.read(rows), self.mean, out=resident[rows])
+                    torch.sub(statistics.read(rows), self.mean, out=resident[rows])
                 else:
                     resident[rows] = self.reduce(self.stored(rows))
             self._resident = resident
@@ -45,7 +47,7 @@ class Features:
         """Centred rows in the coordinates that `expand` gives weights in."""
         if self._resident is not None:
             return self._resident[rows] if isinstance(rows, slice) else self._resident.index_select(0, self._at(rows))
-        return self.survey.read(rows) - self.mean
+        return self.statistics.read(rows) - self.mean
 
     def expand(self, weights: torch.Tensor) -> torch.Tensor:
         return weights if self._resident is not None else self.in_source_coordinates(weights)
@@ -61,18 +63,18 @@ class Features:
 
     @property
     def massive_rows(self) -> torch.Tensor:
-        return self.survey.massive_rows
+        return self.statistics.massive_rows
 
     @cached_property
     def spectrum(self) -> Spectrum:
         """Of all the rows. It comes from a sample, which is drawn apart for the massive ones lest it miss them."""
-        groups = [rows for rows in (self.survey.ordinary_rows(), self.massive_rows) if len(rows)]
+        groups = [rows for rows in (self.statistics.ordinary_rows(), self.massive_rows) if len(rows)]
         return self._decomposed(sum(self._second_moment(rows) * (len(rows) / self.count) for rows in groups))
 
     @cached_property
     def ordinary_spectrum(self) -> Spectrum:
         """Of the rows that are not massive, about their own mean."""
-        return self._decomposed(self._second_moment(self.survey.ordinary_rows(), centred=True))
+        return self._decomposed(self._second_moment(self.statistics.ordinary_rows(), centred=True))
 
     def spectrum_about(self, centres: torch.Tensor, y: torch.Tensor, weights: torch.Tensor) -> Spectrum:
         """Of the rows less the centres of their classes `y`, in a sample drawn by the rows' `weights`."""
@@ -93,7 +95,7 @@ class Features:
     def imitation(self, slopes: torch.Tensor) -> torch.Tensor:
         """The weights on these features whose scores are nearest those of `slopes` on the columns of X."""
         rows = sample_of(torch.arange(self.count), max(SAMPLE_ROWS, 4 * self.width)).numpy()
-        scores = (self.survey.read(rows) - self.mean) @ slopes.T
+        scores = (self.statistics.read(rows) - self.mean) @ slopes.T
         covariances = self.reduce(scores.T @ self.stored(rows)) / len(rows)
         return self.spectrum.solve(covariances, slopes.new_ones(1), penalty=0)
 
@@ -101,12 +103,12 @@ class Features:
     def in_row_span(self) -> tuple["Features", torch.Tensor]:
         """The same rows along orthonormal axes of their own span, and those axes, of shape (width, rows)."""
         axes = orthonormalise(self.reduce(self.stored(slice(None))).cpu().double().T).to(self.dtype).to(self.device)
-        return Features(self.survey, DenseBasis(self.in_source_coordinates(axes.T).T)), axes
+        return Features(self.statistics, DenseBasis(self.in_source_coordinates(axes.T).T)), axes
 
     @property
     def _residue(self) -> torch.Tensor:
         """A floor for each column's variance, which keeps the solver from magnifying rounding until it looks real."""
-        return (4 * rounding(self.survey.X) * self.mean).square() * (100.0 * self.count * self.width)
+        return (4 * rounding(self.statistics.X) * self.mean).square() * (100.0 * self.count * self.width)
 
     def _second_moment(self, rows: torch.Tensor, centred: bool = False) -> torch.Tensor:
         sample = self.reduce(self.stored(sample_of(rows, max(SAMPLE_ROWS, 4 * self.width)).numpy()))

@@ -13,7 +13,7 @@ from unprobe.linalg.moments import SharedRows
 from unprobe.linalg.rows import Matrix, read, resident
 from unprobe.metrics.predictions import Target, Task
 from unprobe.probes.features import Features
-from unprobe.probes.survey import Survey
+from unprobe.probes.statistics import FeatureStatistics
 
 Keep = Literal["rest", "removed"]
 
@@ -31,23 +31,23 @@ class Layer:
         return SharedRows(self.vectors[self.train])
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self.vectors[self.train], self.device)
+    def _statistics(self) -> FeatureStatistics:
+        return FeatureStatistics(self.vectors[self.train], self.device)
 
     @cached_property
     def original(self) -> "View":
-        return View(self.vectors, self._survey)
+        return View(self.vectors, self._statistics)
 
     def view(self, edit: Edit, keep: Keep = "rest", concept: Task | None = None) -> "View":
         """The part of the vectors that an edit leaves, or removes. `concept` is for an edit that needs labels."""
         if isinstance(edit, Projection):
-            return View(self.vectors, self._survey, edit, keep)
+            return View(self.vectors, self._statistics, edit, keep)
         targets = (concept.train, concept.dev, concept.test) if concept and edit.needs_labels else ()
         # Half precision would round part of the concept back in.
         vectors = self.vectors if self.vectors.itemsize > 2 else read(self.vectors, slice(None), torch.float32).numpy()
         edited = edit(vectors, np.concatenate([target.codes for target in targets]) if targets else None)
         seen = edited if keep == "rest" else vectors - edited
-        return View(seen, Survey(seen[self.train], self.device))
+        return View(seen, FeatureStatistics(seen[self.train], self.device))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class View:
     """A projection is never applied to the rows. It is folded into the probe, which then reads them as they are."""
 
     vectors: Matrix
-    train: Survey
+    train: FeatureStatistics
     projection: Projection | None = None
     keep: Keep = "rest"
 

@@ -19,7 +19,7 @@ from unprobe.probes.base import Trained, Tuning
 from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
 from unprobe.probes.layer import Layer
 from unprobe.probes.scoring import ScoringClassifier
-from unprobe.probes.survey import Survey
+from unprobe.probes.statistics import FeatureStatistics
 
 BATCH_ROWS, LEARNING_RATE, WEIGHT_DECAY = 128, 1e-3, 0.1
 STEPS_BETWEEN_CHECKS = (10, 200)
@@ -80,7 +80,7 @@ class MLPProbe(ScoringClassifier):
         self.classes_, codes = encode_classes(target_column(y, len(X)))
         require_classes(self.classes_)
         (X, codes), held_out = train_and_dev(self, X, codes, dev, self.classes_, self.seed)
-        self._descend(Survey(X), codes, held_out)
+        self._descend(FeatureStatistics(X), codes, held_out)
         if not self.converged_:
             warnings.warn(f"The probe had not converged after {self.n_iter_} steps.", ConvergenceWarning, 2)
         return self
@@ -94,7 +94,7 @@ class MLPProbe(ScoringClassifier):
         return Trained(probe, probe._reading(view, task))
 
     @full_precision()
-    def _descend(self, train: Survey, codes: np.ndarray, dev: Labelled) -> None:
+    def _descend(self, train: FeatureStatistics, codes: np.ndarray, dev: Labelled) -> None:
         generator, scale = torch.Generator().manual_seed(int(self.seed)), _column_scales(train)
         weights = _first_weights(train, int(self.hidden), codes, generator)
         optimiser = torch.optim.AdamW(weights, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
@@ -147,13 +147,13 @@ class MLPProbe(ScoringClassifier):
         return weights.scores(torch.from_numpy(standardised)).numpy()
 
 
-def _column_scales(train: Survey) -> torch.Tensor:
+def _column_scales(train: FeatureStatistics) -> torch.Tensor:
     """Wide columns are narrowed to the typical one's width. Faint ones, which may be only rounding, stay faint."""
     squares = sum((train.read(rows) - train.mean).square().sum(dim=0) for rows in spans(len(train.X)))
     return (torch.as_tensor(squares) / len(train.X)).clamp(min=train.typical_variance).sqrt()
 
 
-def _first_weights(train: Survey, hidden: int, codes: np.ndarray, generator: torch.Generator) -> Weights:
+def _first_weights(train: FeatureStatistics, hidden: int, codes: np.ndarray, generator: torch.Generator) -> Weights:
     """It starts as a guess by the classes' frequencies. Drawn on the CPU, so that a seed means the same anywhere."""
     width, shares = len(train.mean), np.bincount(codes) / len(codes)
     drawn = torch.randn(width, hidden, generator=generator) / width**0.5

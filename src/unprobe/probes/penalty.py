@@ -42,7 +42,7 @@ class _Trial:
 
 def natural_exponent(features: Features) -> int:
     """The power of ten of the C that suits the vectors' scale."""
-    return round(math.log10(C_TIMES_VARIANCE / features.survey.typical_variance))
+    return round(math.log10(C_TIMES_VARIANCE / features.statistics.typical_variance))
 
 
 def readable_C(features: Features) -> float:
@@ -55,7 +55,7 @@ def scaled_C(features: Features) -> float:
 
     Few dimensions are harder to overfit, and get a weaker penalty.
     """
-    suited = C_TIMES_VARIANCE * max(1, USUAL_WIDTH / features.width) / features.survey.typical_variance
+    suited = C_TIMES_VARIANCE * max(1, USUAL_WIDTH / features.width) / features.statistics.typical_variance
     return 10.0 ** round(math.log10(suited))
 
 

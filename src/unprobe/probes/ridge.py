@@ -59,7 +59,7 @@ def fit_ridge(features: Features, y: np.ndarray, alphas: Sequence[float]) -> lis
 
 def best_ridge(features: Features, y: np.ndarray, dev: tuple[Matrix, np.ndarray]) -> tuple[float, RidgeFit]:
     """The penalty with the least squared error on dev, and its fit."""
-    scale = round(math.log10(features.survey.typical_variance))
+    scale = round(math.log10(features.statistics.typical_variance))
     alphas = [10.0 ** (scale + power) for power in POWERS]
     fits = zip(alphas, fit_ridge(features, y, alphas), strict=True)
     return min(fits, key=lambda pair: np.square(pair[1].predict(dev[0]) - dev[1]).mean())

@@ -14,7 +14,7 @@ from unprobe.analyses.coverage import account_of_coverage
 from unprobe.analyses.rows import ResultRow, WarningRow
 from unprobe.corpus.names import SKIP
 from unprobe.corpus.wording import count
-from unprobe.models.unseen import MOSTLY_UNKNOWN
+from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
 from unprobe.report.content import Account, Chart, Finding, Section
 from unprobe.report.page import Page
 from unprobe.report.phrases import about, joined, layer_list, percent

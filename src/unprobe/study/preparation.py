@@ -12,7 +12,7 @@ from unprobe.corpus.corpus import Corpus, as_written, groups_copies, task_named,
 from unprobe.corpus.names import SKIP
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.errors import UnprobeError, concerning
-from unprobe.models.encoder import encoder_for, inputs_of, source_of
+from unprobe.models.encoding.encoder import encoder_for, inputs_of, source_of
 from unprobe.models.spec import OF_CACHED_VECTORS, Machine, ModelSpec
 from unprobe.selection.rows import chosen_tasks, selected_in
 from unprobe.study.lineup import distinct_labels, for_each_model, together

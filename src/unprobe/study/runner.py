@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from unprobe.activations.cache import require_disk
 from unprobe.analyses.base import Side, Workspace
 from unprobe.analyses.baselines import baselines, label_overlap
 from unprobe.analyses.coverage import coverage
@@ -15,8 +16,7 @@ from unprobe.jobs.job import Done, Job
 from unprobe.jobs.running import JOBS_FOLDER, run_jobs
 from unprobe.keeping import let_go
 from unprobe.linalg.devices import full_precision
-from unprobe.models.cache import require_disk
-from unprobe.models.encoder import inputs_of, release_model
+from unprobe.models.encoding.encoder import inputs_of, release_model
 from unprobe.report.phrases import about
 from unprobe.report.rows import Tables
 from unprobe.selection.checks import corpus_warnings

@@ -4,12 +4,12 @@ import warnings
 from concurrent.futures import Executor
 from dataclasses import replace
 
+from unprobe.activations.stored import unknown_share
 from unprobe.analyses.base import Workspace
 from unprobe.analyses.sources import MODEL, UNTRAINED
 from unprobe.errors import NoteWarning, UnprobeError, concerning
 from unprobe.execution import Progress, in_stage
 from unprobe.linalg.rows import is_constant
-from unprobe.models.activations import unknown_share
 from unprobe.study.preparation import Prepared
 
 

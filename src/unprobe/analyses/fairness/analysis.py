@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace, changed_values
+from unprobe.activations.stored import layer_checksum, layer_file
+from unprobe.analyses.base import Analysis, Outcome, Subject, TokenizerWarnings, Workspace, changed_values
 from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure
 from unprobe.analyses.fairness.account import account
 from unprobe.analyses.fairness.cohort import Cohort
@@ -24,8 +25,7 @@ from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.means import accuracy
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.activations import layer_checksum, layer_file
-from unprobe.models.encoder import checked_layers
+from unprobe.models.encoding.encoder import checked_layers
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.probes.base import Tuning
 from unprobe.report.content import Account
@@ -71,11 +71,11 @@ class Fairness(Analysis[FairnessSpec]):
     def added_tasks(spec: FairnessSpec) -> list[str]:
         return [spec.fairness.task, *spec.fairness.protected] if spec.fairness else []
 
-    def check(self, has_model: bool) -> Unseen:
+    def check(self, has_model: bool) -> TokenizerWarnings:
         (train, _, test), kept = self._labels.sizes, self._every_row.kept(*self.tasks)
         if all((self._every_row.kept(task) == kept).all() for task in self.tasks):
-            return Unseen()
-        return Unseen(
+            return TokenizerWarnings()
+        return TokenizerWarnings(
             [f"Fairness is of the rows that have {joined(self.tasks)}: {train:,} in train, {test:,} in test."]
         )
 

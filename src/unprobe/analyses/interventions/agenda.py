@@ -17,7 +17,7 @@ from unprobe.corpus import Corpus
 from unprobe.corpus.pairs import Pair, read_pairs
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
-from unprobe.models.reader import Cutter, Reader
+from unprobe.models.tokens.reader import PassageTokenizer, Reader
 
 ROWS_PER_JOB = 100
 Item = TypeVar("Item")
@@ -51,7 +51,7 @@ def in_jobs(what: str, items: Sequence[Item]) -> Iterator[tuple[str, list[Item]]
         yield f"{what} {start + 1} to {start + len(part)}", part
 
 
-class Agenda:
+class ScoringPlan:
     """It fills in the study's modes and positions."""
 
     def __init__(self, spec: AmnesicSpec, reader: Reader, corpus: Corpus, labels: Labels) -> None:
@@ -65,8 +65,8 @@ class Agenda:
         self.scorings = {concept: [*self._of_corpus(labels, concept), *of_pairs] for concept in spec.concepts}
 
     @cached_property
-    def _cutter(self) -> Cutter:
-        return Cutter(self._reader)
+    def _tokenizing(self) -> PassageTokenizer:
+        return PassageTokenizer(self._reader)
 
     def _settle_modes(self) -> None:
         spec = self._spec
@@ -76,7 +76,7 @@ class Agenda:
         if impossible := [mode for mode in spec.modes or [] if mode not in possible]:
             name, only = self._reader.source.name, ", ".join(possible)
             raise UnprobeError(f"{name} cannot be scored in the mode {impossible[0]}, only {only}.")
-        if any(MODES[mode].hides for mode in spec.modes or []) and self._cutter.splitter.mask is None:
+        if any(MODES[mode].hides for mode in spec.modes or []) and self._tokenizing.splitter.mask is None:
             raise UnprobeError("This model's tokenizer has no mask token. Use --modes unmasked.")
 
     def _of_corpus(self, labels: Labels, concept: str) -> Iterator[Scoring]:
@@ -87,8 +87,8 @@ class Agenda:
         if not (places := [where for where in self._places if not where.needs_pairs]):
             raise UnprobeError("Every position is one in a minimal pair, so --modes would edit nothing.")
         for where in places:
-            passages = self._cutter.passages(texts, sentences) if where.name != ALL else None
-            if passages and not any(where.chosen(passage, self._cutter).any() for passage in passages):
+            passages = self._tokenizing.passages(texts, sentences) if where.name != ALL else None
+            if passages and not any(where.chosen(passage, self._tokenizing).any() for passage in passages):
                 raise UnprobeError(f"No token of the {len(sentences)} test sentences scored is at {where.name}.")
             tokens = where.fitted_on(self._corpus.level, is_masked=False)
             for mode in spec.modes or []:
@@ -104,9 +104,9 @@ class Agenda:
     def _of_pairs(self) -> Iterator[Scoring]:
         if not (spec := self._spec).pairs:
             return
-        if self._head == "masked" and self._cutter.splitter.mask is None:
+        if self._head == "masked" and self._tokenizing.splitter.mask is None:
             raise UnprobeError("This model's tokenizer has no mask token, so it cannot be asked about pairs.")
-        asker = Asker(self._cutter, spec.pair_scoring)
+        asker = Asker(self._tokenizing, spec.pair_scoring)
         columns = [where.column for where in self._places if where.column]
         for name, pairs in read_pairs(spec.pairs, spec.pair_columns, columns, spec.pair_layout).items():
             scorable = self._scorable(asker, name, pairs)

@@ -10,14 +10,14 @@ from unprobe.analyses.base import (
     Analysis,
     Outcome,
     Subject,
-    Unseen,
+    TokenizerWarnings,
     Workspace,
     changed_values,
     dropped_values,
 )
 from unprobe.analyses.conditions import Erasure, erasures
 from unprobe.analyses.interventions.account import account
-from unprobe.analyses.interventions.agenda import Agenda, Scoring, counterfactuals
+from unprobe.analyses.interventions.agenda import Scoring, ScoringPlan, counterfactuals
 from unprobe.analyses.interventions.behaviour_tables import BehaviourTables
 from unprobe.analyses.interventions.fitting import LayerEraser, Treatment
 from unprobe.analyses.interventions.gold import Answers, column_of_answers, require_one_a_sentence
@@ -41,9 +41,9 @@ from unprobe.analyses.rows import FittedRow, WarningRow
 from unprobe.erasers.methods import projecting_method
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
-from unprobe.models.classifier import output_names
-from unprobe.models.encoder import source_of
-from unprobe.models.sites import check_layer
+from unprobe.models.encoding.encoder import source_of
+from unprobe.models.heads.classifier import output_names
+from unprobe.models.sites.hooks import check_layer
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 
@@ -84,7 +84,7 @@ class Interventions(Analysis[InterventionsSpec]):
         for erasure in self._erasures:
             erasure.check(labels, subject.encoder.width)
         self._answers = Answers.of(self._outputs, labels, amnesic.gold, corpus) if self._outputs else None
-        self._scorings = Agenda(amnesic, self._reader, corpus, labels).scorings
+        self._scorings = ScoringPlan(amnesic, self._reader, corpus, labels).scorings
         if not (amnesic.modes or any(erasure.given for erasure in self._erasures)):
             # Only recovery and a second concept have a use for the other tasks.
             self.tasks = [task for task in self.tasks if task in (*amnesic.concepts, amnesic.gold)]
@@ -110,7 +110,7 @@ class Interventions(Analysis[InterventionsSpec]):
     def added_tasks(spec: InterventionsSpec) -> list[str]:
         return spec.amnesic.concepts if spec.amnesic and not spec.amnesic.tasks else []
 
-    def check(self, has_model: bool) -> Unseen:
+    def check(self, has_model: bool) -> TokenizerWarnings:
         scrubs_norms = self._amnesic.scrub and "norms" in self._amnesic.scrub_at
         blocks = [layer for layer in self._layers if layer and scrubs_norms]
         unseen = check_model(self._reader, self.subject, self._layers if has_model else None, blocks)

@@ -10,7 +10,7 @@ from unprobe.analyses.interventions.pairs import PairScorer
 from unprobe.analyses.interventions.scoring import Scorer
 from unprobe.analyses.interventions.spec import Mode, PairScoring
 from unprobe.analyses.interventions.where import Where
-from unprobe.analyses.interventions.workbench import Workbench
+from unprobe.analyses.interventions.workbench import ModelAndCorpus
 from unprobe.corpus.pairs import Pair
 
 
@@ -21,11 +21,11 @@ class OfLanguage:
     sentences: list[int]
     mode: Mode
 
-    def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
+    def scorer(self, bench: ModelAndCorpus, concept: str, where: Where) -> Scorer:
         passages, tags = bench.passages("test", self.sentences), bench.tags(concept, "test")
         return LanguageScorer(bench.language_model, passages, tags, self.mode, where=where)
 
-    def majority_hits(self, bench: Workbench, concept: str) -> int:
+    def majority_hits(self, bench: ModelAndCorpus, concept: str) -> int:
         """How many of its pieces are the commonest one of train."""
         train = bench.passages("train", bench.sample("train", 0, [concept]))
         test = bench.passages("test", self.sentences)
@@ -37,7 +37,7 @@ class OfLanguage:
 class OfClassifier:
     sentences: list[int]
 
-    def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
+    def scorer(self, bench: ModelAndCorpus, concept: str, where: Where) -> Scorer:
         return DecisionScorer(
             bench.classifier, bench.passages("test", self.sentences), bench.tags(concept, "test"), where
         )
@@ -48,7 +48,7 @@ class OfPairs:
     pairs: list[Pair]
     way: PairScoring
 
-    def scorer(self, bench: Workbench, concept: str, where: Where) -> Scorer:
+    def scorer(self, bench: ModelAndCorpus, concept: str, where: Where) -> Scorer:
         return PairScorer(bench.language_model, self.pairs, self.way, where)
 
 

@@ -9,10 +9,10 @@ from unprobe.analyses.interventions.scoring import Intervention, Passes, Scored,
 from unprobe.analyses.interventions.where import Where
 from unprobe.errors import UnprobeError
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.batches import batch_tokens, by_length, state_bytes
-from unprobe.models.classifier import Classifier
-from unprobe.models.headed_model import NOT_FINITE
-from unprobe.models.reader import Passage
+from unprobe.models.encoding.batches import batch_tokens, by_length, state_bytes
+from unprobe.models.heads.classifier import Classifier
+from unprobe.models.heads.headed_model import NOT_FINITE
+from unprobe.models.tokens.reader import Passage
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class DecisionScorer:
         tokens = batch_tokens(model.device, state_bytes(model.sites.width, model.sites.depth))
         for group in by_length([len(passage.ids) for passage in self.passages], tokens, model.batching):
             batch = [self.passages[at] for at in group]
-            shown = [only_at(passage, self.where.chosen(passage, model.cutter)) for passage in batch]
+            shown = [only_at(passage, self.where.chosen(passage, model.tokenizing)) for passage in batch]
             asked = list(map(model.decided_at, batch))
             rows = [mask.sum() for mask in asked]
             units.append(np.repeat([passage.sentence for passage in batch], rows))

@@ -13,7 +13,7 @@ from unprobe.analyses.interventions.decoding import TEST_SENTENCES, Decoding, Pi
 from unprobe.analyses.interventions.placebos import placebo_for
 from unprobe.analyses.interventions.sparing import Spared
 from unprobe.analyses.interventions.where import Tokens
-from unprobe.analyses.interventions.workbench import ModelInputs, NothingToFitOn, Workbench
+from unprobe.analyses.interventions.workbench import ModelAndCorpus, ModelInputs, NothingToFitOn
 from unprobe.analyses.labels import Labels
 from unprobe.edits.projection import Projection, leaves_nothing
 from unprobe.erasers.methods import Fitted, family_of
@@ -21,8 +21,8 @@ from unprobe.erasers.splince import NoSolution
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.linalg.moments import Design, SharedRows
 from unprobe.linalg.rows import Matrix, float64_device, is_constant, read, resident, spans
-from unprobe.models.sites import one_thread_at_a_time
-from unprobe.models.walk import ByToken, Erasers
+from unprobe.models.heads.walk import ByToken, Erasers
+from unprobe.models.sites.hooks import one_thread_at_a_time
 from unprobe.saved import Saved, opened
 
 
@@ -43,7 +43,7 @@ class Treatment:
     def title(self) -> str:
         return self.erasure.title + (f", placebo {self.placebo.draw}" if self.placebo else "")
 
-    def codes(self, bench: Workbench, fitted_on: np.ndarray) -> np.ndarray:
+    def codes(self, bench: ModelAndCorpus, fitted_on: np.ndarray) -> np.ndarray:
         if self.placebo is None:
             return bench.labels.column(self.erasure.erased)
         concept, placebo = self.erasure.erased, self.placebo
@@ -98,7 +98,7 @@ class FitInModel:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
-        bench = Workbench(self.inputs, self.layers)
+        bench = ModelAndCorpus(self.inputs, self.layers)
         fitter = _Fitter(folder, bench, self.treatments, self.sample, self.tokens, self.moves_placebos)
         if not self.scrubs:
             fitter.hold_out()
@@ -126,7 +126,7 @@ class ScrubNorms:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
-        bench = Workbench(self.inputs, [block - 1 for block in self.blocks])
+        bench = ModelAndCorpus(self.inputs, [block - 1 for block in self.blocks])
         fitter, erasers = _Fitter(folder, bench, [self.treatment], self.sample, self.tokens), dict[int, ByToken]()
         for block in self.blocks:
             for walk in fitter.walks.values():
@@ -144,7 +144,7 @@ class _Fitter:
     """Fits every treatment at one site after another. `walks` has train's, and dev's if an eraser needs that."""
 
     def __init__(
-        self, folder: Path, bench: Workbench, treatments: list[Treatment], sample: int, tokens: Tokens = "pieces",
+        self, folder: Path, bench: ModelAndCorpus, treatments: list[Treatment], sample: int, tokens: Tokens = "pieces",
         moves_placebos: bool = False,
     ) -> None:  # fmt: skip
         self._folder, self._bench, self._treatments, self._moves_placebos = folder, bench, treatments, moves_placebos

@@ -11,11 +11,11 @@ from unprobe.analyses.interventions.fitting import LayerEraser
 from unprobe.analyses.interventions.scoring import Scored
 from unprobe.analyses.interventions.variants import Variant, Variants
 from unprobe.analyses.interventions.where import Where
-from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
+from unprobe.analyses.interventions.workbench import ModelAndCorpus, ModelInputs
 from unprobe.arrays import Array
 from unprobe.edits.projection import Projection
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.sites import one_thread_at_a_time
+from unprobe.models.sites.hooks import one_thread_at_a_time
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import fit_converged
 from unprobe.probes.penalty import readable_C
@@ -44,7 +44,7 @@ class ScoreVariants:
     def run(self, folder: Path) -> Sweep:
         if not (erasers := self.variants.real.erasers):
             return Sweep([])
-        bench, behaviour = Workbench(self.inputs, [eraser.layer for eraser in erasers]), self.behaviour
+        bench, behaviour = ModelAndCorpus(self.inputs, [eraser.layer for eraser in erasers]), self.behaviour
         interventions = self.variants.loaded(folder)
         scored = behaviour.scorer(bench, self.concept, self.where).score(list(interventions.values()))
         majority_hits = behaviour.majority_hits(bench, self.concept) if isinstance(behaviour, OfLanguage) else 0
@@ -86,7 +86,7 @@ class ProbeRecovery:
     def run(self, folder: Path) -> Recovery:
         if not self.erasers:
             return Recovery([], {}, np.empty(0, int), np.empty(0, int))
-        bench, probes = Workbench(self.inputs, self.layers), []
+        bench, probes = ModelAndCorpus(self.inputs, self.layers), []
         train, test = (bench.walk(split, bench.sample(split, self.sample)) for split in ("train", "test"))
         kept = {task: bench.has_label(task, "train")[train.words] for task in self.tasks}
         tags = {task: bench.tags(task, "train")[train.words][rows] for task, rows in kept.items() if rows.any()}

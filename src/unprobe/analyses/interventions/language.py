@@ -12,10 +12,10 @@ from unprobe.analyses.interventions.where import MASK_STRIDE, Where, masked_copi
 from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import spans
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.batches import batch_tokens, by_length, stacked, state_bytes
-from unprobe.models.headed_model import NOT_FINITE
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Passage
+from unprobe.models.encoding.batches import batch_tokens, by_length, stacked, state_bytes
+from unprobe.models.heads.headed_model import NOT_FINITE
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.tokens.reader import Passage
 
 CPU_LOGITS, FEWEST_CPU_ROWS = 2**25, 512
 """A CPU's batch has 128 MiB of logits, unless that is too few rows for a matrix product to run at full rate."""
@@ -83,7 +83,7 @@ class LanguageScorer:
         device, masks = self.model.device, [passage.counted for passage in batch]
         counted = stacked(masks, 0, device).bool()
         targets = stacked([passage.ids for passage in batch], 0, device)[counted]
-        edited = [only_at(passage, self.where.chosen(passage, self.model.cutter)) for passage in batch]
+        edited = [only_at(passage, self.where.chosen(passage, self.model.tokenizing)) for passage in batch]
         inputs = [replace(passage, ids=ids) for passage, ids in zip(edited, shown, strict=True)]
         asked = [np.roll(mask, -1) for mask in masks] if self.mode.predicts_next else masks
         untouched: tuple[torch.Tensor, ...] = ()

@@ -10,11 +10,11 @@ import torch
 
 from unprobe.arrays import Array
 from unprobe.metrics.predictions import Predictions
-from unprobe.models.batches import stacked
-from unprobe.models.headed_model import HeadedModel
-from unprobe.models.reader import Passage
-from unprobe.models.sites import Hook
-from unprobe.models.walk import BatchTokens, Erasers
+from unprobe.models.encoding.batches import stacked
+from unprobe.models.heads.headed_model import HeadedModel
+from unprobe.models.heads.walk import BatchTokens, Erasers
+from unprobe.models.sites.hooks import Hook
+from unprobe.models.tokens.reader import Passage
 
 
 @dataclass(frozen=True)

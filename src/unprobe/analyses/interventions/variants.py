@@ -13,8 +13,8 @@ from unprobe.analyses.interventions.fitting import LayerEraser, load_components
 from unprobe.analyses.interventions.scoring import Intervention
 from unprobe.edits.projection import Projection
 from unprobe.erasers.random import random_removal
-from unprobe.models.sites import Hook
-from unprobe.models.walk import ByToken
+from unprobe.models.heads.walk import ByToken
+from unprobe.models.sites.hooks import Hook
 from unprobe.report.phrases import EVERY_LAYER, EVERY_NORM
 
 SEED_STRIDE = 1009

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from unprobe.analyses.interventions.spec import ALL, COLUMN, OF_PAIRS, WORDS
-from unprobe.models.reader import Cutter, Passage
-from unprobe.models.words import tokens_of, word_spans
+from unprobe.models.tokens.reader import Passage, PassageTokenizer
+from unprobe.models.tokens.words import tokens_of, word_spans
 
 Tokens = Literal["pieces", "first", "last", "masked", "masking"]
 """With "masking", text is shown as the masked mode shows it, and masks and visible pieces are fitted on apart."""
@@ -41,18 +41,22 @@ class Where:
         return "first" if self.name == "first" else "last"
 
     def chosen(
-        self, passage: Passage, cutter: Cutter, differing: range = range(0), cells: Mapping[str, str] | None = None
+        self,
+        passage: Passage,
+        tokenizing: PassageTokenizer,
+        differing: range = range(0),
+        cells: Mapping[str, str] | None = None,
     ) -> np.ndarray:
         """A mask of its tokens. `differing` and `cells` are those of the pair that it is a sentence of."""
-        has_word, ids = cutter.editable(passage), passage.ids.tolist()
+        has_word, ids = tokenizing.editable(passage), passage.ids.tolist()
         if self.name == ALL:
             return has_word
         if self.name.startswith(WORDS) or self.column:
             listed = (cells or {})[self.column] if self.column else self.name.removeprefix(WORDS)
-            return has_word & tokens_of(listed.split(","), ids, cutter.tokenizer)
+            return has_word & tokens_of(listed.split(","), ids, tokenizing.tokenizer)
         # A concept of whole texts was fitted on the very first or last token, and one of words on whole words.
-        is_by_token = self.name in ("first", "last") and cutter.level != "word"
-        spans = [range(at, at + 1) for at in range(len(ids))] if is_by_token else word_spans(ids, cutter.tokenizer)
+        is_by_token = self.name in ("first", "last") and tokenizing.level != "word"
+        spans = [range(at, at + 1) for at in range(len(ids))] if is_by_token else word_spans(ids, tokenizing.tokenizer)
         words = [span for span in spans if has_word[span].any()]
         span = {
             "first": words[0],
@@ -84,18 +88,18 @@ def with_masks(passages: list[Passage], mask: int, has_label: np.ndarray) -> Ite
             yield replace(copy, ids=np.where(copy.counted, mask, copy.ids), counted=counted)
 
 
-def to_fit_on(tokens: Tokens, passage: Passage, cutter: Cutter, has_label: np.ndarray) -> list[Passage]:
+def to_fit_on(tokens: Tokens, passage: Passage, tokenizing: PassageTokenizer, has_label: np.ndarray) -> list[Passage]:
     """Passages that count only tokens of that kind. `has_label` is by row of the split."""
-    editable = cutter.editable(passage)
+    editable = tokenizing.editable(passage)
     passage = replace(passage, word=np.where(editable, passage.word, -1), counted=passage.counted & editable)
     if tokens in ("pieces", "masking"):
         return [passage]
     if tokens != "masked":
-        return [replace(passage, counted=Where(tokens).chosen(passage, cutter))]
+        return [replace(passage, counted=Where(tokens).chosen(passage, tokenizing))]
     hidden = passage.counted & has_label[passage.word]
-    if cutter.level == "word":
+    if tokenizing.level == "word":
         # The other pieces of a longer word would give it away.
         hidden &= (passage.word != np.roll(passage.word, 1)) & (passage.word != np.roll(passage.word, -1))
     copies = (hidden & (np.arange(len(hidden)) % MASK_STRIDE == turn) for turn in range(MASK_STRIDE))
-    mask = cutter.splitter.mask or 0
+    mask = tokenizing.splitter.mask or 0
     return [replace(passage, ids=np.where(own, mask, passage.ids), counted=own) for own in copies if own.any()]

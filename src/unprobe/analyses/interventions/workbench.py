@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from unprobe.analyses.base import Subject, Unseen, Workspace
+from unprobe.analyses.base import Subject, TokenizerWarnings, Workspace
 from unprobe.analyses.interventions.where import Tokens, to_fit_on, with_masks
 from unprobe.analyses.labels import SPLITS, Labels
 from unprobe.analyses.spec import CommonSpec
@@ -17,14 +17,14 @@ from unprobe.corpus.corpus import is_chat
 from unprobe.errors import UnprobeError
 from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
-from unprobe.models.checks import sample_of
-from unprobe.models.classifier import Classifier
-from unprobe.models.encoder import source_of
-from unprobe.models.headed_model import HeadedModel
-from unprobe.models.language_model import LanguageModel
-from unprobe.models.reader import Cutter, Passage, Reader
-from unprobe.models.sites import one_thread_at_a_time
-from unprobe.models.walk import LayerWalk
+from unprobe.models.encoding.encoder import source_of
+from unprobe.models.heads.classifier import Classifier
+from unprobe.models.heads.headed_model import HeadedModel
+from unprobe.models.heads.language_model import LanguageModel
+from unprobe.models.heads.walk import LayerWalk
+from unprobe.models.sites.checks import sample_of
+from unprobe.models.sites.hooks import one_thread_at_a_time
+from unprobe.models.tokens.reader import Passage, PassageTokenizer, Reader
 from unprobe.storage import write_json
 
 Item = TypeVar("Item")
@@ -63,15 +63,17 @@ def checked_model(reader: Reader, device: str | None) -> HeadedModel:
     return kept((HeadedModel, reader, device), lambda: kind(reader, pick_device(device)))
 
 
-def check_model(reader: Reader, subject: Subject, layers: list[int] | None, blocks: Sequence[int] = ()) -> Unseen:
+def check_model(
+    reader: Reader, subject: Subject, layers: list[int] | None, blocks: Sequence[int] = ()
+) -> TokenizerWarnings:
     """With no `layers`, the model is not loaded. `blocks` are those that must have norms."""
     if layers is not None:
         with one_thread_at_a_time():
             (model := checked_model(reader, subject.machine.device)).check_layers(layers)
             for block in blocks:
                 model.norms_of(block)
-    cut = Cutter(reader).cut([words for split in SPLITS for words in subject.corpus.model_words(split)])
-    return Unseen(cut.notes, cut.unknown_share)
+    cut = PassageTokenizer(reader).cut([words for split in SPLITS for words in subject.corpus.model_words(split)])
+    return TokenizerWarnings(cut.notes, cut.unknown_share)
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def write_sentences(inputs: ModelInputs, corpus: Corpus) -> None:
     write_json(inputs.sentences, {split: corpus.model_words(split) for split in SPLITS})
 
 
-class Workbench:
+class ModelAndCorpus:
     def __init__(self, inputs: ModelInputs, layers: list[int]) -> None:
         inputs.reader.source.require_unchanged()
         self.model = checked_model(inputs.reader, inputs.device)
@@ -123,7 +125,7 @@ class Workbench:
         """Those of every split, if whole texts are what is labelled."""
         return (
             None
-            if self.model.cutter.level == "word"
+            if self.model.tokenizing.level == "word"
             else [text for split in SPLITS for (text,) in self._sentences[split]]
         )
 
@@ -156,10 +158,12 @@ class Workbench:
         self, split: str, chosen: Sequence[int], tokens: Tokens = "pieces", tasks: Sequence[str] = ()
     ) -> LayerWalk:
         """`tasks` says which words are worth masking."""
-        has_label, cutter = self._has_any(tasks, split), self.model.cutter
-        passages = [own for each in self.passages(split, chosen) for own in to_fit_on(tokens, each, cutter, has_label)]
+        has_label, tokenizing = self._has_any(tasks, split), self.model.tokenizing
+        passages = [
+            own for each in self.passages(split, chosen) for own in to_fit_on(tokens, each, tokenizing, has_label)
+        ]
         if tokens == "masking":
-            passages = list(with_masks(passages, cutter.splitter.mask or 0, has_label))
+            passages = list(with_masks(passages, tokenizing.splitter.mask or 0, has_label))
         if not passages:
             raise NothingToFitOn(f"No labelled word of {split} is a single piece, so there is no mask token to fit on.")
         return LayerWalk(self.model, passages, self._scratch)

@@ -14,7 +14,7 @@ from unprobe.linalg.rows import read
 from unprobe.loading import load
 from unprobe.probes.linear import LinearProbe
 from unprobe.probes.ridge import RidgeProbe
-from unprobe.probes.survey import SAMPLE_ROWS, sample_of
+from unprobe.probes.statistics import SAMPLE_ROWS, sample_of
 
 MOST_POINTS = 1000
 """More would hide each other."""
@@ -39,9 +39,9 @@ class PlacePoints:
         layer, labels = self.inputs.open(self.task)
         probe, test = load(folder / self.probe), layer.vectors[labels.rows("test")]
         assert isinstance(probe, LinearProbe | RidgeProbe)
-        survey, rows = layer.original.train, sample_of(torch.arange(len(test)), MOST_POINTS).numpy()
+        statistics, rows = layer.original.train, sample_of(torch.arange(len(test)), MOST_POINTS).numpy()
         # A few massive rows would take both axes.
-        train = read(survey.X, sample_of(survey.ordinary_rows(), SAMPLE_ROWS).numpy(), torch.float64).numpy()
+        train = read(statistics.X, sample_of(statistics.ordinary_rows(), SAMPLE_ROWS).numpy(), torch.float64).numpy()
         shown, slopes = read(test, rows, torch.float64).numpy(), np.atleast_2d(probe.coef_)
         if len(slopes) > 1:
             probed = _principal(train @ slopes.T, shown @ slopes.T)

@@ -4,7 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from unprobe.analyses.base import Analysis, Outcome, Side, Subject, Unseen, Workspace, changed_values, dropped_values
+from unprobe.analyses.base import (
+    Analysis,
+    Outcome,
+    Side,
+    Subject,
+    TokenizerWarnings,
+    Workspace,
+    changed_values,
+    dropped_values,
+)
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.account import account
 from unprobe.analyses.probing.comparison import comparison_rows
@@ -17,7 +26,7 @@ from unprobe.analyses.probing.tables import control_rows, original_rows, readabi
 from unprobe.analyses.sources import INDEPENDENT, MODEL, REFERENCES
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
-from unprobe.models.encoder import checked_layers
+from unprobe.models.encoding.encoder import checked_layers
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Account
@@ -52,8 +61,8 @@ class Probing(Analysis[ProbingSpec]):
     def is_asked(spec: ProbingSpec) -> bool:
         return spec.probing
 
-    def check(self, has_model: bool) -> Unseen:
-        return Unseen([f"One kind of probe was not used. {why}" for why in self._idle])
+    def check(self, has_model: bool) -> TokenizerWarnings:
+        return TokenizerWarnings([f"One kind of probe was not used. {why}" for why in self._idle])
 
     def _sweep(self, workspace: Workspace, source: str = MODEL) -> Sweep:
         return Sweep(self.spec, self.subject, workspace, source)

@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 
+from unprobe.activations.stored import layer_checksum, layer_file
 from unprobe.analyses.base import ONE_LABEL, Subject, Workspace
 from unprobe.analyses.conditions import Condition
 from unprobe.analyses.probing.jobs import FitProbe, LayerInputs, Original, ProbeControlTask, ProbeOriginal
@@ -13,7 +14,6 @@ from unprobe.corpus.corpus import is_chat, is_grouped
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.r2 import score
-from unprobe.models.activations import layer_checksum, layer_file
 from unprobe.probes.base import Reading, Tuning
 
 BYTES_PER_PREDICTION = 14

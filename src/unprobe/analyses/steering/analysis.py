@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unprobe.analyses.base import Analysis, Outcome, Subject, Unseen, Workspace
+from unprobe.analyses.base import Analysis, Outcome, Subject, TokenizerWarnings, Workspace
 from unprobe.analyses.copies import WithoutCopies
 from unprobe.analyses.interventions.agenda import in_jobs
 from unprobe.analyses.interventions.swept import Swept
@@ -35,8 +35,8 @@ from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
 from unprobe.metrics.estimate import Estimate, Interval, interval_of, resampled_mean
 from unprobe.metrics.predictions import Target
-from unprobe.models.positions import Positions
-from unprobe.models.sites import check_layer
+from unprobe.models.sites.hooks import check_layer
+from unprobe.models.sites.positions import Positions
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 
@@ -89,7 +89,7 @@ class Steering(Analysis[SteeringSpec]):
     def added_tasks(spec: SteeringSpec) -> list[str]:
         return [spec.steering.concept] if spec.steering else []
 
-    def check(self, has_model: bool) -> Unseen:
+    def check(self, has_model: bool) -> TokenizerWarnings:
         return check_model(self._reader, self.subject, self._layers if has_model else None)
 
     def write_inputs(self, workspace: Workspace) -> None:

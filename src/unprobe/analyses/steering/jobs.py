@@ -12,15 +12,15 @@ from unprobe.analyses.interventions.placebos import placebo_for
 from unprobe.analyses.interventions.scoring import Intervention, Scored
 from unprobe.analyses.interventions.spec import MODES
 from unprobe.analyses.interventions.variants import Variant
-from unprobe.analyses.interventions.workbench import ModelInputs, Workbench
+from unprobe.analyses.interventions.workbench import ModelAndCorpus, ModelInputs
 from unprobe.edits.steer import Steer
 from unprobe.errors import UnprobeError
 from unprobe.jobs.files import FittedFile, keep_fitted
 from unprobe.linalg.rows import spans
 from unprobe.loading import load
-from unprobe.models.generation import continuation
-from unprobe.models.intervention import intervene
-from unprobe.models.sites import one_thread_at_a_time
+from unprobe.models.heads.generation import continuation
+from unprobe.models.sites.hooks import one_thread_at_a_time
+from unprobe.models.sites.intervention import intervene
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class FindDirections:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[Directions]:
-        bench = Workbench(self.inputs, self.layers)
+        bench = ModelAndCorpus(self.inputs, self.layers)
         labels, walk = bench.labels, bench.walk("train", bench.sample("train", self.sample, [self.concept]))
         drawn = (
             placebo_for(labels, bench.texts, self.concept, self.seed, draw, walk.words) for draw in range(self.placebos)
@@ -99,7 +99,7 @@ class ScoreSteering:
             )
             for (at, strength), (draw, file) in product(enumerate(self.strengths), enumerate(files))
         }
-        bench = Workbench(self.inputs, [layer])
+        bench = ModelAndCorpus(self.inputs, [layer])
         passages, tags = bench.passages("test", self.sentences), bench.tags(self.concept, "test")
         scorer = LanguageScorer(bench.language_model, passages, tags, MODES["next"])
         return Steered(list(variants), scorer.score(list(variants.values())))
@@ -125,7 +125,7 @@ class Generate:
     @one_thread_at_a_time()
     @torch.no_grad()
     def run(self, folder: Path) -> list[Sample]:
-        model, samples = Workbench(self.inputs, [self.layer]).language_model, []
+        model, samples = ModelAndCorpus(self.inputs, [self.layer]).language_model, []
         tokenizer = self.inputs.reader.source.tokenizer(verbatim=True)
         for strength in self.strengths:
             with intervene(

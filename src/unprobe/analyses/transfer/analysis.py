@@ -6,7 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from unprobe.analyses.base import FEWEST_SENTENCES, ONE_LABEL, Outcome, Subject, Unseen, Workspace
+from unprobe.activations.stored import layer_checksum, layer_file, unknown_share
+from unprobe.analyses.base import FEWEST_SENTENCES, ONE_LABEL, Outcome, Subject, TokenizerWarnings, Workspace
 from unprobe.analyses.conditions import UNTOUCHED
 from unprobe.analyses.labels import Labels
 from unprobe.analyses.probing.following import AfterProbing
@@ -26,8 +27,7 @@ from unprobe.metrics.catalogue import measured
 from unprobe.metrics.estimate import Interval, interval_of
 from unprobe.metrics.predictions import Predictions
 from unprobe.metrics.r2 import score
-from unprobe.models.activations import layer_checksum, layer_file, unknown_share
-from unprobe.models.unseen import MOSTLY_UNKNOWN
+from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
 from unprobe.report.content import Account
 from unprobe.report.rows import Row
 from unprobe.storage import digest
@@ -122,8 +122,8 @@ class Transfer(AfterProbing[TransferSpec]):
     def is_asked(spec: TransferSpec) -> bool:
         return spec.probing and bool(spec.eval)
 
-    def check(self, has_model: bool) -> Unseen:
-        return Unseen([note for other in self._sets for note in other.notes])
+    def check(self, has_model: bool) -> TokenizerWarnings:
+        return TokenizerWarnings([note for other in self._sets for note in other.notes])
 
     def write_inputs(self, workspace: Workspace) -> None:
         for other in self._sets:

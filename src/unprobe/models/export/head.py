@@ -12,15 +12,15 @@ from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
 from unprobe.edits.projection import Projection
 from unprobe.linalg.devices import pick_device
-from unprobe.models.batches import batch_tokens, by_length, state_bytes
-from unprobe.models.checks import sample_of
-from unprobe.models.classifier import Classifier
+from unprobe.models.encoding.batches import batch_tokens, by_length, state_bytes
 from unprobe.models.export.affine import CannotFold, erase_inputs, is_linear, matrix_of
 from unprobe.models.export.headed import HeadedExport
 from unprobe.models.export.kind import Place, require_whole_texts
-from unprobe.models.reader import Reader
-from unprobe.models.source import CLASSIFIERS, ModelSource
-from unprobe.models.stacks import as_inputs, is_decoder
+from unprobe.models.heads.classifier import Classifier
+from unprobe.models.loading.source import CLASSIFIERS, ModelSource
+from unprobe.models.loading.stacks import as_inputs, is_decoder
+from unprobe.models.sites.checks import sample_of
+from unprobe.models.tokens.reader import Reader
 from unprobe.saved import Origin
 
 BIAS_SETTING = "classifier_bias"

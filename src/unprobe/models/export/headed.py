@@ -6,8 +6,8 @@ import torch
 
 from unprobe.edits.projection import Projection
 from unprobe.models.export.kind import CPU, Export, sample_logits
-from unprobe.models.loading import loading, saving
-from unprobe.models.sites import Sites
+from unprobe.models.loading.quietly import loading, saving
+from unprobe.models.sites.hooks import Sites
 
 
 class HeadedExport(Export):

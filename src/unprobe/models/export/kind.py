@@ -13,7 +13,7 @@ from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
 from unprobe.edits.projection import Projection
 from unprobe.errors import UnprobeError
-from unprobe.models.source import ModelSource
+from unprobe.models.loading.source import ModelSource
 from unprobe.saved import Origin
 
 SAMPLE_TEXTS = (

@@ -10,12 +10,12 @@ import torch
 
 from unprobe.corpus import Corpus
 from unprobe.edits.projection import Projection
+from unprobe.models.encoding.own_embedding import OwnEmbedding
 from unprobe.models.export.affine import CannotFold, linear_part, offset_of
 from unprobe.models.export.kind import CPU, SAMPLE_TEXTS, Export, Place, require_whole_texts
-from unprobe.models.loading import from_extra, loading, saving
-from unprobe.models.own_embedding import OwnEmbedding
-from unprobe.models.source import ModelSource
-from unprobe.models.stacks import text_config
+from unprobe.models.loading.quietly import from_extra, loading, saving
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.loading.stacks import text_config
 from unprobe.saved import Origin
 
 METHODS = ("encode", "encode_query", "encode_document")

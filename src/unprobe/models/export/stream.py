@@ -18,14 +18,14 @@ from unprobe.corpus import Corpus
 from unprobe.edits.projection import Projection
 from unprobe.errors import NoteWarning
 from unprobe.linalg.rows import spans
-from unprobe.models.encoder import Encoder, streamed
+from unprobe.models.encoding.encoder import Encoder, streamed
 from unprobe.models.export.affine import CannotFold, erase_outputs, is_linear, linear_part, offset_of
 from unprobe.models.export.headed import HeadedExport
 from unprobe.models.export.kind import CPU, Place
-from unprobe.models.sites import check_layer
-from unprobe.models.source import ModelSource
-from unprobe.models.stacks import as_inputs, text_config
-from unprobe.models.tracing import Trace, states_in
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.loading.stacks import as_inputs, text_config
+from unprobe.models.sites.hooks import check_layer
+from unprobe.models.sites.tracing import Trace, states_in
 from unprobe.saved import Origin
 
 UNEXPLAINED = 1e-4

@@ -1,0 +1,1 @@
+"""One array a layer: the cache, a baseline's vectors, and users' own arrays."""

@@ -1,0 +1,1 @@
+"""From a corpus to pooled activations in the cache."""

@@ -1,0 +1,311 @@
+"""From a corpus to one cached vector a word, and from new texts to theirs."""
+
+import copy
+import shutil
+import warnings
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unprobe.activations.cache import activations_root
+from unprobe.activations.stored import Activations, split_sizes
+from unprobe.corpus.corpus import Corpus, as_written, trimming_notes
+from unprobe.corpus.whole import of_texts
+from unprobe.edits.projection import Projection
+from unprobe.errors import NoteWarning, UnprobeError
+from unprobe.execution import Progress, no_progress
+from unprobe.linalg.devices import full_precision, pick_device
+from unprobe.models.encoding.entries import Writer, entry_for, passing_entry
+from unprobe.models.encoding.filling import Block, Filling
+from unprobe.models.encoding.own_embedding import OwnEmbedding
+from unprobe.models.loading.adapter_check import require_as_peft_gives
+from unprobe.models.loading.handle import ModelHandle
+from unprobe.models.loading.loaded import LoadedSource
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.loading.stacks import borrowed, is_decoder, text_config, unsupported
+from unprobe.models.sites.checks import safe_batching, sample_of
+from unprobe.models.sites.hooks import check_layer
+from unprobe.models.spec import Machine, ModelSpec
+from unprobe.models.tokens.inputs import Inputs
+from unprobe.storage import remove_leftovers
+
+ABANDONED_SECONDS = 3600
+"""Other runs may be writing to the cache, but none leaves a scratch file alone for this long."""
+
+
+class Encoder:
+    """Word vectors from any Hugging Face encoder, decoder or T5 encoder.
+
+    Args:
+        model: A name on the hub, a local folder, or a transformers model that is already loaded. That is used
+            where it is and as it is, with dropout off, and its vectors are kept out of the shared cache.
+        tokenizer: That of a loaded model.
+        revision: A branch, tag or commit on the hub. The attribute holds the exact revision in use.
+        pooling: How pieces become a word, or tokens a text: "mean", "first" or "last". "model" gives a
+            sentence-transformers model's own embedding of each text, as its last layer.
+        dtype: What the model computes in: "float32", "float16" or "bfloat16".
+        storage: What the cache holds: "float32" or "float16".
+        device: Such as "cpu" or "cuda:1". By default, CUDA or MPS when present.
+        device_map: Spread the model over every GPU and then main memory, as transformers does: such as "auto".
+        cache: The cache folder. By default `$UNPROBE_CACHE`, or `~/.cache/unprobe`.
+        bos: Open each text with a BOS token where the tokenizer adds none, as GPT-2's does not. By default a decoder
+            gets one, so that its outlying first position is never pooled.
+        verbatim: Give the model texts as written: untrimmed, and with the names of control tokens as those tokens.
+        chat: Put each plain text in the model's chat template, as a user's turn. Chats always go through it.
+        trust_remote_code: Allow the model's own Python code to run.
+        untrained, seed: Use the same architecture and tokenizer with random weights, drawn with that seed.
+
+    Attributes:
+        depth, width: The last layer's number, and the dimensions of a vector.
+
+    Example:
+        >>> X = Encoder("distilbert/distilgpt2").encode(corpus, layers=[3])[3, "train"]
+    """
+
+    def __init__(
+        self,
+        model: str | Path | Any,
+        *,
+        tokenizer: Any = None,
+        revision: str | None = None,
+        pooling: str = "mean",
+        dtype: str = "float32",
+        storage: str = "float32",
+        device: str | None = None,
+        device_map: str | None = None,
+        cache: str | Path | None = None,
+        bos: bool | None = None,
+        verbatim: bool = False,
+        chat: bool = False,
+        trust_remote_code: bool = False,
+        untrained: bool = False,
+        seed: int = 0,
+    ) -> None:
+        is_named = isinstance(model, str | PathLike)
+        settings = {"name": str(model) if is_named else "", "revision": revision, "pooling": pooling, "dtype": dtype}
+        switches = {"bos": None if bos is None else bool(bos), "verbatim": bool(verbatim), "chat": bool(chat)}
+        self._spec = ModelSpec.parse(settings | switches | {"storage": storage}, "Encoder")
+        pick_device(device)
+        Machine.parse({"device_map": device_map}, "Encoder")
+        if pooling == "model" and device_map:
+            raise UnprobeError("With the pooling 'model', the model goes on one device, so device_map does not apply.")
+        if pooling == "model" and bos:
+            raise UnprobeError("The pooling 'model' tokenizes as the model does, so bos does not apply to it.")
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+            raise UnprobeError(f"seed must be a whole number from 0, not {seed!r}.")
+        if seed and not untrained:
+            raise UnprobeError("seed draws the weights of an untrained model, so it needs untrained=True.")
+        self._source: ModelSource
+        if is_named:
+            if tokenizer is not None:
+                raise UnprobeError("tokenizer is for a model that is already loaded. A named model uses its own.")
+            source = replace(ModelSource.of(str(model), revision, dtype, trust_remote_code), device_map=device_map)
+            self._source = replace(source, random_seed=int(seed)) if untrained else source
+        else:
+            self._source = LoadedSource.holding(model, tokenizer, trust_remote_code)
+            of_loading = {"revision": revision, "device": device, "device_map": device_map, "untrained": untrained}
+            of_loading |= {"dtype": dtype not in ("float32", self._source.dtype), "pooling='model'": pooling == "model"}
+            if named := [name for name, is_set in of_loading.items() if is_set]:
+                raise UnprobeError(f"A model that is already loaded is used as it is, so {named[0]} does not apply.")
+        self._device: str | None = device
+        self._root: Path = activations_root(cache)
+        self.revision: str = self._source.revision
+        config = text_config(self._source.config())
+        self.depth: int = getattr(config, "num_hidden_layers", 0)
+        self.width: int = getattr(config, "hidden_size", 0)
+        if not all(isinstance(size, int) and size > 0 for size in (self.depth, self.width)):
+            raise unsupported(config.model_type, "it is not a text model with one depth and one width")
+        self._await_model()
+        if self._own:
+            self.width = self._own.width
+
+    def _await_model(self) -> None:
+        device = pick_device(self._device)
+        self._own = OwnEmbedding(self._source, device) if self._spec.pooling == "model" else None
+        self._handle = ModelHandle(self._own.model if self._own else partial(self._source.model, device))
+        if isinstance(self._source, LoadedSource):
+            self._handle.replace(self._source.loaded)
+
+    @property
+    def model(self) -> Any:
+        """The transformers model, loaded on first use.
+
+        If you change or hook it, `encode` gives the changed model's vectors, and keeps them out of the shared cache.
+        """
+        return self._handle.lend()
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        if self._own:
+            raise UnprobeError("With the pooling 'model', the model cannot be replaced. Edit it in place instead.")
+        self._handle.replace(model)
+
+    @contextmanager
+    def intervene(self, projections: Mapping[int, Projection]) -> Iterator[None]:
+        """Apply `{layer: projection}` until the block ends. `encode` then gives the edited states.
+
+        Every token is edited but a decoder's first. With `bos=False` that one is pooled, and so is edited too.
+        """
+        skips_first = self._spec.bos is not False and self._own is None and is_decoder(self._source.config())
+        with self._handle.intervening(projections, skips_first):
+            yield
+
+    def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None) -> int:
+        """The most bytes that `encode` would add to the cache while it runs."""
+        wanted, writer = self._checked(layers), self._writer(self._inputs(corpus), self._handle.is_edited())
+        return writer.bytes_for(writer.absent(wanted))
+
+    @full_precision()
+    def encode(
+        self,
+        corpus: Corpus,
+        layers: Iterable[int] | None = None,
+        *,
+        executor: Executor | None = None,
+        progress: Progress = no_progress,
+    ) -> Activations:
+        """Vectors at `layers` (all by default; 0 is the embedding layer), from the cache where it has them.
+
+        The result's `[layer, split]` has shape (words, width), in the order of `corpus.labels`. `executor` spreads the
+        work over workers that share the cache, and `progress` is called with a stage, the work done and the total.
+        """
+        wanted, inputs, edited = self._checked(layers), self._inputs(corpus), self._handle.is_edited()
+        entry = (writer := self._writer(inputs, edited)).entry
+        manifest = entry.manifest()
+        checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, writer.shape))}
+        missing = [layer for layer in wanted if layer not in checksums]
+        if missing or manifest is None or ("unknown_share" if self._own else "quotes_nothing") not in manifest:
+            self._check_adapter(inputs)
+            # Workers load the model from its files, and would know nothing of what was done to ours.
+            workers = None if edited or self._handle.interventions() else executor
+            with self._without_dropout():
+                manifest, found_checksums = (
+                    writer.write_own_embedding(self._own, self.depth, progress)
+                    if self._own
+                    else writer.write_states(missing, workers, self._device, progress)
+                )
+            checksums |= found_checksums
+            remove_leftovers(entry.folder, ABANDONED_SECONDS)
+        notes = _noted(manifest["notes"], inputs.corpus)
+        activations = Activations(
+            entry, split_sizes(corpus), self.width, tuple(wanted), notes, checksums, manifest["unknown_share"]
+        )
+        if edited:
+            weakref.finalize(activations, shutil.rmtree, entry.folder, ignore_errors=True)
+        return activations
+
+    @full_precision()
+    def embed(
+        self, texts: Iterable[str | Sequence[Mapping[str, str]]], layers: Iterable[int] | None = None
+    ) -> dict[int, np.ndarray]:
+        """The vectors that `encode` would give these texts, in memory and with no cache.
+
+        Args:
+            texts: Strings, or lists of chat messages, each with a "role" and a "content".
+            layers: All by default.
+
+        Returns:
+            For each layer, an array of shape (texts, width), in the order of `texts`.
+
+        Example:
+            >>> X = encoder.embed(["Paris is in France.", "Paris is in Peru."], layers=[6])[6]
+        """
+        wanted, corpus = self._checked(layers), of_texts(texts, as_turns=self._spec.chat)
+        vectors = np.empty((len(wanted), len(corpus.sentences("test")), self.width), self._spec.storage)
+        for block in streamed(self, corpus, wanted) if vectors.size else ():
+            vectors[:, block.positions] = block.vectors
+        return dict(zip(wanted, vectors, strict=True))
+
+    def _checked(self, layers: Iterable[int] | None) -> list[int]:
+        if isinstance(layers, Integral):
+            raise UnprobeError(f"layers must be a list, such as [{layers}].")
+        every_layer = [self.depth] if self._own else range(self.depth + 1)
+        chosen = list(every_layer if layers is None else layers)
+        for layer in chosen:
+            check_layer(layer, self.depth)
+            if layer not in every_layer:
+                raise UnprobeError(f"The pooling 'model' gives only the last layer, {self.depth}, and not {layer}.")
+        return sorted(set(map(int, chosen)))
+
+    def _inputs(self, corpus: Corpus) -> Inputs:
+        return Inputs(as_written(corpus) if self._spec.verbatim else corpus, self._spec, self._source)
+
+    def _check_adapter(self, inputs: Inputs) -> None:
+        if self._source.base and not self._own:
+            require_as_peft_gives(self._source, sample_of(inputs.sentences), pick_device(self._device))
+
+    def _writer(self, inputs: Inputs, edited: bool) -> Writer:
+        interventions = self._handle.interventions()
+        entry = passing_entry(self._root) if edited else entry_for(self._root, inputs, interventions)
+        return Writer(entry, inputs, self.width, partial(self._handle.sites, edited))
+
+    def _without_dropout(self) -> AbstractContextManager[None]:
+        """A model that was handed over loaded may be in the middle of its training."""
+        return borrowed(self.model) if isinstance(self._source, LoadedSource) else nullcontext()
+
+
+def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:
+    for note in (every := (*notes, *trimming_notes(corpus))):
+        warnings.warn(note, NoteWarning, stacklevel=4)
+    return every
+
+
+def streamed(encoder: Encoder, corpus: Corpus, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
+    """The vectors of `encode`, a block at a time and with no cache."""
+    inputs, storage, layers = encoder._inputs(corpus), encoder._spec.storage, encoder._checked(layers)
+    encoder._check_adapter(inputs)
+    with encoder._without_dropout():
+        sites = encoder._handle.sites(encoder._handle.is_edited())
+        if encoder._own:
+            texts, start = [text for (text,) in inputs.sentences], 0
+            _noted(encoder._own.unseen(texts)[1], inputs.corpus)
+            batching = safe_batching(sites, inputs.source.tokenizer().pad_token_id or 0)
+            for rows in encoder._own.blocks(texts, batching, progress):
+                yield Block(np.arange(start, start := start + len(rows)), rows[None].astype(storage))
+            return
+        cut, padding = inputs.cut(lambda: sites)
+        _noted(cut.notes, inputs.corpus)
+        filling = Filling(inputs.source, inputs.sentences, cut.windows, encoder.width, storage, padding)
+        yield from filling.streamed(layers, sites, progress)
+
+
+def encoder_for(spec: ModelSpec, machine: Machine) -> Encoder:
+    return Encoder(spec.name, **spec.model_dump(exclude={"name"}), **machine.model_dump())
+
+
+def untrained_twin(encoder: Encoder, seed: int) -> Encoder:
+    """The same settings with random weights. The trained model is let go, so that only one is held."""
+    release_model(encoder)
+    twin = copy.copy(encoder)
+    twin._source = replace(encoder._source, random_seed=seed)
+    twin._await_model()
+    return twin
+
+
+def release_model(encoder: Encoder) -> None:
+    """Free its memory for the work that follows. It is loaded again if it is needed."""
+    encoder._handle.release()
+
+
+def source_of(encoder: Encoder) -> ModelSource:
+    """The files that it is pinned to, for work that runs the model itself."""
+    return encoder._source
+
+
+def inputs_of(encoder: Encoder, corpus: Corpus) -> Inputs:
+    return encoder._inputs(corpus)
+
+
+def checked_layers(encoder: Encoder, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:
+    """The layers that `encode` would give, or its refusal."""
+    encoder._inputs(corpus)
+    return encoder._checked(layers)

@@ -1,0 +1,130 @@
+"""Encoding in shards: the unit that is resumed after a kill and handed to a worker."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unprobe.activations.cache import open_whole, verified_checksum, write_with_checksum
+from unprobe.errors import UnprobeError
+from unprobe.keeping import kept
+from unprobe.linalg.devices import full_precision, pick_device
+from unprobe.linalg.rows import spans
+from unprobe.models.encoding.batches import stacked
+from unprobe.models.encoding.passes import Passes
+from unprobe.models.encoding.prefixes import Prefix, shared_prefixes
+from unprobe.models.loading.source import ModelSource
+from unprobe.models.loading.stacks import unsupported
+from unprobe.models.sites.checks import require_repeatable, safe_batching
+from unprobe.models.sites.hooks import Sites, one_thread_at_a_time
+from unprobe.models.tokens.windows import Window
+
+SHARD_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some distinct sentences, and the file of shape (layers, words, width) that holds their vectors."""
+
+    path: Path
+    windows: list[Window]
+    first_rows: list[int]
+    """For each window, the row of its sentence's first word."""
+    layers: list[int]
+    shape: tuple[int, int, int]
+    storage: str
+    prefix: Prefix | None = None
+    """What all its windows begin with."""
+
+    def stored(self) -> np.ndarray | None:
+        return open_whole(self.path, self.shape) if verified_checksum(self.path) else None
+
+    def encode(self, source: ModelSource, passes: Passes) -> None:
+        vectors = self.vectors(passes)
+        # Weights may be mapped from their file, and change with it.
+        source.require_unchanged()
+        write_with_checksum(self.path, self.shape, self.storage, vectors.numpy())
+
+    @torch.no_grad()
+    @full_precision()
+    def vectors(self, passes: Passes) -> torch.Tensor:
+        sites, device = passes.sites, passes.sites.device
+        if sites.width != self.shape[2]:
+            raise unsupported(sites.name, f"its states have {sites.width} dimensions, and its config says otherwise")
+        sums = torch.zeros(self.shape, dtype=torch.float32, device=device)
+        counts = sums.new_zeros(self.shape[1], 1)
+        for batch, states in passes.over([window.ids for window in self.windows], self.layers, self.prefix):
+            words = stacked([self.windows[at].pooled for at in batch], -1, device)
+            counted = words >= 0
+            rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]
+            counts.index_add_(0, rows, counts.new_ones(len(rows), 1))
+            for total, layer in zip(sums, self.layers, strict=True):
+                _add_rows(total, rows, states[layer][counted].float())
+        vectors = sums.div_(counts).to(getattr(torch, self.storage)).cpu()
+        for block, layer in zip(vectors, self.layers, strict=True):
+            if not block.sum(dtype=torch.float32).isfinite():
+                raise UnprobeError(
+                    f"Layer {layer} has values that are not finite. If --dtype or --storage is float16, use float32."
+                )
+        return vectors
+
+
+def _add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
+    """Each of these two sums in a fixed order on only one kind of device."""
+    if total.is_cuda:
+        total.index_put_((rows,), values, accumulate=True)
+    else:
+        total.index_add_(0, rows, values)
+
+
+@one_thread_at_a_time()
+def encode_on_worker(shard: Shard, source: ModelSource, device: str | None, padding: int) -> None:
+    def load() -> Passes:
+        sites = Sites(source.model(pick_device(device)))
+        require_repeatable(sites)
+        return Passes(sites, safe_batching(sites, padding), padding)
+
+    shard.encode(source, kept((Passes, source, device, padding), load))
+
+
+def divide(sentences: list[list[Window]], rows: list[int]) -> Iterator[tuple[list[int], Prefix | None]]:
+    """Group sentences of one prefix and of like length, so that each shard makes full batches.
+
+    `rows` is how many vectors each sentence gives.
+    """
+    whole = [at for at, windows in enumerate(sentences) if len(windows) == 1]
+    prefixes = dict(zip(whole, shared_prefixes([sentences[at][0].ids for at in whole]), strict=True))
+    lengths = [sum(len(window.ids) for window in windows) for windows in sentences]
+    families: dict[Prefix | None, list[int]] = {}
+    for at in sorted(range(len(sentences)), key=lambda at: -lengths[at]):
+        families.setdefault(prefixes.get(at), []).append(at)
+    for prefix, members in families.items():
+        sizes = {at: max(lengths[at] - prefix.length, rows[at]) if prefix else lengths[at] for at in members}
+        yield from ((group, prefix) for group in _filled(sizes))
+
+
+def _filled(sizes: dict[int, int]) -> Iterator[list[int]]:
+    group: list[int] = []
+    tokens = 0
+    for position, size in sizes.items():
+        if group and tokens + size > SHARD_TOKENS:
+            yield group
+            group, tokens = [], 0
+        group.append(position)
+        tokens += size
+    if group:
+        yield group
+
+
+def in_corpus_order(parts: list[np.ndarray], rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield blocks of `np.concatenate(parts)[rows]` without joining the parts."""
+    starts = np.cumsum([0, *map(len, parts)])
+    for span in spans(len(rows)):
+        wanted = rows[span]
+        homes = np.searchsorted(starts, wanted, side="right") - 1
+        block = np.empty((len(wanted), parts[0].shape[1]), parts[0].dtype)
+        for home in np.unique(homes):
+            block[homes == home] = parts[home][wanted[homes == home] - starts[home]]
+        yield block

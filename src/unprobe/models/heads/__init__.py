@@ -1,0 +1,1 @@
+"""Models with a language-modelling head or a classifier, run under edits."""

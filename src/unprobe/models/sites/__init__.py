@@ -1,0 +1,1 @@
+"""Reading and editing the hidden states inside a model."""

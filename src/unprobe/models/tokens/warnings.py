@@ -1,0 +1,46 @@
+"""Saying what a model does not see as it was written. Runs get shared, so no note quotes the corpus."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from unprobe.corpus.wording import count, name_some
+from unprobe.models.tokens.subwords import Splitter
+
+MOSTLY_UNKNOWN = 0.5
+"""With this share unknown, a probe reads little but positions and lengths, and no verdict is given."""
+
+
+def unknown_share(
+    counts: Counter[str], pieces: Mapping[str, list[int]], splitter: Splitter, whole_texts: bool
+) -> tuple[float, list[str]]:
+    """The share of words that hold the unknown token, or of tokens in whole texts, and a note on it if it is not 0."""
+    affected = {word: times for word, times in counts.items() if splitter.unknown in pieces[word]}
+    if not affected:
+        return 0.0, []
+    if whole_texts:
+        tokens: Counter[int | None] = Counter()
+        for text, times in counts.items():
+            tokens.update([piece for piece in pieces[text] if piece not in splitter.markers] * times)
+        unknown, total = tokens[splitter.unknown], tokens.total()
+        what = f"Tokens that are this model's unknown token: {unknown:,} of {total:,}"
+        where = f"in {sum(affected.values()):,} of the texts"
+    else:
+        unknown, total = sum(affected.values()), counts.total()
+        what = f"Words that are, or hold, this model's unknown token: {unknown:,} of {total:,}"
+        where = f"of {count(len(affected), 'word type')}"
+    share = unknown / total
+    note = f"{what} ({share:.1%}), {where}." if share >= 0.001 else f"{what}, {where}."
+    return share, [note + " The model cannot read this corpus, so no verdict is given." * (share >= MOSTLY_UNKNOWN)]
+
+
+def alterations(counts: Counter[str], vanished: set[str], splitter: Splitter, whole_texts: bool) -> Iterator[str]:
+    unit = "Texts" if whole_texts else "Words"
+    if vanished:
+        affected = sum(counts[word] for word in vanished)
+        yield f"{unit} with no pieces in this model, encoded as its unknown token: {affected:,}."
+    if spelt := {word: names for word in counts if (names := splitter.controls_spelt_in(word))}:
+        listed = name_some(map(repr, dict.fromkeys(name for names in spelt.values() for name in names)), 3)
+        yield (
+            f"{unit} whose control tokens were spelt out as plain text: {sum(counts[word] for word in spelt):,} "
+            f"({listed}). Pass --verbatim to give the model the tokens themselves."
+        )

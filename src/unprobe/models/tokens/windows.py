@@ -1,0 +1,135 @@
+"""Fitting sentences into a model's window, and saying which tokens stand for which word."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+import numpy as np
+
+from unprobe.models.tokens.subwords import Splitter
+from unprobe.models.tokens.warnings import alterations, unknown_share
+
+TOO_LONG = "Sentences longer than the model's"
+
+
+@dataclass(frozen=True)
+class Window:
+    """One input to the model. Each array has one entry a token."""
+
+    ids: np.ndarray
+    word: np.ndarray
+    """The word of the sentence that the token is a piece of, or -1 for a control token."""
+    pooled: np.ndarray
+    """The word whose vector the token counts toward, or -1. Overlapping windows never count a word twice."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Each sentence's windows, with notes on whatever the model does not see as written."""
+
+    windows: list[list[Window]]
+    notes: list[str]
+    unknown_share: float
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How a decoder's whole texts begin.
+
+    Attributes:
+        first_skips_bos: First pooling takes the token after BOS, whose own state is the same in every text.
+        keeps_own: A text that begins with a special token has that in the place of an added BOS.
+    """
+
+    first_skips_bos: bool = False
+    keeps_own: bool = False
+
+
+def _overlapping(sizes: list[int], room: int) -> Iterator[tuple[int, int, int, int]]:
+    """Yield (start, stop, own_start, own_stop) in words. Windows overlap by half and divide the overlap evenly."""
+    ends = np.array([0, *accumulate(sizes)])
+    start = own_start = 0
+    while True:
+        stop = int(np.searchsorted(ends, ends[start] + room, side="right")) - 1
+        if stop == len(sizes):
+            yield start, stop, own_start, stop
+            return
+        halfway = int(np.searchsorted(ends, (ends[start] + ends[stop]) // 2))
+        following = max(halfway, int(np.searchsorted(ends, ends[stop + 1] - room)), start + 1)
+        own_stop = max((following + stop) // 2, own_start)
+        if own_stop > own_start:
+            yield start, stop, own_start, own_stop
+        start, own_start = following, own_stop
+
+
+def _word_windows(
+    words: list[list[int]], prefix: list[int], splitter: Splitter, room: int, pooling: str
+) -> list[Window]:
+    before, after = [-1] * len(prefix), [-1] * len(splitter.suffix)
+    windows = []
+    for start, stop, own_start, own_stop in _overlapping([len(pieces) for pieces in words], room):
+        owner, pooled = [], []
+        for position in range(start, stop):
+            pieces = words[position]
+            telling = [at for at, piece in enumerate(pieces) if piece not in splitter.markers] or [0]
+            chosen = {"mean": range(len(pieces)), "first": telling[:1], "last": telling[-1:]}[pooling]
+            owned = own_start <= position < own_stop
+            owner += [position] * len(pieces)
+            pooled += [position if owned and at in chosen else -1 for at in range(len(pieces))]
+        ids = [*prefix, *chain.from_iterable(words[start:stop]), *splitter.suffix]
+        windows.append(Window(*(np.array(x, np.int32) for x in (ids, before + owner + after, before + pooled + after))))
+    return windows
+
+
+def _text_windows(
+    pieces: list[int], splitter: Splitter, room: int, pooling: str, span: range, opening: Opening
+) -> list[Window]:
+    """A whole text is one "word": the mean of the pieces in `span`, or its very first or last token of any kind."""
+    prefix = splitter.prefix
+    if opening.keeps_own and splitter.has_own_opening(pieces):
+        prefix, pieces = pieces[:1], pieces[1:]
+    if pooling == "mean":
+        windows = _word_windows([[piece] for piece in pieces], prefix, splitter, room, "mean")
+        counted = [(w, (span.start <= w.pooled) & (w.pooled < span.stop)) for w in windows]
+        return [Window(w.ids, np.minimum(w.word, 0), own.astype(np.int32) - 1) for w, own in counted if own.any()]
+    in_view = pieces[:room] if pooling == "first" else pieces[-room:]
+    (window,) = _word_windows([in_view], prefix, splitter, room, "mean")
+    first = len(prefix) if opening.first_skips_bos else 0
+    pooled = np.full_like(window.ids, -1)
+    pooled[first if pooling == "first" else -1] = 0
+    return [Window(window.ids, window.word, pooled)]
+
+
+def cut_windows(
+    sentences: Sequence[Sequence[str]],
+    splitter: Splitter,
+    size: int,
+    pooling: str,
+    level: str = "word",
+    spans: Mapping[str, range] | None = None,
+    opening: Opening | None = None,
+) -> Cut:
+    """`spans` has, for a whole text of which only some pieces are averaged, their positions."""
+    room = size - len(splitter.prefix) - len(splitter.suffix)
+    counts, whole_texts = Counter(chain.from_iterable(sentences)), level == "sentence"
+    pieces, vanished = splitter.split(counts, whole_texts)
+    share, notes = unknown_share(counts, pieces, splitter, whole_texts)
+    notes += alterations(counts, vanished, splitter, whole_texts)
+    if level == "word" and (too_long := [word for word, ids in pieces.items() if len(ids) > room]):
+        pieces.update({word: pieces[word][:room] for word in too_long})
+        kept = f"keep their first {room} pieces"
+        notes.append(f"Words longer than a whole window {kept}: {len(too_long)}.")
+    if long := sum(sum(len(pieces[word]) for word in words) > room for words in sentences):
+        whole = level == "word" or pooling == "mean"
+        how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"
+        notes.append(f"{TOO_LONG} {size} tokens, {how}: {long}.")
+
+    def cut(words: Sequence[str]) -> list[Window]:
+        if level == "sentence":
+            span = (spans or {}).get(words[0], range(len(pieces[words[0]])))
+            return _text_windows(pieces[words[0]], splitter, room, pooling, span, opening or Opening())
+        return _word_windows([pieces[word] for word in words], splitter.prefix, splitter, room, pooling)
+
+    done = {words: cut(words) for words in dict.fromkeys(map(tuple, sentences))}
+    return Cut([done[tuple(words)] for words in sentences], notes, share)
