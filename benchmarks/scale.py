@@ -11,10 +11,10 @@ from timing import timed
 from workloads import MODEL
 
 from unprobe import LEACE, Encoder, LinearProbe, RandomProjection, read_corpus
-from unprobe.analyses.interventions.language import LanguageScorer
-from unprobe.analyses.interventions.scoring import Intervention
-from unprobe.analyses.interventions.spec import MODES
 from unprobe.arrays import write_blocks
+from unprobe.measure.in_model.language import LanguageScorer
+from unprobe.measure.in_model.scoring import Intervention
+from unprobe.measure.names import MODES
 from unprobe.models.heads.language_model import LanguageModel
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.tokens.reader import Reader

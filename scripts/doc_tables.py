@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED, WORDS
+from unprobe.measure.sources import MODEL, SOURCES, UNTRAINED, WORDS
 from unprobe.metrics.estimate import Interval
 from unprobe.report import phrases
 from unprobe.report.phrases import number

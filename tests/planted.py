@@ -1,14 +1,14 @@
-"""Studies of vectors whose structure is known, in place of a model's."""
+"""Studies of vectors whose structure is known."""
 
 import numpy as np
 
-from unprobe import Encoder, read_corpus, run_study
-from unprobe.activations.cache import write_with_checksum
+import unprobe
+from unprobe import read_corpus
 
 TAGS = np.array(["S\\NP", "PRP$", "<b>", "=A1", "$x_1$", "</td><script>document.title='run'</script>"])
 
 
-def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
+def planted_study(folder, shared, alter=lambda X, test: X, **settings):
     """Two independent labels, each with class means in four directions, of which `shared` are common to both."""
     generator = np.random.default_rng(0)
     first, second = generator.integers(6, size=(2, 1500, 4))
@@ -25,10 +25,10 @@ def planted_study(model, folder, shared, alter=lambda X, test: X, **settings):
     X[:, :4] += 2 * generator.normal(size=(6, 4))[first.ravel()]
     X[:, 4 - shared : 8 - shared] += 2 * generator.normal(size=(6, 4))[second.ravel()]
     X = X @ np.linalg.qr(generator.normal(size=(48, 48)))[0]
-    Encoder(model, cache=folder / "cache").encode(corpus, [1])
-    write_with_checksum(next(folder.rglob("layer-1.npy")), X.shape, np.float32, [alter(X, slice(4400, None))])
-    study = {"model": {"name": model}, "layers": [1], "erasers": ["leace"], "references": False, **settings}
-    return run_study(study, folder / "run", corpus=corpus, cache=folder / "cache")
+    settings = {"erasers": ["leace"], "references": False} | settings
+    return unprobe.run(
+        corpus, activations={1: alter(X, slice(4400, None)).astype("f4")}, out=folder / "run", **settings
+    ).results
 
 
 def numbered_texts(labels, first=0, **columns):
@@ -44,18 +44,20 @@ def in_thirds(records):
     return read_corpus({"train": records[:half], "dev": records[half:rest], "test": records[rest:]})
 
 
-def plant(model, corpus, layers):
-    """Put vectors, by their layer, where the cache would keep the model's."""
-    encoder = Encoder(model)
-    writer = encoder._writer(encoder._inputs(corpus), edited=False)
-    writer.entry.describe(writer.manifest([], 0.0))
-    for layer, X in layers.items():
-        write_with_checksum(writer.entry.layer_path(layer), X.shape, np.float32, [X])
+def saved(layers, path):
+    """The path of a file with these arrays, by their layer."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(path, **{str(layer): X for layer, X in layers.items()})
+    return str(path)
+
+
+def run_on(layers, study, folder, corpus):
+    return unprobe.run_study(study | {"activations": saved(layers, folder / "arrays.npz")}, folder, corpus=corpus)
 
 
 def with_signal(signal, strength, seed):
-    """Standard normal noise of a tiny model's width, with the signal added along its first columns."""
+    """Standard normal noise of 48 columns, with the signal added along its first columns."""
     signal = np.asarray(signal, float).reshape(len(signal), -1)
     X = np.random.default_rng(seed).normal(size=(len(signal), 48))
     X[:, : signal.shape[1]] += strength * signal
-    return X
+    return X.astype(np.float32)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unprobe.analyses.interventions.language import LanguageScorer
-from unprobe.analyses.interventions.scoring import Intervention
-from unprobe.analyses.interventions.spec import MODES
+from unprobe.measure.in_model.language import LanguageScorer
+from unprobe.measure.in_model.scoring import Intervention
+from unprobe.measure.names import MODES
 
 
 def by_sentence(model, passages, mode, edits):

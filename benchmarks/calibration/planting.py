@@ -1,40 +1,39 @@
-"""Whole studies of vectors that are planted in the cache, in place of a model's. Each layer is another draw."""
+"""Whole studies of planted vectors. Each layer is another draw."""
 
 import math
+import shutil
 
 import numpy as np
-import transformers
-from tokenizers import Tokenizer, models
 
-from unprobe import Encoder, open_run, run_study
-from unprobe.activations.cache import write_with_checksum
-from unprobe.analyses.labels import Labels
-from unprobe.analyses.references import CODE_LENGTH
+from unprobe import open_run, read_corpus, run_study
+from unprobe.measure.baselines import CODE_LENGTH
+from unprobe.measure.rows import Rows
 
 
 def planted_run(corpus, tasks, draws, folder, **settings):
-    """`draws` has the vectors of each layer, shape (rows, width)."""
-    draws, cache = iter(draws), folder / "cache"
-    first = next(draws)
-    encoder = Encoder(_stand_in(folder / "model", first.shape[1]), cache=cache)
-    entry = (writer := encoder._writer(encoder._inputs(corpus), edited=False)).entry
-    entry.describe(writer.manifest([], 0.0))
-    layers = []
-    for layer, X in enumerate((X for part in ([first], draws) for X in part), 1):
-        write_with_checksum(entry.layer_path(layer), X.shape, np.float32, [X])
-        layers.append(layer)
-    study = {"model": {"name": str(folder / "model")}, "tasks": tasks, "layers": layers, "references": False}
-    run_study(study | {"seeds": [0], **settings}, folder / "run", corpus=corpus, cache=cache)
-    for layer in layers:
-        entry.layer_path(layer).unlink()
+    """`draws` has the vectors of each layer, shape (rows, width), for train, dev and test in turn."""
+    (arrays := folder / "arrays").mkdir(parents=True, exist_ok=True)
+    corpus = _in_order(corpus, tasks) if corpus.level == "word" else corpus
+    for layer, X in enumerate(draws, 1):
+        np.save(arrays / f"{layer}.npy", X.astype(np.float32))
+    study = {"activations": str(arrays), "tasks": tasks, "references": False, "seeds": [0]}
+    run_study(study | settings, folder / "run", corpus=corpus, cache=folder / "cache")
+    for scratch in (arrays, folder / "cache"):
+        shutil.rmtree(scratch)
     return open_run(folder / "run")
 
 
-def _stand_in(folder, width):
-    """A model that is never run, and so needs no weights."""
-    transformers.BertConfig(hidden_size=width, num_hidden_layers=1000, num_attention_heads=1).save_pretrained(folder)
-    Tokenizer(models.WordLevel({"a": 0}, unk_token="a")).save(str(folder / "tokenizer.json"))
-    return folder
+def _in_order(corpus, tasks):
+    """The same tagged sentences and splits, as if read from train, dev and test in turn."""
+
+    def records(split):
+        tags = {task: iter(corpus.labels(task, split)) for task in tasks}
+        return [
+            {"tokens": list(words)} | {task: [next(tags[task]) for _ in words] for task in tasks}
+            for words in corpus.sentences(split)
+        ]
+
+    return read_corpus({split: records(split) for split in corpus.splits})
 
 
 def two_codes(corpus, tasks, width, seed, dimensions=None, degrees=90, strength=1.0):
@@ -43,7 +42,7 @@ def two_codes(corpus, tasks, width, seed, dimensions=None, degrees=90, strength=
     With no `dimensions`, both codes may use the whole space. Otherwise each has a subspace of that many, and every
     principal angle between the two is `degrees`.
     """
-    labels, generator, size = Labels.of(corpus, tasks), np.random.default_rng(seed), dimensions or width
+    labels, generator, size = Rows.of(corpus, tasks), np.random.default_rng(seed), dimensions or width
     first, second = (
         strength * CODE_LENGTH / size**0.5 * generator.normal(size=(len(labels.classes[task]), size)) for task in tasks
     )

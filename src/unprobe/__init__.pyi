@@ -1,3 +1,12 @@
+from .api.applying import apply as apply
+from .api.erasing import erase as erase
+from .api.exporting import export as export
+from .api.studies import amnesic as amnesic
+from .api.studies import fair as fair
+from .api.studies import paper as paper
+from .api.studies import probe as probe
+from .api.studies import run as run
+from .api.studies import steer as steer
 from .corpus import Corpus as Corpus
 from .corpus import read_corpus as read_corpus
 from .edits.projection import Projection as Projection

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from unprobe.errors import UnprobeError
 
@@ -57,6 +57,26 @@ def distinct(values: list[Any]) -> list[Any]:
     return values
 
 
+def _by_name(paths: object) -> object:
+    """The flag gives a list of NAME=PATH."""
+    if not (isinstance(paths, list) and all(isinstance(each, str) for each in paths)):
+        return paths
+    if faulty := [each for each in paths if "=" not in each]:
+        raise ValueError(f"give NAME=PATH, as in negated=neg_cities.csv, and not {faulty[0]!r}")
+    pairs = [(name.strip(), path) for name, path in (each.split("=", 1) for each in paths)]
+    distinct([name for name, _ in pairs])
+    return dict(pairs)
+
+
+def _well_named(paths: dict[str, str]) -> dict[str, str]:
+    if not all(name.strip() and path for name, path in paths.items()):
+        raise ValueError("each set needs both a name and a path")
+    return paths
+
+
+IN_MEMORY = "<in memory>"
+"""Stands in a study file for the path of data that was given from Python."""
+NamedPaths = Annotated[dict[str, str], Field(min_length=1), BeforeValidator(_by_name), AfterValidator(_well_named)]
 Count = Annotated[int, Field(ge=0, lt=2**32)]
 Names = Annotated[list[str], Field(min_length=1), AfterValidator(distinct)]
 Counts = Annotated[list[Count], Field(min_length=1), AfterValidator(distinct)]

@@ -8,7 +8,17 @@ from safetensors import SafetensorError, safe_open
 from unprobe.errors import UnprobeError
 from unprobe.storage import remove_leftovers_of
 
-_OF_A_RUN = ("run.json", "results.json", "results.csv", "report.html", "tables", "figures", "fitted", "jobs")
+_OF_A_RUN = (
+    "run.json",
+    "results.json",
+    "results.csv",
+    "report.html",
+    "tables",
+    "figures",
+    "fitted",
+    "predictions",
+    "jobs",
+)
 
 
 def make_way_for(out: Path, inputs: Iterable[Path] = (), force: bool | None = None) -> None:

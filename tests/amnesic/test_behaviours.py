@@ -14,8 +14,8 @@ from samples import largest_offset, write_jsonl
 from tiny_models import SHAPE, VOCABULARY, save_with_tokenizer, tiny_tokenizer
 
 from unprobe import Projection, UnprobeError, load, open_run, read_corpus, run_study
-from unprobe.analyses.interventions.placebos import placebo_for
-from unprobe.analyses.labels import Labels
+from unprobe.measure.in_model.placebos import placebo_for
+from unprobe.measure.rows import Rows
 
 NUMBERS = np.array(["one", "many"])
 SUBJECTS = np.array(list(string.ascii_letters[1:41])).reshape(2, 20)
@@ -255,7 +255,7 @@ def test_a_classifier_of_tokens_and_one_with_no_gold_labels(taught, tmp_path):
 def test_a_placebo_for_texts_is_as_frequent_as_its_concept_and_can_be_read():
     corpus = read_corpus([each | {"rare": "yes" if at % 5 == 0 else "no"} for at, each in enumerate(TEXTS)])
     labels, texts = (
-        Labels.of(corpus, ["rare"]),
+        Rows.of(corpus, ["rare"]),
         [text for split in corpus.splits for (text,) in corpus.sentences(split)],
     )
     first, second = (placebo_for(labels, texts, "rare", 0, draw, np.arange(300)) for draw in (0, 1))

@@ -8,9 +8,9 @@ from samples import largest_offset, tagged_sentences
 from sweeps import by_sentence
 
 from unprobe import Projection, RandomProjection, open_run, read_corpus
-from unprobe.analyses.interventions.language import LanguageScorer
-from unprobe.analyses.interventions.spec import MODES
-from unprobe.analyses.interventions.where import MASK_STRIDE
+from unprobe.measure.in_model.language import LanguageScorer
+from unprobe.measure.in_model.where import MASK_STRIDE
+from unprobe.measure.names import MODES
 from unprobe.models.heads.language_model import LanguageModel
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.tokens.reader import Reader

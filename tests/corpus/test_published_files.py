@@ -8,8 +8,8 @@ import pytest
 from locations import DEFAULTS, FILES, real
 
 from unprobe import UnprobeError, read_corpus
-from unprobe.analyses.interventions.gold import Answers
-from unprobe.analyses.labels import Labels
+from unprobe.measure.in_model.gold import Answers
+from unprobe.measure.rows import Rows
 from unprobe.selection.spec import Selection
 
 REVIEWS = pd.read_csv(DEFAULTS / "reviews.csv")
@@ -172,7 +172,7 @@ def test_decimals_are_numbers_and_lists_are_asked_about(tmp_path):
 )
 def test_a_data_sets_own_numbers_give_the_right_answers(outputs, is_clear):
     corpus = read_corpus(FILES / "reviews-neg-pos.parquet")
-    labels = Labels.of(corpus, ["label"], Selection())
+    labels = Rows.of(corpus, ["label"], Selection())
     if is_clear:
         assert list(Answers.of(outputs, labels, "label", corpus).gold) == list(corpus.labels("label", "test") == "pos")
     else:

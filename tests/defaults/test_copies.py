@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from locations import DEFAULTS, real
-from planted import numbered_texts, plant, with_signal
+from planted import numbered_texts, run_on, with_signal
 from small_models import MINILM
 
-from unprobe import open_run, read_corpus, run_study
+import unprobe
+from unprobe import open_run, read_corpus
 
 PROBING = {"erasing": False, "references": False, "seeds": [0]}
 VARIANTS = {
@@ -104,8 +105,7 @@ def test_a_verdict_must_hold_on_the_new_rows_of_a_corpuss_own_test_split(tiny, t
     splits = {"train": np.arange(40), "dev": np.r_[:40], "test": np.r_[np.tile(np.arange(40), 5), 40:140]}
     corpus = read_corpus({split: [records[at] for at in rows] for split, rows in splits.items()})
     X = with_signal(y, strength, seed=1)
-    plant(tiny("bert"), corpus, {1: X[np.concatenate(list(splits.values()))]})
-    run_study(PROBING | {"model": {"name": tiny("bert")}, "layers": [1]}, tmp_path, corpus=corpus)
+    run_on({1: X[np.concatenate(list(splits.values()))]}, PROBING, tmp_path, corpus)
 
     run = open_run(tmp_path)
     row, probe = run.table("readability").iloc[0], run.probe("label", 1)
@@ -117,10 +117,8 @@ def test_a_verdict_must_hold_on_the_new_rows_of_a_corpuss_own_test_split(tiny, t
 
 def test_a_test_split_of_copies_alone_gets_no_verdict_though_dev_is_cut_from_train(tiny, tmp_path):
     records = numbered_texts([-1, 1] * 100)
-    corpus = read_corpus({"train": records, "test": records})
-    y = np.concatenate([corpus.labels("label", split) for split in corpus.splits]).astype(int)
-    plant(tiny("bert"), corpus, {1: with_signal(y, 3, seed=0)})
-    run_study(PROBING | {"model": {"name": tiny("bert")}, "layers": [1]}, tmp_path, corpus=corpus)
+    X = with_signal([-1, 1] * 200, 3, seed=0)
+    unprobe.probe({"train": records, "test": records}, activations={1: X}, references=False, out=tmp_path)
     assert open_run(tmp_path).table("readability")["verdict"].item() == "copies of train"
 
 
@@ -129,9 +127,8 @@ def test_copies_are_resampled_together(tiny, tmp_path):
         y, texts = np.random.default_rng(0).choice([-1, 1], 300), distinct_texts(300)
         splits = {"train": np.r_[:150], "dev": np.r_[150:200], "test": np.repeat(np.r_[200:300], copies)}
         corpus = read_corpus({k: [{"text": texts[at], "label": int(y[at])} for at in v] for k, v in splits.items()})
-        plant(tiny("bert"), corpus, {1: with_signal(y, 0.7, seed=1)[np.concatenate(list(splits.values()))]})
-        study = PROBING | {"model": {"name": tiny("bert")}, "layers": [1]}
-        row = run_study(study, tmp_path / str(copies), corpus=corpus).iloc[0]
+        layers = {1: with_signal(y, 0.7, seed=1)[np.concatenate(list(splits.values()))]}
+        row = run_on(layers, PROBING, tmp_path / str(copies), corpus).iloc[0]
         return row["accuracy_high"] - row["accuracy_low"]
 
     assert width(copies=9) == pytest.approx(width(copies=1), rel=0.15)

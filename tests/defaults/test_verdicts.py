@@ -2,18 +2,17 @@
 
 import numpy as np
 import pytest
-from planted import in_thirds, numbered_texts, plant, with_signal
+from planted import in_thirds, numbered_texts, run_on, with_signal
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
-from unprobe import LinearProbe, open_run, run_study
+from unprobe import LinearProbe, open_run
 
 
-def reading(model, labels, X, folder):
+def reading(labels, X, folder):
     corpus = in_thirds(numbered_texts(list(labels)))
-    plant(model, corpus, {1: X})
-    study = {"model": {"name": model}, "layers": [1], "erasing": False, "references": False, "tasks": ["label"]}
-    run_study(study, folder, corpus=corpus)
+    study = {"layers": [1], "erasing": False, "references": False, "tasks": ["label"]}
+    run_on({1: X}, study, folder, corpus)
     run = open_run(folder)
     return run.table("readability").iloc[0], run.findings[0].claim
 
@@ -22,7 +21,7 @@ def test_random_labels_of_many_classes_are_unclear_though_no_row_is_right(tiny, 
     rows = []
     for seed in range(12):
         labels = np.random.default_rng(seed).integers(60, size=240).astype(str)
-        rows.append(reading(tiny("bert"), labels, with_signal(np.zeros(240), 0, seed), tmp_path / str(seed))[0])
+        rows.append(reading(labels, with_signal(np.zeros(240), 0, seed), tmp_path / str(seed))[0])
     assert {row["verdict"] for row in rows} == {"unclear"}
     none_right = [row["accuracy_high"] for row in rows if row["accuracy"] == 0]
     assert none_right and none_right == pytest.approx([binomtest(0, 80).proportion_ci().high] * len(none_right))
@@ -30,14 +29,14 @@ def test_random_labels_of_many_classes_are_unclear_though_no_row_is_right(tiny, 
 
 def test_where_every_row_is_right_the_interval_is_clopper_and_pearsons(tiny, tmp_path):
     y = np.array([-1, 1] * 60)
-    row, _ = reading(tiny("bert"), y.astype(str), with_signal(y, 20, seed=0), tmp_path)
+    row, _ = reading(y.astype(str), with_signal(y, 20, seed=0), tmp_path)
     assert (row["verdict"], row["accuracy"]) == ("reads", 1)
     assert row["accuracy_low"] == pytest.approx(binomtest(40, 40).proportion_ci().low)
 
 
 def test_a_test_split_of_one_class_gets_no_verdict_and_is_told_why(tiny, tmp_path):
     y = np.array([-1, 1] * 40 + [1] * 40)
-    row, claim = reading(tiny("bert"), y.astype(str), with_signal(y, 20, seed=0), tmp_path)
+    row, claim = reading(y.astype(str), with_signal(y, 20, seed=0), tmp_path)
     assert row["verdict"] == "one label" and "no verdict" in claim and "label" in claim.partition(":")[2]
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame, demographic_parity_difference, true_positive_rate
 from locations import real
-from planted import in_thirds, numbered_texts, plant, with_signal
+from planted import in_thirds, numbered_texts, run_on, with_signal
 from samples import write_jsonl
 from sklearn.linear_model import LogisticRegression
 
-from unprobe import LEACE, Encoder, UnprobeError, open_run, read_corpus, run_study
+from unprobe import LEACE, Encoder, UnprobeError, open_run, read_corpus
 from unprobe.analyses.fairness.account import account
 from unprobe.report.rows import Tables
 
@@ -27,14 +27,12 @@ RECORDS = numbered_texts(
 CORPUS = in_thirds(RECORDS)
 
 
-def studied(model, folder, corpus=CORPUS, **fairness):
-    plant(model, corpus, {3: X})
+def studied(folder, corpus=CORPUS, **fairness):
     study = {
-        "model": {"name": model},
         "probing": False,
         "fairness": {"task": "label", "protected": ["side"]} | fairness,
     }
-    run_study(study, folder, corpus=corpus)
+    run_on({3: X}, study, folder, corpus)
     return open_run(folder)
 
 
@@ -50,7 +48,7 @@ def tpr_gap(gold, predicted, groups):
 
 @pytest.fixture(scope="module")
 def run(tiny, tmp_path_factory):
-    return studied(tiny("bert"), tmp_path_factory.mktemp("fair"), erasers=["leace", "conditional", "oracle"])
+    return studied(tmp_path_factory.mktemp("fair"), erasers=["leace", "conditional", "oracle"])
 
 
 def test_the_table_is_that_of_scikit_learn_and_fairlearn(run):
@@ -104,7 +102,7 @@ def test_an_eraser_that_needs_labels_says_so_in_every_table(run):
 
 def test_intersections_are_erased_and_small_groups_are_flagged_and_counted(tiny, tmp_path):
     erasers = ["leace", "covariance:8", "transport:west x old"]
-    run = studied(tiny("bert"), tmp_path, protected=["side", "age"], erasers=erasers)
+    run = studied(tmp_path, protected=["side", "age"], erasers=erasers)
     first = run.table("fairness").query("eraser == 'none'").set_index("protected")
     predicted = run.probe().predict(X[TEST]) == "yes"
     groups = pd.DataFrame({name: own[TEST] for name, own in COLUMNS.items()})
@@ -119,7 +117,7 @@ def test_intersections_are_erased_and_small_groups_are_flagged_and_counted(tiny,
 
 def test_a_group_that_train_lacks_is_scored_and_named(tiny, tmp_path):
     records = [each | {"side": "north"} if at >= 5900 else each for at, each in enumerate(RECORDS)]
-    run = studied(tiny("bert"), tmp_path, in_thirds(records), erasers=["quadratic"])
+    run = studied(tmp_path, in_thirds(records), erasers=["quadratic"])
     assert set(run.table("fairness")["rows"]) == {2000} and "north" in set(run.table("group_rates")["group"])
     assert any("which train lacks: north" in text for text in run.warnings)
 
@@ -139,7 +137,7 @@ def test_a_group_that_train_lacks_is_scored_and_named(tiny, tmp_path):
 )
 def test_bad_settings_are_refused_before_any_work(tiny, tmp_path, settings, message):
     with pytest.raises(UnprobeError, match=message):
-        studied(tiny("bert"), tmp_path / "run", **settings)
+        studied(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
 
 

@@ -13,7 +13,7 @@ from sweeps import by_sentence
 from tiny_models import SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import Encoder, RandomProjection, UnprobeError, UnprobeWarning, intervene
-from unprobe.analyses.interventions.language import token_scores
+from unprobe.measure.in_model.language import token_scores
 from unprobe.models.heads.language_model import LanguageModel
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.sites.hooks import Sites

@@ -24,7 +24,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 @pytest.fixture(scope="module")
 def folder(tiny, tmp_path_factory):
     base = tmp_path_factory.mktemp("report")
-    planted_study(tiny("bert"), base, 2, erasers=["inlp", "leace", "conditional", "mean", "splince"], seeds=[0])
+    planted_study(base, 2, erasers=["inlp", "leace", "conditional", "mean", "splince"], seeds=[0])
     return base / "run"
 
 
@@ -83,7 +83,7 @@ def test_an_erasure_that_did_not_finish_is_ringed(folder, tiny, tmp_path, monkey
         return [line for line in run.figure("accuracy_by_layer").axes[0].lines if "not finish" in line.get_label()]
 
     monkeypatch.setitem(METHODS, "inlp", replace(METHODS["inlp"], estimator=partial(INLP, max_rounds=0)))
-    planted_study(tiny("bert"), tmp_path, 0, erasers=["inlp"], seeds=[0])
+    planted_study(tmp_path, 0, erasers=["inlp"], seeds=[0])
     assert (len(rings(open_run(tmp_path / "run"))), len(rings(open_run(folder)))) == (1, 0)
 
 

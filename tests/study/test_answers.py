@@ -7,15 +7,15 @@ from planted import planted_study
 
 from unprobe import read_corpus, run_study
 from unprobe.analyses.baselines import baselines, label_overlap
-from unprobe.analyses.labels import Labels
 from unprobe.analyses.separability.verdicts import Evidence, verdict_on
+from unprobe.measure.rows import Rows
 from unprobe.metrics.estimate import Estimate
 
 
 # Three directions of four overlap by 75%, which so small a space cannot tell from the line at 80%.
 @pytest.mark.parametrize(("shared", "verdict"), [(0, "separable"), (3, "inconclusive"), (4, "inseparable")])
 def test_planted_subspaces_get_their_verdict(tiny, tmp_path, shared, verdict):
-    results = planted_study(tiny("bert"), tmp_path, shared)
+    results = planted_study(tmp_path, shared)
     assert pd.read_csv(tmp_path / "run/tables/separability.csv")["verdict"].tolist() == [verdict] * 2
     assert (tmp_path / "run/report.html").read_text().count(f": {verdict}.</strong>") == 2
     plain = pd.read_csv(tmp_path / "run/tables/verdicts.csv")["verdict"]
@@ -27,7 +27,7 @@ def test_planted_subspaces_get_their_verdict(tiny, tmp_path, shared, verdict):
 
 
 def test_codes_that_share_half_their_directions_are_partly_shared(tiny, tmp_path):
-    planted_study(tiny("bert"), tmp_path, shared=2)
+    planted_study(tmp_path, shared=2)
     table = pd.read_csv(tmp_path / "run/tables/separability.csv").set_index("erased")
     assert table["verdict"]["two"] == "partly shared" and table["verdict"]["one"] not in ("separable", "inseparable")
     assert (table["relative_overlap_low"] < 0.5).all() and (table["relative_overlap_high"] > 0.5).all()
@@ -38,8 +38,8 @@ def test_nothing_is_fitted_or_chosen_on_test(tiny, tmp_path):
         X[test] = X[test][::-1] * 5
         return X
 
-    honest = planted_study(tiny("bert"), tmp_path / "a", 2, erasers=["inlp", "conditional"], seeds=[0])
-    scrambled = planted_study(tiny("bert"), tmp_path / "b", 2, scramble, erasers=["inlp", "conditional"], seeds=[0])
+    honest = planted_study(tmp_path / "a", 2, erasers=["inlp", "conditional"], seeds=[0])
+    scrambled = planted_study(tmp_path / "b", 2, scramble, erasers=["inlp", "conditional"], seeds=[0])
     chosen = ["C", "directions_removed", "dev_accuracy"]
     pd.testing.assert_frame_equal(honest[chosen], scrambled[chosen])
     assert honest["accuracy"].max() > 0.7 > 0.3 > scrambled["accuracy"].max()
@@ -64,7 +64,7 @@ def test_losing_no_row_of_a_small_test_set_does_not_show_separability():
 def test_baselines_and_overlap_of_known_labels():
     train = [{"tokens": list("abcd"), "fine": list("wxyz"), "coarse": list("ppqq")}] * 3
     test = [{"tokens": list("abcn"), "fine": list("wxyU"), "coarse": list("ppqq")}]
-    labels = Labels.of(read_corpus({"train": train, "dev": train, "test": test}), ["fine", "coarse"])
+    labels = Rows.of(read_corpus({"train": train, "dev": train, "test": test}), ["fine", "coarse"])
     found = {(row.task, row.baseline): row.metrics["accuracy"].value for row in baselines(labels, by_word=True)}
     assert (found["fine", "majority"], found["fine", "word"], found["coarse", "tag"]) == (0.25, 0.75, 0.75)
     (overlap,) = label_overlap(labels)
@@ -72,7 +72,7 @@ def test_baselines_and_overlap_of_known_labels():
 
 
 def test_the_papers_majority_baselines():
-    labels = Labels.of(read_corpus(real("paper-gold")), ["ccg", "sem"])
+    labels = Rows.of(read_corpus(real("paper-gold")), ["ccg", "sem"])
     found = [row.metrics["accuracy"].value for row in baselines(labels, True) if row.baseline == "majority"]
     assert found == pytest.approx([0.2293, 0.1657], abs=5e-5)
 

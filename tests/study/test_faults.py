@@ -15,7 +15,7 @@ from samples import tagged_sentences, write_jsonl
 
 from unprobe import run_study
 from unprobe.analyses.interventions import agenda
-from unprobe.analyses.separability import jobs
+from unprobe.analyses.separability import angles
 from unprobe.jobs.cluster import worker_environments
 from unprobe.models.encoding import shards
 
@@ -101,7 +101,7 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(study_file, unbroken, tm
 
 def test_one_failing_job_loses_no_other(study_file, unbroken, tmp_path, command, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "principal_angles", lambda *_: 1 / 0)
+        patch.setattr(angles, "principal_angles", lambda *_: 1 / 0)
         found = command("run", study_file, "--out", tmp_path)
     assert found.status == 1
     for text in (found.err, (tmp_path / "report.html").read_text()):

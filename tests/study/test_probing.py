@@ -5,14 +5,14 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from planted import in_thirds, numbered_texts, plant, with_signal
+from planted import in_thirds, numbered_texts, run_on, with_signal
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import NearestCentroid
 
-from unprobe import UnprobeError, open_run, run_study
+from unprobe import UnprobeError, open_run
 
 ROWS, TRAIN, TEST = 1800, slice(900), slice(1200, None)
 SIGNS = np.random.default_rng(0).choice([-1, 1], size=(ROWS, 2))
@@ -24,17 +24,16 @@ WEAK = with_signal(np.c_[Y, NUMBERS], 0.7, seed=0)
 LAYERS = {0: WEAK, 1: 50 * WEAK, 2: with_signal(SIGNS, 3, seed=2), 3: with_signal(np.c_[Y, NUMBERS], 1.2, seed=3)}
 
 
-def studied(model, folder, corpus=CORPUS, layers=LAYERS, **settings):
-    plant(model, corpus, layers)
-    study = {"model": {"name": model}, "erasing": False, "references": False, "tasks": ["label"], "layers": [*layers]}
-    run_study(study | settings, folder, corpus=corpus)
+def studied(folder, corpus=CORPUS, layers=LAYERS, **settings):
+    study = {"erasing": False, "references": False, "tasks": ["label"], "layers": [*layers]}
+    run_on(layers, study | settings, folder, corpus)
     return open_run(folder)
 
 
 @pytest.fixture(scope="module")
 def run(tiny, tmp_path_factory):
     kinds = ["linear", "mass-mean", "ridge", "mlp"]
-    return studied(tiny("bert"), tmp_path_factory.mktemp("run"), probes=kinds, numeric=["size"], mdl=True, C=[0.1])
+    return studied(tmp_path_factory.mktemp("run"), probes=kinds, numeric=["size"], mdl=True, C=[0.1])
 
 
 def test_each_kinds_figures_agree_with_scikit_learn(run):
@@ -85,7 +84,7 @@ def test_the_code_length_agrees_with_a_plain_loop(run):
 def test_the_code_copes_with_classes_that_it_has_not_seen(tiny, tmp_path):
     y = np.random.default_rng(0).choice(5, size=600, p=[0.6, 0.2, 0.15, 0.03, 0.02])
     X = with_signal(np.eye(5)[y], 3, seed=0)
-    run = studied(tiny("bert"), tmp_path, in_thirds(numbered_texts(y.tolist(), 5000)), {1: X}, mdl=True, C=[1.0])
+    run = studied(tmp_path, in_thirds(numbered_texts(y.tolist(), 5000)), {1: X}, mdl=True, C=[1.0])
     assert run.table("mdl")["bits"][0] == pytest.approx(plain_online_code(X[:300], y[:300], 1), rel=0.01)
 
 
@@ -93,7 +92,7 @@ def test_the_code_copes_with_classes_that_it_has_not_seen(tiny, tmp_path):
 def test_noise_compresses_no_more_than_frequencies_do_at_any_scale(tiny, tmp_path, scale):
     y = np.random.default_rng(0).choice(2, size=ROWS, p=[0.9, 0.1])
     layers = {0: scale * with_signal(y, 0, seed=0), 1: scale * with_signal(y, 4, seed=1)}
-    run = studied(tiny("bert"), tmp_path, in_thirds(numbered_texts(y.tolist(), 7000)), layers, mdl=True)
+    run = studied(tmp_path, in_thirds(numbered_texts(y.tolist(), 7000)), layers, mdl=True)
     noise, signal = run.table("mdl").to_dict("records")
     entropy = -sum(share * np.log2(share) for share in np.bincount(y[TRAIN]) / 900)
     assert noise["frequency_bits"] == pytest.approx(900 * entropy, rel=0.04)
@@ -115,7 +114,7 @@ def test_a_layer_adds_only_what_layer_0_lacks(run):
 
 def test_beyond_a_constant_layer_0_is_all_that_the_layer_tells(tiny, tmp_path):
     layers = {0: 1 + 1e-7 * with_signal(Y, 5, seed=0), 3: LAYERS[3]}
-    row = studied(tiny("gpt2"), tmp_path, layers=layers).table("beyond_layer_0").iloc[0]
+    row = studied(tmp_path, layers=layers).table("beyond_layer_0").iloc[0]
     assert row["layer_0"] == pytest.approx(0, abs=1e-4) and row["added"] > 0.3
 
 
@@ -161,4 +160,4 @@ def test_the_verb_erases_nothing_has_its_own_folder_and_repeats(command, tiny, c
 )
 def test_settings_that_could_do_nothing_are_refused(tiny, tmp_path, settings, cause):
     with pytest.raises(UnprobeError, match=cause):
-        studied(tiny("bert"), tmp_path, **settings)
+        studied(tmp_path, **settings)

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from locations import CASES, real
-from planted import numbered_texts, plant, with_signal
+from planted import numbered_texts, with_signal
 from samples import largest_offset, tagged_sentences, write_jsonl
 from sklearn.linear_model import LogisticRegression
 
+import unprobe
 from unprobe import Encoder, UnprobeError, UnprobeWarning, open_run, read_corpus, run_study
 
 RECORDS = [
@@ -166,13 +167,10 @@ def test_the_audit_does_not_take_a_rows_group_for_a_leak(tiny, tmp_path, numeric
     generator, groups = np.random.default_rng(0), np.arange(3000) % 100
     labels = generator.normal(size=100) if numeric else generator.integers(2, size=100)
     records = numbered_texts(labels[groups].tolist(), 200_000 + 10_000 * numeric, group=groups.tolist())
-    corpus = read_corpus(records, split_by="group")
-    order = np.concatenate([corpus.column("group", split) for split in corpus.splits]).astype(int)
     # The vectors tell a row's group, and nothing else.
-    plant(tiny("bert"), corpus, {1: with_signal(generator.normal(size=(100, 48))[order], 3, seed=1)})
-    study = {"model": {"name": tiny("bert")}, "layers": [1], "erasers": ["leace"], "references": False, "seeds": [0]}
-    run_study(study | {"numeric" if numeric else "tasks": ["label"]}, tmp_path, corpus=corpus)
-    run = open_run(tmp_path)
+    X = with_signal(generator.normal(size=(100, 48))[groups], 3, seed=1)
+    settings = {"erasers": "leace", "references": False, "seeds": 0, "numeric" if numeric else "tasks": "label"}
+    run = unprobe.run(records, activations=X, split_by="group", out=tmp_path, **settings)
     assert (run.table("numeric_audits")["refit_r2"] if numeric else run.table("audits")["refit_accuracy"])[0] < 0.8
 
 

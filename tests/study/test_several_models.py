@@ -6,14 +6,24 @@ import numpy as np
 import pandas as pd
 import pytest
 import transformers
-from planted import in_thirds, numbered_texts, plant, with_signal
+from planted import in_thirds, numbered_texts, saved, with_signal
 from tiny_models import SHAPE, save_tiny_model, save_with_tokenizer
 
-from unprobe import UnprobeError, open_run, run_study
+from unprobe import UnprobeError, load, open_run
+from unprobe.analyses.probing.analysis import Probing
+from unprobe.analyses.probing.cells import at_each_layer
 from unprobe.cli import launch
+from unprobe.execution import no_progress
 from unprobe.jobs import running
-from unprobe.models.spec import ModelSpec
+from unprobe.measure.engine import measure
+from unprobe.models.spec import Machine, ModelSpec
+from unprobe.report.rows import Tables
+from unprobe.study.data import InMemory
 from unprobe.study.lineup import distinct_labels
+from unprobe.study.preparation import prepare
+from unprobe.study.runner import workspaces_for
+from unprobe.study.spec import parse_study
+from unprobe.study.vectors import encoded
 
 Y = np.random.default_rng(0).choice([-1, 1], size=1200)
 CORPUS = in_thirds(numbered_texts(Y.tolist(), 100_000))
@@ -29,23 +39,30 @@ def shallow(tmp_path_factory):
     ("strengths", "verdict"),
     [((2, 0.6), "ahead"), ((0.6, 2), "behind"), ((1, 1), "unclear"), ((0, 0), "neither reads")],
 )
-def test_the_difference_is_paired_and_earns_its_verdict(tiny, tmp_path, strengths, verdict):
-    models = [tiny("bert"), tiny("gpt2")]
+def test_the_difference_is_paired_and_earns_its_verdict(tmp_path, strengths, verdict):
+    def measured(name, layers):
+        study = parse_study({"activations": saved(layers, tmp_path / name), "erasing": False, "references": False})
+        prepared = prepare(study, Machine(), InMemory(CORPUS))
+        workspace, _ = encoded(prepared, workspaces_for(prepared, tmp_path)[""], None, no_progress)
+        return prepared.study, measure(workspace, prepared.analyses[0].cells, None, no_progress)
+
     vectors = [with_signal(Y, strength, seed) for seed, strength in enumerate(strengths)]
     if verdict == "unclear":
         # The same information along other axes.
         vectors[1] = vectors[0] @ np.linalg.qr(vectors[1][:48])[0]
-    for model, X, best in zip(models, vectors, (1, 2), strict=True):
-        plant(model, CORPUS, {best: X, 3 - best: with_signal(Y, 0, seed=9)})
-    study = {"model": {"name": models[0]}, "compare_with": models[1:], "layers": [1, 2]}
-    run_study(study | {"erasing": False, "references": False}, tmp_path, corpus=CORPUS)
-    run = open_run(tmp_path)
-    row = run.table("comparison").query("at == 'best'").iloc[0]
-    assert row["verdict"] == verdict and ("better in" in run.findings[0].claim.split("clearly")[0]) == (
-        verdict in ("ahead", "behind")
+    models = [
+        measured(f"{best}.npz", {best: X, 3 - best: with_signal(Y, 0, seed=9)}) for best, X in enumerate(vectors, 1)
+    ]
+    tables = Tables.of(Probing.compared(models))
+    row, (finding,) = (
+        tables.frame("comparison").query("at == 'best'").iloc[0],
+        Probing.report_of_models(tables).findings,
     )
+    assert row["verdict"] == finding.verdict == verdict
+    assert ("better in" in finding.claim.split("clearly")[0]) == (verdict in ("ahead", "behind"))
     if any(strengths):
-        probes = [run.probe("label", "best", model=name) for name in run.models]
+        best = [(results, results.best(at_each_layer(study, "label"))) for study, results in models]
+        probes = [load(tmp_path / results[cell].probe) for results, cell in best]
         first, second = (
             probe.predict(X[800:]) == Y[800:].astype(str) for probe, X in zip(probes, vectors, strict=True)
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from planted import in_thirds, numbered_texts, plant, with_signal
+from planted import in_thirds, numbered_texts, run_on, with_signal
 
 from unprobe import QuadraticLEACE, UnprobeError, open_run, run_study
 
@@ -14,10 +14,9 @@ CORPUS = in_thirds(numbered_texts(NAMES.tolist()))
 
 
 def test_a_study_audits_each_with_its_mlp_and_marks_those_that_need_labels(tiny, tmp_path):
-    plant(tiny("bert"), CORPUS, {1: X})
     erasers = ["leace", "covariance:4", "oracle", "quadratic", "transport"]
-    study = {"model": {"name": tiny("bert")}, "tasks": ["label"], "layers": [1], "erasers": erasers, "seeds": [0]}
-    results = run_study(study | {"probes": ["mlp"], "references": False}, tmp_path, corpus=CORPUS)
+    study = {"tasks": ["label"], "layers": [1], "erasers": erasers, "seeds": [0]}
+    results = run_on({1: X}, study | {"probes": ["mlp"], "references": False}, tmp_path, CORPUS)
     run = open_run(tmp_path)
     audits = run.table("audits").set_index("eraser")
     assert (audits["mlp_accuracy"] > 0.8).tolist() == [True, False, True, False, False]

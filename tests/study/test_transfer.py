@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from planted import in_thirds, numbered_texts, plant, with_signal
+from planted import in_thirds, numbered_texts, saved, with_signal
 from samples import tagged_sentences, write_jsonl
 from sklearn.metrics import r2_score, roc_auc_score
 
@@ -13,8 +13,6 @@ from unprobe import Encoder, UnprobeError, UnprobeWarning, open_run, read_corpus
 from unprobe.analyses.probing.rows import ReadabilityRow
 from unprobe.analyses.transfer.account import account
 from unprobe.analyses.transfer.verdicts import TransferRow
-from unprobe.corpus.options import Options
-from unprobe.corpus.whole import read_whole
 from unprobe.metrics.estimate import Interval
 from unprobe.models.encoding.shards import Shard
 from unprobe.report.rows import Tables
@@ -27,16 +25,19 @@ SETS = {"same": SIGNAL, "flipped": -SIGNAL, "shifted": SIGNAL + 5, "noise": 0 * 
 
 
 def test_each_verdict_is_given_where_it_holds_and_figures_are_scikit_learns(tiny, tmp_path):
-    plant(tiny("bert"), CORPUS, {1: with_signal(SIGNAL, 0.3, seed=0), 2: with_signal(SIGNAL, 2, seed=1)})
-    vectors, paths = {}, {}
+    own = saved({1: with_signal(SIGNAL, 0.3, seed=0), 2: with_signal(SIGNAL, 2, seed=1)}, tmp_path / "own.npz")
+    vectors, paths, arrays = {}, {}, {}
     for at, (name, signal) in enumerate(SETS.items(), 2):
         records = numbered_texts(Y.tolist(), 10_000 * at, size=NUMBERS.tolist())
         paths[name], vectors[name] = str(write_jsonl(tmp_path / f"{name}.jsonl", records)), with_signal(signal, 2, at)
-        plant(tiny("bert"), read_whole(paths[name], Options()), dict.fromkeys((1, 2), vectors[name]))
-    study = {"model": {"name": tiny("bert")}, "layers": [1, 2], "references": False, "erasers": ["leace"]}
+        arrays[name] = saved(dict.fromkeys((1, 2), vectors[name]), tmp_path / f"{name}.npz")
+    study = {"activations": own, "layers": [1, 2], "references": False, "erasers": ["leace"]}
     study |= {"tasks": ["label"], "numeric": ["size"], "seeds": [0]}
     alone = run_study(study, tmp_path / "alone", corpus=CORPUS)
-    results, run = run_study(study | {"eval": paths}, tmp_path / "run", corpus=CORPUS), open_run(tmp_path / "run")
+    results, run = (
+        run_study(study | {"eval": paths, "eval_activations": arrays}, tmp_path / "run", corpus=CORPUS),
+        open_run(tmp_path / "run"),
+    )
 
     best = run.table("transfer").query("is_best").set_index(["task", "eval_set"])
     verdicts = {"same": "reads", "flipped": "inverted", "shifted": "reads", "noise": "unclear"}

@@ -43,7 +43,7 @@ def test_damage_that_shuffled_labels_do_too_earns_no_verdict(after, shuffled, ve
     ids=["small", "large", "unit length", "dead dimensions"],
 )
 def test_separate_codes_are_separable_at_any_scale(tiny, tmp_path, alter):
-    results = planted_study(tiny("bert"), tmp_path, 0, alter, seeds=[0])
+    results = planted_study(tmp_path, 0, alter, seeds=[0])
     assert verdicts(tmp_path) == ["separable"] * 2
     assert results.query("eraser == 'leace' and keep == 'rest' and erased != task")["accuracy"].min() > 0.7
 
@@ -51,14 +51,14 @@ def test_separate_codes_are_separable_at_any_scale(tiny, tmp_path, alter):
 def test_a_probe_that_did_not_converge_earns_no_verdict(tiny, tmp_path, monkeypatch):
     solve = fitting.solve
     monkeypatch.setattr(fitting, "solve", lambda *problem: replace(solve(*problem), converged=False))
-    planted_study(tiny("bert"), tmp_path, 0, seeds=[0])
+    planted_study(tmp_path, 0, seeds=[0])
     page = (tmp_path / "run/report.html").read_text()
     assert verdicts(tmp_path) == ["not converged"] * 2
     assert "no verdict on reading one: its probe did not converge" in page and "probe reads one" not in page
 
 
 def test_vectors_with_fewer_live_dimensions_than_classes_collapse(tiny, tmp_path):
-    planted_study(tiny("bert"), tmp_path, 2, lambda X, _: X * (np.arange(48) < 4), seeds=[0])
+    planted_study(tmp_path, 2, lambda X, _: X * (np.arange(48) < 4), seeds=[0])
     assert verdicts(tmp_path) == ["collapsed"] * 2
 
 

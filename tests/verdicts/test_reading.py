@@ -5,11 +5,11 @@ from calibration.reading import readability_table
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from unprobe import open_run, read_corpus
-from unprobe.analyses.probing.verdicts import best_layer, judged
+from unprobe.analyses.probing.verdicts import judged
+from unprobe.measure.results import Measurement, best_layer
 from unprobe.metrics.auc import auc
 from unprobe.metrics.chance import chance_accuracy
 from unprobe.metrics.predictions import Predictions, Target, Task
-from unprobe.probes.base import Reading
 
 
 def target_of(codes, classes=2):
@@ -111,5 +111,8 @@ def test_the_best_layer_is_that_of_dev_and_not_of_test_or_the_last(tmp_path):
 
 def test_where_accuracy_is_at_majority_the_best_layer_is_chosen_by_loss():
     task = Task(*[target_of([0] * 95 + [1] * 5)] * 3)
-    readings = {0: Reading(Predictions(), 0.96, 0.2, True), 1: Reading(Predictions(), 0.95, 0.1, True)}
+    readings = {
+        0: Measurement(task.test, Predictions(), converged=True, dev_accuracy=0.96, dev_loss=0.2),
+        1: Measurement(task.test, Predictions(), converged=True, dev_accuracy=0.95, dev_loss=0.1),
+    }
     assert best_layer(task, readings) == 1

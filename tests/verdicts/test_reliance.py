@@ -11,19 +11,17 @@ from locations import real
 from tiny_models import LETTERS, SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import open_run, read_corpus
-from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.interventions.decoding import Decoding
-from unprobe.analyses.interventions.fitting import LayerEraser
-from unprobe.analyses.interventions.placebos import placebo_codes
-from unprobe.analyses.interventions.rows import AmnesicRow
-from unprobe.analyses.interventions.scoring import Scored
-from unprobe.analyses.interventions.swept import Swept
-from unprobe.analyses.interventions.tables import SweepTables
-from unprobe.analyses.interventions.variants import Fits, Variant
-from unprobe.analyses.interventions.verdicts import beyond_placebos, verdict_on
-from unprobe.analyses.labels import Labels
+from unprobe.analyses.interventions.verdicts import Trial, verdict_on
+from unprobe.measure.cells import Cell, Site
+from unprobe.measure.conditions import Condition, Erasure
+from unprobe.measure.in_model.decoding import Decodability, Decoding
+from unprobe.measure.in_model.placebos import placebo_codes
+from unprobe.measure.results import Measurement, Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.verdicts import compare
+from unprobe.measure.workspace import Workspace
 from unprobe.metrics.estimate import Estimate
-from unprobe.metrics.predictions import Predictions
+from unprobe.metrics.predictions import Predictions, Target
 
 WORDS = np.array([letter for letter in LETTERS if letter != "a"][:60]).reshape(3, 20)
 
@@ -86,7 +84,7 @@ def test_the_change_to_the_states_is_that_of_a_plain_computation(folder):
 
 @pytest.mark.parametrize("task", ["upos", "deprel"])
 def test_placebos_keep_the_frequencies_follow_the_word_and_lose_the_meaning(task):
-    labels = Labels.of(read_corpus(real("ud-english-ewt")), [task])
+    labels = Rows.of(read_corpus(real("ud-english-ewt")), [task])
     train, gold = labels.rows("train"), labels.task(task).train.codes
     first, second = (placebo_codes(labels, task, 0, draw) for draw in (0, 1))
     assert max(Counter(word for word, _ in set(zip(labels.word_types, first, strict=True))).values()) == 1
@@ -102,7 +100,10 @@ def steady(loss):
 @pytest.mark.parametrize("layers", [1, 13])
 def test_one_more_placebo_is_seldom_beyond_the_others_at_any_layer(layers):
     losses = np.random.default_rng(0).normal(0.3, 0.1, size=(300, layers, 7))
-    lows = [[beyond_placebos(steady(own), list(map(steady, rest)), layers).low for own, *rest in run] for run in losses]
+    lows = [
+        [compare(steady(own), list(map(steady, rest)), drawn_at=layers).interval.low for own, *rest in run]
+        for run in losses
+    ]
     assert 0.005 < np.mean(np.max(lows, axis=1) > 0) < 0.05
 
 
@@ -117,8 +118,8 @@ def test_one_more_placebo_is_seldom_beyond_the_others_at_any_layer(layers):
     ],
 )
 def test_the_rule(added, random, placebos, verdict):
-    excess = beyond_placebos(steady(added), list(map(steady, placebos)), places=1)
-    assert verdict_on(steady(added), steady(added - random), excess) == verdict
+    contrast = compare(steady(added), list(map(steady, placebos)), drawn_at=1)
+    assert verdict_on(steady(added), [steady(random)], contrast) == verdict
 
 
 @pytest.mark.parametrize(
@@ -130,13 +131,12 @@ def test_the_rule(added, random, placebos, verdict):
     ],
 )
 def test_a_concept_must_be_decodable_and_do_more_harm_than_every_draw_of_random_directions(draws, lead, verdict):
-    def costing(loss):
-        return Predictions(credit=np.ones(20), losses=np.full(20, loss), divergences=np.ones(20), changes=np.ones(20))
-
-    losses = {None: [0.5], "restored": [0.0], "placebo": [0.10, 0.11, 0.12], "random": draws}
-    runs = {Variant(1, kind, seed, 3): costing(loss) for kind in losses for seed, loss in enumerate(losses[kind])}
-    scored = Scored(np.arange(20), np.zeros(20, int), costing(0.0), list(runs.values()))
-    swept = Swept([scored], list(runs), ["a"], None)
-    fits = Fits([LayerEraser(1, "", None, 1.0, False, decoding=Decoding(lead, 0.05))], [], [])
-    rows = SweepTables("model", Erasure("leace", "tag", None), "lm-next", "all", swept, 0).rows({}, fits)
-    assert [row.verdict for row in rows if isinstance(row, AmnesicRow)] == [verdict]
+    losses = {None: [0.5], "none": [0.0], "placebo": [0.10, 0.11, 0.12], "random": draws}
+    results, target = Results(Workspace(None, None, None)), Target(slice(None), np.zeros(20), ("a",), np.arange(20))
+    for control, own in losses.items():
+        for draw, loss in enumerate(own):
+            cell = Cell(Site(1), None, Condition(Erasure("leace", "tag", None), control, draw))
+            results.cells[cell] = Measurement(target, Predictions(losses=np.full(20, loss)))
+    cell, _, *controls = results.cells
+    trial = Trial(results, cell, controls, 1, Decodability.of([Decoding(lead, 0.05)], tried=1), has_collapsed=False)
+    assert trial.reliance().verdict == verdict

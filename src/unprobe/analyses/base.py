@@ -2,87 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from unprobe.activations.stored import Activations
-from unprobe.analyses.labels import Labels
-from unprobe.analyses.sources import REFERENCES
 from unprobe.analyses.spec import CommonSpec
-from unprobe.corpus import Corpus
-from unprobe.jobs.job import Done, Job
-from unprobe.models.encoding.encoder import Encoder
-from unprobe.models.spec import Machine
-from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
+from unprobe.jobs.job import Job
+from unprobe.measure.cells import Cell
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.workspace import Subject
+from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.options import Settings
-from unprobe.report.content import Account
+from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row, Tables
 
 Spec = TypeVar("Spec", bound=CommonSpec)
-FEWEST_SENTENCES = 5
-"""Resamples of fewer are so alike that their interval means nothing, and no verdict is given."""
-
-ONE_LABEL = "one label"
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What is studied, and on which machine. `model` is the name that rows of results give it."""
-
-    corpus: Corpus
-    encoder: Encoder
-    model: str
-    machine: Machine
-
-
-@dataclass(frozen=True)
-class TokenizerWarnings:
-    """What the model does not see as written, and the share of the corpus that it sees as its unknown token."""
-
-    notes: Sequence[str] = ()
-    unknown_share: float = 0.0
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """What a run has ready for its jobs. In a dry run, nothing is on disk and there are no activations.
-
-    Attributes:
-        activations: By their source: the model, and those of its references that could be made.
-        other_sets: Those of the analyses' other corpora, by name and source, which is the model or the untrained one.
-    """
-
-    folder: Path
-    labels: Labels
-    labels_file: Path
-    activations: Mapping[str, Activations] = field(default_factory=dict)
-    unknown_share: float = 0.0
-    constant_layers: Sequence[int] = ()
-    other_sets: Mapping[tuple[str, str], Activations] = field(default_factory=dict)
-
-    @property
-    def references(self) -> list[str]:
-        """For a study that wants them. A dry run expects all."""
-        return [name for name in REFERENCES if name in self.activations or not self.activations]
-
-    def obstacle(self, units: float, is_constant: bool = False) -> str | None:
-        """Why a figure on that many test sentences or groups can earn no verdict, if so."""
-        if self.unknown_share >= MOSTLY_UNKNOWN:
-            return "unknown words"
-        if units < FEWEST_SENTENCES:
-            return "too few sentences"
-        return "constant" if is_constant else None
-
-
-@dataclass(frozen=True)
-class Side(Generic[Spec]):
-    """One model of several, with its jobs done."""
-
-    spec: Spec
-    subject: Subject
-    workspace: Workspace
-    done: Done
+BYTES_PER_PREDICTION = 20
+"""A class, a loss and perhaps a score, in a job's file and in `predictions/`."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +28,6 @@ class Outcome(Generic[Spec]):
     spec: Spec
     tables: Tables
     width: int
-    constant_layers: Sequence[int]
 
 
 class Analysis(ABC, Generic[Spec]):
@@ -101,15 +36,11 @@ class Analysis(ABC, Generic[Spec]):
     Attributes:
         reads_vectors: Whether it reads the cache's vectors, at `layers`, or runs the model itself.
         tasks: The columns of labels that it uses.
-        reference_seed: That of the references, if it wants their vectors too.
-        other_corpora: Further corpora, by name, whose vectors it wants.
     """
 
     reads_vectors: ClassVar[bool] = True
     layers: Sequence[int] = ()
     tasks: list[str]
-    reference_seed: int | None = None
-    other_corpora: Mapping[str, Corpus] = {}
 
     def __init__(self, spec: Spec, subject: Subject) -> None:
         self.spec, self.subject = spec, subject
@@ -128,33 +59,31 @@ class Analysis(ABC, Generic[Spec]):
         return TokenizerWarnings()
 
     @abstractmethod
-    def plan(self, workspace: Workspace) -> Iterable[Job[Any]]: ...
-
-    def write_inputs(self, workspace: Workspace) -> None:
-        """Whatever its jobs read besides the labels and the vectors."""
+    def cells(self, results: Results) -> Iterable[Cell | Job[Any]]:
+        """What it wants measured, and any jobs that give no predictions. It is asked again as results come in."""
 
     @abstractmethod
-    def tables(self, workspace: Workspace, done: Done) -> Iterable[Row]:
-        """Every figure is derived here from what the jobs stored. A job that failed is simply not in `done`."""
+    def tables(self, results: Results) -> Iterable[Row]:
+        """Every figure is derived here from the stored predictions."""
 
     @abstractmethod
-    def disk_needed(self, labels: Labels) -> int:
+    def disk_needed(self, labels: Rows) -> int:
         """Roughly the most bytes that it takes in the run folder."""
 
     @staticmethod
     @abstractmethod
-    def account(outcome: Outcome[Spec]) -> Account:
+    def report(outcome: Outcome[Spec]) -> ReportPart:
         """Its findings and its sections of the report."""
 
     @staticmethod
-    def compared(sides: Sequence[Side[Spec]]) -> Iterable[Row]:
+    def compared(models: Sequence[tuple[Spec, Results]]) -> Iterable[Row]:
         """The rows that set several models beside each other."""
         return ()
 
     @staticmethod
-    def account_of_models(tables: Tables) -> Account:
+    def report_of_models(tables: Tables) -> ReportPart:
         """What it has to say of the rows that `compared` gave."""
-        return Account([], [])
+        return ReportPart([], [])
 
     @classmethod
     @abstractmethod

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score
 
-from unprobe.analyses.labels import Labels
+from unprobe.measure.rows import Rows
 from unprobe.metrics.catalogue import measured
 from unprobe.metrics.estimate import Interval
 from unprobe.metrics.predictions import Predictions, Task
-from unprobe.report.content import Account, Finding, Section, Table
+from unprobe.report.content import Finding, ReportPart, Section, Table
 from unprobe.report.phrases import interval
 from unprobe.report.rows import Row, Tables
 
@@ -55,7 +55,7 @@ def _most_frequent_by(keys: np.ndarray, task: Task) -> Predictions:
     return Predictions(classes=tag_of_key[keys[task.test.rows]])
 
 
-def baselines(labels: Labels, by_word: bool) -> Iterator[BaselineRow]:
+def baselines(labels: Rows, by_word: bool) -> Iterator[BaselineRow]:
     for name in labels.classes:
         task, own = labels.task(name), labels.subset(name)
         yield BaselineRow(
@@ -69,7 +69,7 @@ def baselines(labels: Labels, by_word: bool) -> Iterator[BaselineRow]:
             yield BaselineRow(name, "tag", other, measured(task.test, _most_frequent_by(own.column(other), task)))
 
 
-def label_overlap(labels: Labels) -> Iterator[LabelOverlapRow]:
+def label_overlap(labels: Rows) -> Iterator[LabelOverlapRow]:
     """On the rows that have both labels."""
     for first, second in combinations(labels.class_tasks, 2):
         both = labels.subset(first, second)
@@ -79,7 +79,7 @@ def label_overlap(labels: Labels) -> Iterator[LabelOverlapRow]:
             yield LabelOverlapRow(first, second, float(mutual_info_score(*codes) / np.log(2)), *bits)
 
 
-def account_of_labels(tables: Tables) -> Account:
+def account_of_labels(tables: Tables) -> ReportPart:
     findings = [
         Finding(
             f"The labels {row.first} and {row.second} share {row.mutual_information:.2f} bits.",
@@ -98,4 +98,4 @@ def account_of_labels(tables: Tables) -> Account:
             "Macro-F1 %": lambda row: interval(row.metrics["macro_f1"]),
         },
     )
-    return Account(findings, [Section("Baselines", tables=[table], is_supporting=True)])
+    return ReportPart(findings, [Section("Baselines", tables=[table], is_supporting=True)])

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unprobe.analyses.labels import Labels
 from unprobe.corpus import Corpus
 from unprobe.corpus.wording import count
-from unprobe.report.content import Account, Finding
+from unprobe.measure.rows import Rows
+from unprobe.report.content import Finding, ReportPart
 from unprobe.report.rows import Row, Tables
 from unprobe.selection.spec import Selection
 
@@ -31,7 +31,7 @@ class CoverageRow(Row):
         return (self.train, self.test) != (self.all_train, self.all_test)
 
 
-def coverage(labels: Labels, corpus: Corpus) -> Iterator[CoverageRow]:
+def coverage(labels: Rows, corpus: Corpus) -> Iterator[CoverageRow]:
     counted, (all_train, _, all_test) = "word" if corpus.level == "word" else "text", labels.sizes.tolist()
     for task in labels.classes:
         if (own := labels.subset(task)) is not labels or corpus.split_by:
@@ -48,7 +48,7 @@ def scored_on(tables: Tables, task: str) -> str:
     return "".join(f" on {row.test:,} of the {count(row.all_test, f'test {row.counted}')}" for row in partial)
 
 
-def account_of_coverage(tables: Tables, selection: Selection) -> Account:
+def account_of_coverage(tables: Tables, selection: Selection) -> ReportPart:
     rows = tables.rows(CoverageRow)
     findings = [
         Finding(
@@ -61,4 +61,4 @@ def account_of_coverage(tables: Tables, selection: Selection) -> Account:
     ]
     by = rows[0].resampled_by if rows else "sentence"
     units = "sentences" if by == "sentence" else f"groups, by {by}"
-    return Account(findings, [], method=f"The intervals cover the choice of test {units}, not of training data.")
+    return ReportPart(findings, [], method=f"The intervals cover the choice of test {units}, not of training data.")

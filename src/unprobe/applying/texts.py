@@ -12,17 +12,19 @@ from unprobe.corpus.layouts import interpret
 from unprobe.corpus.options import Options
 from unprobe.corpus.source import Source
 from unprobe.corpus.table import Table, Trimmed
-from unprobe.corpus.whole import read_whole, uncut
+from unprobe.corpus.whole import of_texts, read_whole, uncut
 from unprobe.errors import UnprobeError
 from unprobe.saved import Origin
 
 Columns = dict[str, list[Any]]
 
 
-def read_texts(path: Path, options: Options, origin: Origin) -> Corpus:
+def read_texts(path: object, options: Options, origin: Origin) -> Corpus:
     """Refused if its rows are not of the kind that the probe was fitted on."""
     is_for_texts = origin.level == "sentence"
-    if is_for_texts and (source := _one_text_a_line(path, options)):
+    if isinstance(path, list | tuple) and all(isinstance(text, str | list) for text in path):
+        corpus = of_texts(path, as_turns=origin.chat)
+    elif is_for_texts and isinstance(path, Path) and (source := _one_text_a_line(path, options)):
         numbered = [(number, text) for number, text in source.lines() if text.strip()]
         numbers, texts = map(list, zip(*numbered, strict=True))
         table = Table(source.name, {"line": numbers, "text": texts}, numbers)

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from unprobe.cli.display import say, show_table, size_in_words
-from unprobe.cli.options import Chosen, Group
 from unprobe.errors import UnprobeError
+from unprobe.keywords import Chosen, Group
 from unprobe.models.spec import Machine
 
 

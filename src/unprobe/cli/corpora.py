@@ -10,13 +10,14 @@ import typer
 
 from unprobe.analyses.spec import CommonSpec
 from unprobe.cli.display import say
-from unprobe.cli.options import Chosen, Force, Group
+from unprobe.cli.options import Force
 from unprobe.corpus import Corpus, read_corpus
 from unprobe.corpus.corpus import Size
 from unprobe.corpus.downloads import DOWNLOADS, fetch_corpus
 from unprobe.corpus.options import Options
 from unprobe.corpus.supertag import FAILURES_FILE, supertag_corpus
 from unprobe.corpus.wording import count
+from unprobe.keywords import Chosen, Group
 from unprobe.models.spec import ModelSpec
 from unprobe.selection.checks import corpus_warnings
 from unprobe.selection.rows import chosen_tasks, selected_in

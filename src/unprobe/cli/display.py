@@ -39,7 +39,7 @@ def progress_bars() -> Iterator[Progress]:
             nonlocal logged
             if stage not in tasks:
                 tasks[stage] = display.add_task(_as_text(stage), total=total, completed=done)
-            display.update(tasks[stage], completed=done)
+            display.update(tasks[stage], completed=done, total=total)
             if not console.is_terminal and time.monotonic() - logged > LOG_SECONDS:
                 logged = time.monotonic()
                 say(f"{stage}: {done} of {total}", err=True)

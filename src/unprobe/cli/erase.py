@@ -1,29 +1,18 @@
 """`unprobe erase`."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from unprobe.cli.display import say, show_table
-from unprobe.cli.options import Chosen, Force, Group, names
-from unprobe.corpus.labels import read_labels
+from unprobe.cli.options import Force
 from unprobe.corpus.options import Options
-from unprobe.errors import UnprobeError
-from unprobe.overwriting import make_way_for
+from unprobe.keywords import Chosen, Group
 from unprobe.selection.spec import Selection
-from unprobe.storage import write_json
 
 if TYPE_CHECKING:
-    from unprobe.edits.class_maps import ClassMaps
-    from unprobe.edits.projection import Projection
     from unprobe.vectors.cleaning import Record
-
-DEFAULT_ERASER = "leace"
-SAVED_ERASER = "eraser.safetensors"
-FILES = (SAVED_ERASER, "audit.json", "curve.png")
-FIT_OR_APPLY = "Give either --labels, to fit an eraser, or --apply alone, to use a saved one."
 
 
 def erase(
@@ -47,50 +36,19 @@ def erase(
     selection: Annotated[Chosen, Group(Selection, "Options")],
 ) -> None:
     """Fit, audit and save an eraser for vectors that you already have, or apply a saved one."""
-    if not (labels or apply) or (apply and (eraser or given or preserve or selection or curve)):
-        hint = " To erase from a model's vectors of a corpus, use `unprobe run`." * (not labels and not apply)
-        raise UnprobeError(FIT_OR_APPLY + hint)
-    from unprobe.report.curve import curve_as_png
-    from unprobe.vectors.cleaning import eraser_taking, fit_and_audit, labels_of_every_vector
-    from unprobe.vectors.files import cleaned_path, read_vectors, write_cleaned
+    from unprobe.api import erasing
 
-    if given and preserve:
-        raise UnprobeError("--given and --preserve go with different erasers. Choose one.")
-    eraser = eraser or (eraser_taking("given" if given else "preserve") if given or preserve else DEFAULT_ERASER)
-    encoding = Options.parse(reading, "The options").encoding
-    found = read_vectors(vectors, key, encoding)
-    cleaned, saved, audit, plot = cleaned_path(found, out), *(out / name for name in FILES)
-    for path in [cleaned] if apply else [saved, cleaned, audit, *[plot] * curve]:
-        make_way_for(path, filter(None, (vectors, labels, apply)), force)
-    table, concepts = read_labels(labels, encoding) if labels else {}, names(concept) if concept else []
-    if apply:
-        edit, record = _saved_eraser(apply, has_labels=bool(labels or concept)), None
-    else:
-        second = ("given", given) if given else ("preserve", preserve) if preserve else None
-        rows = Selection.parse(selection, "The options")
-        edit, record = fit_and_audit(found, table, concepts, rows, eraser, second, test_share, seed, curve)
-    write_cleaned(found, edit, cleaned, labels_of_every_vector(found, table, concepts) if edit.needs_labels else None)
-    if record:
-        edit.save(saved)
-        write_json(audit, asdict(record))
-        _show_audit(record)
-        say(f"Eraser: {saved}\nAudit: {audit}")
-        if curve and record.concepts:
-            plot.write_bytes(curve_as_png(record.concepts, record.eraser))
-            say(f"Curve: {plot}")
-    say(f"Cleaned vectors: {cleaned}")
-
-
-def _saved_eraser(path: Path, has_labels: bool) -> "Projection | ClassMaps":
-    from unprobe.edits.class_maps import ClassMaps
-    from unprobe.edits.projection import Projection
-    from unprobe.loading import load
-
-    if not isinstance(edit := load(path), Projection | ClassMaps):
-        raise UnprobeError(f"{path} is a saved {type(edit).__name__}, and not an eraser.")
-    if edit.needs_labels != has_labels:
-        raise UnprobeError(FIT_OR_APPLY if has_labels else f"{path} needs each row's label to edit it. Give --labels.")
-    return edit
+    options: Any = reading | {
+        "ignore_label" if name == "ignore_labels" else name: value for name, value in selection.items()
+    }
+    erased = erasing.erase(
+        vectors, labels, out=out, concept=concept, eraser=eraser, given=given, preserve=preserve, apply=apply, key=key,
+        test_share=test_share, seed=seed, curve=curve, force=force, **options,
+    )  # fmt: skip
+    if erased.audit:
+        _show_audit(erased.audit)
+    for what, path in erased.files.items():
+        say(f"{what}: {path}")
 
 
 def _show_audit(record: "Record") -> None:

@@ -17,7 +17,7 @@ from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.publish import write_report
 from unprobe.study.record import read_record
 from unprobe.study.run import page_for
-from unprobe.study.runner import execute, folder_needed, plan, workspace_for
+from unprobe.study.runner import execute, folder_needed, planned_jobs, workspaces_for
 from unprobe.study.spec import Study
 from unprobe.study.vectors import cache_needed
 
@@ -70,13 +70,14 @@ def redraw(folder: Path) -> None:
 
 
 def _show_plan(prepared: Prepared, out: Path) -> None:
-    workspace = workspace_for(prepared, out)
-    jobs = [about(label, job.name) for label, model in prepared.by_model.items() for job in plan(model, workspace)]
+    workspaces = workspaces_for(prepared, out)
+    models = prepared.by_model.items()
+    jobs = [about(label, job.name) for label, model in models for job in planned_jobs(model, workspaces[label])]
     say("\n".join(jobs))
     if replaced := replaced_results(prepared, out):
         say(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
-    in_cache = size_in_words(sum(cache_needed(model, workspace) for model in prepared.by_model.values()))
-    in_folder = size_in_words(folder_needed(prepared, workspace))
+    in_cache = size_in_words(sum(cache_needed(model) for model in prepared.by_model.values()))
+    in_folder = size_in_words(folder_needed(prepared, next(iter(workspaces.values())).labels))
     say(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
 
 
@@ -88,7 +89,7 @@ def _show_report(folder: Path, said: Sequence[str] = ()) -> None:
     page = page_for(write_report(folder))
     for alert in page.alerts:
         say(alert)
-    answers = [f"{each.claim} {each.gist or ''}" for each in page.answers]
+    answers = [f"{each.claim} {each.summary or ''}" for each in page.answers]
     printed = [section for section in page.sections if section.is_printed]
     for table in (table for section in printed for table in section.tables):
         say(table.caption)

@@ -2,30 +2,17 @@
 
 import functools
 import inspect
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 
-from unprobe.errors import UnprobeError
-from unprobe.options import Flag, Settings
+from unprobe.keywords import Group, decimals, leaves_of, names, numbers
+from unprobe.options import Flag
 
-MOST_IN_RANGE = 10_000
-Chosen = dict[str, object]
-"""The values of those flags of a group that the user set, by the names of their fields."""
 Force = Annotated[bool, typer.Option("--force", help="Replace a file, but never an input, a run's or a saved probe.")]
-
-
-@dataclass(frozen=True)
-class Group:
-    """In `Annotated[Chosen, Group(...)]`, it stands for the flags of `settings`, or `only` some of them."""
-
-    settings: type[Settings]
-    panel: str
-    only: Collection[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,24 +51,15 @@ def with_groups(verb: Callable[..., None]) -> Callable[..., None]:
 
 
 def _options(prefix: str, group: Group) -> Iterator[_Option]:
-    for name, field in group.settings.model_fields.items():
-        flag = next((mark for mark in field.metadata if isinstance(mark, Flag)), None)
-        if flag is None or (group.only is not None and name not in group.only):
-            continue
+    for name, field, flag in group.options():
         spelling = flag.name or ("--no-" if field.default is True else "--") + name.replace("_", "-")
-        kind, value_of = _reading(_leaves(field.annotation), flag, spelling, field.default)
+        kind, value_of = _reading(leaves_of(field.annotation), flag, spelling, field.default)
         option = typer.Option(spelling, help=flag.help, rich_help_panel=group.panel, show_default=False)
         default = inspect.Parameter.empty if field.is_required() else False if kind is bool else None
         parameter = inspect.Parameter(
             f"{prefix}_{name}", inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
         )
         yield _Option(name, parameter, value_of)
-
-
-def _leaves(annotation: Any) -> set[Any]:
-    """Such as {list, int, NoneType} for an optional list of counts."""
-    arguments = get_args(annotation)[:1] if get_origin(annotation) is Annotated else get_args(annotation)
-    return {get_origin(annotation) or annotation}.union(*map(_leaves, arguments))
 
 
 def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tuple[Any, Callable[[Any], object]]:
@@ -97,25 +75,3 @@ def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tu
     if bool in leaves:
         return bool, lambda _: not default
     return next((kind for kind in (int, Path) if kind in leaves), str) | None, lambda value: value
-
-
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
-def decimals(text: str, flag: str) -> list[float]:
-    try:
-        return list(map(float, names(text)))
-    except ValueError:
-        raise UnprobeError(f"{flag} takes numbers, such as -2,0.5,4, and not {text!r}.") from None
-
-
-def numbers(text: str, flag: str) -> list[int]:
-    found: list[int] = []
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*([0-9]{1,10})(?:-([0-9]{1,10}))?\s*", part)
-        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if not 0 < len(span) <= MOST_IN_RANGE:
-            raise UnprobeError(f"{flag} takes numbers from 0 and ranges, such as 0,4,8-12, and not {part!r}.")
-        found += span
-    return list(dict.fromkeys(found))

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from unprobe.corpus import limits, names
-from unprobe.corpus.copies import copy_groups
-from unprobe.corpus.groups import Groups, column_groups
+from unprobe.corpus.groups import Groups, column_groups, copies_among
 from unprobe.corpus.mending import merge_whole_numbers, set_aside_withheld_test
 from unprobe.corpus.part import Part, Sentence
 from unprobe.corpus.splits import SPLITS, complete_splits
@@ -178,7 +177,9 @@ def as_written(corpus: Corpus) -> Corpus:
     if not trimming_notes(corpus):
         return corpus
     splits = {
-        split: [s if s.untrimmed is None else Sentence((s.untrimmed,), s.tags) for s in corpus._split(split)]
+        split: [
+            s if s.untrimmed is None else Sentence((s.untrimmed,), s.tags, place=s.place) for s in corpus._split(split)
+        ]
         for split in corpus.splits
     }
     return Corpus(corpus.name, corpus._description, splits, corpus._groups)
@@ -216,7 +217,7 @@ def copied_from_train(corpus: Corpus) -> np.ndarray:
 def copies_in_train(corpus: Corpus, other: Corpus) -> np.ndarray:
     """The same for the sentences of another set."""
     train = _given_as_train(corpus)
-    copies = copy_groups([" ".join(words) for words in (*train, *other.sentences("test"))])
+    copies = copies_among([*train, *other.sentences("test")], has_text(corpus))
     return np.isin(copies[len(train) :], copies[: len(train)])
 
 
@@ -235,6 +236,20 @@ def task_named(corpus: Corpus, name: str) -> str:
     columns = columns_of(corpus)
     alike = (column for column in columns if names.canonical(column) == names.canonical(name))
     return name if name in columns else next(alike, name)
+
+
+def places_in_input(corpus: Corpus) -> np.ndarray:
+    """For each row of train, dev and test in turn, its place among the words or texts of the input, from 0."""
+    sentences = (sentence for split in corpus.splits for sentence in corpus._split(split))
+    return np.fromiter((at for each in sentences for at in range(each.place, each.place + len(each.words))), np.int64)
+
+
+def rows_in_input(corpus: Corpus) -> int:
+    return corpus._description.rows
+
+
+def has_text(corpus: Corpus) -> bool:
+    return corpus._description.has_text
 
 
 def is_chat(corpus: Corpus) -> bool:

@@ -30,7 +30,7 @@ class Groups:
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], description: Part) -> "Groups":
-        copies = copy_groups([" ".join(sentence.words) for sentence in sentences])
+        copies = copies_among([sentence.words for sentence in sentences], description.has_text)
         column, named = description.split_by, np.arange(len(sentences))
         if column:
             values = column_groups(sentences, column)
@@ -41,6 +41,8 @@ class Groups:
 
         joined = joined_groups(named, copies)
         note = f"{count(copied, 'text' if description.level == 'sentence' else 'sentence')} have copies or near copies"
+        if not description.has_text:
+            note = f"{count(copied, 'row')} have the same activations as another"
         note += f", in {count(int((np.bincount(copies) > 1).sum()), 'group')}"
         if column:
             is_too_large = np.bincount(joined)[joined] > max(
@@ -53,6 +55,13 @@ class Groups:
 
     def in_order(self, positions: Sequence[int]) -> "Groups":
         return Groups(self.copies[list(positions)], self.numbers[list(positions)], self.notes)
+
+
+def copies_among(sentences: Sequence[tuple[str, ...]], are_texts: bool) -> np.ndarray:
+    """A number for each, which its copies share. Only texts have near copies."""
+    if are_texts:
+        return copy_groups([" ".join(words) for words in sentences])
+    return np.unique(np.array([key for (key,) in sentences], "S"), return_inverse=True)[1]
 
 
 def column_groups(sentences: Sequence[Sentence], column: str) -> list[str]:

@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from unprobe.corpus import names
 from unprobe.corpus.delimited import DELIMITERS, filled, plain_header, read_table, table_of_rows
 from unprobe.corpus.formats import arrow, jsonl, workbook
 from unprobe.corpus.options import Options
+from unprobe.corpus.records import table_of_objects
 from unprobe.corpus.source import Source, fault
 from unprobe.corpus.table import Table, is_missing
 from unprobe.corpus.wording import clip
@@ -18,16 +21,29 @@ from unprobe.errors import UnprobeError
 def read_labels(path: str | os.PathLike[str], encoding: str | None = None) -> dict[str, list[str]]:
     """Each column of a table, by its name as written. A `.txt` or `.npy` file has no header, and gives "label"."""
     source = Source.from_path(path, encoding)
-    if (table := _read_labels(source)).breaks:
+    if (table := read_label_table(source)).breaks:
         cause = "a blank line among the labels. Each vector needs one row, so fill it in or delete it."
         raise fault(source.name, min(table.breaks.values()), cause)
+    return _columns_of(table)
+
+
+def labels_in(data: Any, encoding: str | None = None) -> dict[str, list[str]]:
+    """The same from a path, a data frame or records. A plain list or array gives "label"."""
+    if isinstance(data, str | os.PathLike):
+        return read_labels(data, encoding)
+    if hasattr(data, "columns") or hasattr(data, "with_format") or isinstance(next(iter(data), None), Mapping):
+        return _columns_of(table_of_objects("labels", data))
+    return _columns_of(table_of_objects("labels", [{"label": label} for label in data]))
+
+
+def _columns_of(table: Table) -> dict[str, list[str]]:
     labels = {name: table.labels(name) for name, cells in table.columns.items() if not all(map(is_missing, cells))}
     if not labels:
-        raise UnprobeError(f"{source.name} holds no labels.")
+        raise UnprobeError(f"{table.name} holds no labels.")
     return labels
 
 
-def _read_labels(source: Source) -> Table:
+def read_label_table(source: Source) -> Table:
     source.check()
     if source.magic.startswith(np.lib.format.MAGIC_PREFIX):
         return _read_array(source)

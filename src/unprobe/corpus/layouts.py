@@ -24,7 +24,7 @@ def interpret(table: Table, options: Options) -> Part:
     """The table itself is left as it was."""
     if not table.lines:
         raise UnprobeError(f"{table.name} holds no sentences.")
-    flat = [column for name, cells in table.columns.items() for column in _flattened(names.canonical(name), cells)]
+    flat = [column for name, cells in table.columns.items() for column in flattened(names.canonical(name), cells)]
     check_distinct(table.name, [name for name, _ in flat])
     as_read, table = table, replace(table, columns=dict(flat), notes=list(table.notes))
     word = None if options.text_column else table.choose(options.word_column, names.WORD, "--word-column")
@@ -55,7 +55,7 @@ def interpret(table: Table, options: Options) -> Part:
     return part
 
 
-def _flattened(name: str, cells: list[Any], depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+def flattened(name: str, cells: list[Any], depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
     """A column of records is a column for each of their fields, by its dotted name."""
     keys = dict.fromkeys(key for cell in cells if isinstance(cell, dict) for key in cell)
     is_of_records = all(isinstance(cell, dict) or is_missing(cell) for cell in cells)
@@ -64,7 +64,7 @@ def _flattened(name: str, cells: list[Any], depth: int = 0) -> Iterator[tuple[st
         return
     for key in keys:
         inner = [cell.get(key) if isinstance(cell, dict) else None for cell in cells]
-        yield from _flattened(f"{name}.{names.canonical(str(key))}", inner, depth + 1)
+        yield from flattened(f"{name}.{names.canonical(str(key))}", inner, depth + 1)
 
 
 def _sentence_rows(table: Table, word: str) -> Part:
@@ -105,6 +105,7 @@ def _text_rows(table: Table, text: str) -> tuple[Part, list[int]]:
         written = cell.written if isinstance(cell, Trimmed) else "" if is_missing(cell) else table.text(row, text, cell)
         if not written.strip(" \t"):
             part.empty_texts.append(f"{table.where(row)}: no value for {text}.")
+            part.rows += 1
             continue
         tags = {task: [values[row]] for task, values in labels.items()}
         part.add(table.where(row), [written.strip()], tags, None if written == written.strip() else written)

@@ -15,6 +15,7 @@ class Sentence:
     words: tuple[str, ...]
     tags: Mapping[str, Sequence[str]]
     untrimmed: str | None = None  # a whole text as it was written, if that had blanks round it
+    place: int = 0  # of its first word, or of the text, among all those of the input
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Part:
     splits: list[str] = field(default_factory=list)  # one a sentence, where the file itself assigns them
     notes: list[str] = field(default_factory=list)
     documents: int = 0
+    rows: int = 0  # the words or texts of the input, with any that were left out
+    has_text: bool = True  # if not, each "text" is a key that copies of its vectors share
     tilde_is_space: bool = False
     is_chat: bool = False  # each text is a list of messages, in JSON
     is_synthetic: bool = False
@@ -51,7 +54,8 @@ class Part:
         for task, values in tags.items():
             if len(values) != len(words):
                 raise UnprobeError(f"{where}: {count(len(words), 'token')} but {count(len(values), 'tag')} in {task}.")
-        self.sentences.append(Sentence(tuple(words), tags, untrimmed))
+        self.sentences.append(Sentence(tuple(words), tags, untrimmed, self.rows))
+        self.rows += len(words)
 
     def label_all(self, task: str, value: str) -> None:
         self.tasks, self.table = (*self.tasks, task), None
@@ -69,13 +73,16 @@ def joined(parts: Sequence[tuple[str | None, Part]]) -> Part:
     _mark_withheld_labels(parts)
     first = parts[0][1]
     tasks = tuple(dict.fromkeys(task for _, part in parts for task in part.tasks))
-    whole = replace(first, tasks=tasks, sentences=[], splits=[], notes=[], empty_texts=[], documents=0)
+    whole = replace(first, tasks=tasks, sentences=[], splits=[], notes=[], empty_texts=[], documents=0, rows=0)
     whole.table = first.table if len(parts) == 1 else None
     for claimed, part in parts:
         _check_alike(first, part)
         if claimed and len(parts) > 1 and (others := sorted(set(part.splits) - {claimed})):
             raise UnprobeError(f"{part.name} is named as {claimed}, but its split column says {name_some(others)}.")
-        whole.sentences += part.sentences
+        whole.sentences += (
+            [replace(each, place=whole.rows + each.place) for each in part.sentences] if whole.rows else part.sentences
+        )
+        whole.rows += part.rows
         whole.splits += part.splits or [claimed or "train"] * len(part.sentences)
         whole.extras += tuple(name for name in part.extras if name not in (*tasks, *whole.extras))
         whole.documents += part.documents
@@ -99,7 +106,10 @@ def _mark_withheld_labels(parts: Sequence[tuple[str | None, Part]]) -> None:
 def _check_alike(first: Part, part: Part) -> None:
     if not part.sentences:
         raise UnprobeError(" ".join([f"{part.name} holds no sentences.", *part.notes]))
-    if any(getattr(part, kind) != getattr(first, kind) for kind in ("level", "tilde_is_space", "is_chat", "unset")):
+    if any(
+        getattr(part, kind) != getattr(first, kind)
+        for kind in ("level", "tilde_is_space", "is_chat", "unset", "has_text")
+    ):
         raise UnprobeError(f"{first.name} and {part.name} are not in the same format.")
     if part.unset is None and (set(part.tasks) ^ set(first.tasks)) - {*part.extras, *first.extras}:
         ours, theirs = name_some(first.tasks, 20), name_some(part.tasks, 20)

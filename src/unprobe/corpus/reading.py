@@ -70,10 +70,15 @@ def read_corpus(
     options.check()
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise UnprobeError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    name, whole = read_path(path, options) if isinstance(path, str | os.PathLike) else ("data", _objects(path, options))
+    name, whole = read_part(path, options)
     account_for_empty_texts(whole, skip_empty_texts)
     corpus = assemble(name, whole, seed, split_by, bool(group_copies))
     return as_written(corpus) if verbatim else corpus
+
+
+def read_part(data: Any, options: Options) -> tuple[str, Part]:
+    """The name and the sentences of a path, or of data in Python."""
+    return read_path(data, options) if isinstance(data, str | os.PathLike) else ("data", _objects(data, options))
 
 
 def _claiming(split: str | None, options: Options) -> tuple[str | None, Options]:

@@ -22,10 +22,11 @@ class CorpusSpec(Options):
     seed: Count = 0
     group_copies: bool = True
 
-    def read(self, skip_empty_texts: bool = False) -> Corpus:
+    def read(self, skip_empty_texts: bool = False, data: object = None) -> Corpus:
+        """`data` is in Python, and takes the place of the path."""
         options = self.model_dump(exclude={"path", "builtin"}, exclude_defaults=True)
-        if self.path is not None and self.builtin is None:
-            return read_corpus(self.path, **options, skip_empty_texts=skip_empty_texts)
+        if data is not None or (self.path is not None and self.builtin is None):
+            return read_corpus(self.path if data is None else data, **options, skip_empty_texts=skip_empty_texts)
         if self.builtin is None or self.path is not None:
             raise UnprobeError('The study must give either corpus.path or corpus.builtin ("demo" or "paper").')
         if idle := [name for name, value in options.items() if name != "group_copies" and value != SKIP]:

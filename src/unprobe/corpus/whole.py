@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from unprobe.corpus.chats import chat_in, users_turn
 from unprobe.corpus.corpus import Corpus, columns_of, task_named
@@ -10,16 +9,27 @@ from unprobe.corpus.groups import column_groups
 from unprobe.corpus.mending import account_for_empty_texts, merge_whole_numbers
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
-from unprobe.corpus.reading import read_path
+from unprobe.corpus.reading import read_part
 from unprobe.corpus.table import Table
 from unprobe.errors import UnprobeError
 
 
-def read_whole(path: str | Path, options: Options, group_copies: bool = True, skip_empty_texts: bool = False) -> Corpus:
-    """The options for cutting splits are set aside. `split_by` gives the groups, if the file has that column."""
+def for_scoring(options: Options) -> Options:
+    """Without those for cutting splits."""
     wanted = options.model_dump(include=set(Options.model_fields) - {"split_column", "test_column", "split_by"})
     (reading := Options.model_construct(**wanted)).check()
-    name, whole = read_path(path, reading)
+    return reading
+
+
+def read_whole(data: object, options: Options, group_copies: bool = True, skip_empty_texts: bool = False) -> Corpus:
+    """From a path, or from data in Python."""
+    return as_test_set(*read_part(data, for_scoring(options)), options, group_copies, skip_empty_texts)
+
+
+def as_test_set(
+    name: str, whole: Part, options: Options, group_copies: bool = True, skip_empty_texts: bool = False
+) -> Corpus:
+    """`options.split_by` gives the groups, if it has that column."""
     account_for_empty_texts(whole, skip_empty_texts)
     merge_whole_numbers(whole)
     whole.groups_copies = group_copies

@@ -47,11 +47,13 @@ class Request:
     concept: str | None = None
     given: str | None = None
     layer: int | None = None
-    corpus: Path | None = None
+    corpus: object = None
 
 
 def from_run(run: Run, request: Request, model: str | None) -> Choice:
     """Any layer's eraser says what is to be erased and how, as it can be fitted again at another."""
+    if read_record(run.folder).spec.get("activations"):
+        raise UnprobeError("This run is of --activations. Save its eraser with run.eraser(...).save, and give --model.")
     kept = fitted_erasers(run, model)
     names, layers = {row.name for row in kept}, sorted({row.layer for row in kept})
     name = request.eraser or (DEFAULT_ERASER if DEFAULT_ERASER in names else None)
@@ -61,8 +63,8 @@ def from_run(run: Run, request: Request, model: str | None) -> Choice:
     name = next(each for each in names if name is None or each.casefold() == name.casefold())
     record = read_record(run.folder)
     study, corpus, why_no_rows = record.study(run.folder), None, "this run's corpus was given from Python"
-    if request.corpus:
-        corpus = _prepared(read_corpus(request.corpus, skip_empty_texts=study.skips_gaps), study.model.verbatim)
+    if request.corpus is not None:
+        corpus = _prepared(_read(request.corpus, study.skips_gaps), study.model.verbatim)
     elif study.corpus.path and not Path(study.corpus.path).exists():
         raise UnprobeError(f"The run's corpus, {study.corpus.path}, is gone. Give its place with --corpus.")
     elif study.corpus.path or study.corpus.builtin:
@@ -74,12 +76,12 @@ def from_run(run: Run, request: Request, model: str | None) -> Choice:
 
 
 def from_file(path: Path, request: Request) -> Choice:
-    if request.eraser or (not request.corpus and (request.concept, request.given, request.layer) != (None,) * 3):
+    if request.eraser or (request.corpus is None and (request.concept, request.given, request.layer) != (None,) * 3):
         raise UnprobeError(f"--eraser, --concept, --given and --layer choose among a run's, and {path} is no folder.")
     projection, concept = _as_projection(load(path), path), None
     origin = projection.origin
-    if request.corpus:
-        corpus = _prepared(read_corpus(request.corpus), verbatim=bool(origin and origin.verbatim))
+    if request.corpus is not None:
+        corpus = _prepared(_read(request.corpus), verbatim=bool(origin and origin.verbatim))
         names = [named] if (named := request.concept or (origin and origin.task)) else list(corpus.tasks)
         if len(names) != 1:
             raise UnprobeError(f"Give --concept: the column that was erased. {corpus.name} has {name_some(names, 20)}.")
@@ -87,6 +89,10 @@ def from_file(path: Path, request: Request) -> Choice:
         numeric = names if projection.method in METHODS and not projection.labels else None
         concept = Concept.of(corpus, names[0], given, Selection(numeric=numeric))
     return Choice(projection, projection.method, request.layer, concept, "a saved eraser has no rows")
+
+
+def _read(data: object, skips_gaps: bool = False) -> Corpus:
+    return data if isinstance(data, Corpus) else read_corpus(data, skip_empty_texts=skips_gaps)
 
 
 def _prepared(corpus: Corpus, verbatim: bool) -> Corpus:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unprobe.analyses.interventions.workbench import seeded_sample
-from unprobe.analyses.labels import SPLITS, Labels, checked_tasks
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
+from unprobe.measure.in_model.inputs import seeded_sample
+from unprobe.measure.rows import SPLITS, Rows, checked_tasks
 from unprobe.metrics.predictions import Target, Task
 from unprobe.models.export.kind import SAMPLE_TEXTS, Place
 from unprobe.selection.spec import Selection
@@ -45,14 +45,14 @@ class Concept:
     """`given` is the eraser's second concept, if it has one."""
 
     corpus: Corpus
-    labels: Labels
+    labels: Rows
     name: str
     given: str | None
 
     @classmethod
     def of(cls, corpus: Corpus, name: str, given: str | None, selection: Selection) -> "Concept":
         tasks = checked_tasks(corpus, [name, *filter(None, [given])], selection)
-        return cls(corpus, Labels.of(corpus, tasks, selection), tasks[0], tasks[-1] if given else None)
+        return cls(corpus, Rows.of(corpus, tasks, selection), tasks[0], tasks[-1] if given else None)
 
     @property
     def test_texts(self) -> list[str]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from unprobe.analyses.base import FEWEST_SENTENCES
 from unprobe.analyses.probing.verdicts import ACCURACY, R2, READS, judged, measure_of
 from unprobe.erasers.readers import halves
 from unprobe.exporting.concept import Split, Splits
+from unprobe.measure.verdicts import FEWEST_SENTENCES
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
 from unprobe.metrics.predictions import Predictions, Task
 from unprobe.probes.base import predictions_of

@@ -30,12 +30,15 @@ def is_intact(path: Path) -> bool:
     return path.is_file() and path.stem.endswith(file_checksum(path)[:CHECKSUM_DIGITS])
 
 
-def keep_fitted(folder: Path, stem: str, save: Callable[[Path], None]) -> FittedFile:
+def keep_fitted(
+    folder: Path, stem: str, save: Callable[[Path], None], subfolder: str = FITTED_FOLDER, suffix: str = ".safetensors"
+) -> FittedFile:
     """Named by its checksum, so that what was computed from it is reused if, and only if, it is the same."""
-    scratch = folder / FITTED_FOLDER / f".partial-{uuid.uuid4().hex}"
+    (folder / subfolder).mkdir(exist_ok=True)
+    scratch = folder / subfolder / f".partial-{uuid.uuid4().hex}"
     try:
         save(scratch)
-        name = f"{FITTED_FOLDER}/{stem}-{file_checksum(scratch)[:CHECKSUM_DIGITS]}.safetensors"
+        name = f"{subfolder}/{stem}-{file_checksum(scratch)[:CHECKSUM_DIGITS]}{suffix}"
         if not is_intact(folder / name):
             scratch.replace(folder / name)
     finally:

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from unprobe.storage import digest
 
-ALGORITHM_VERSION = 8
+ALGORITHM_VERSION = 9
 """Raise this whenever a change alters what any job computes, so that no stale result is reused."""
 Result = TypeVar("Result", covariant=True)
 Found = TypeVar("Found")
@@ -51,6 +51,12 @@ class Done:
 
     def __contains__(self, job: Job[Any]) -> bool:
         return job in self._results
+
+    def __len__(self) -> int:
+        return len(self._results) + len(self.failures)
+
+    def has_tried(self, job: Job[Any]) -> bool:
+        return job in self or job.name in self.failures
 
     def get(self, job: Job[Found]) -> Found | None:
         return self._results.get(job)

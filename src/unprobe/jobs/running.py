@@ -25,10 +25,13 @@ class _Shared:
     jobs: list[Job[Any]]
 
 
-def run_jobs(jobs: Iterable[Job[Any]], folder: Path, executor: Executor | None, progress: Progress) -> Done:
-    """Run each job after those that it needs, in the run folder `folder`. One failure stops only what needs it."""
-    waiting = dict.fromkeys(jobs)
-    done, total = Done(), len(waiting)
+def run_jobs(jobs: Iterable[Job[Any]], folder: Path, executor: Executor | None, progress: Progress, done: Done) -> None:
+    """Run each job after those that it needs, in the run folder `folder`. One failure stops only what needs it.
+
+    Their results are added to `done`, and any that it already has is left out.
+    """
+    waiting = dict.fromkeys(job for job in jobs if not done.has_tried(job))
+    total = len(done) + len(waiting)
 
     def settle(settled: list[Job[Any]], result: Any, cause: str = "") -> None:
         for job in settled:
@@ -63,4 +66,3 @@ def run_jobs(jobs: Iterable[Job[Any]], folder: Path, executor: Executor | None, 
             else:
                 log.info("The job %r failed.", shared.jobs[0].name, exc_info=error)
                 settle(shared.jobs, None, f"{type(error).__name__}: {error}")
-    return done

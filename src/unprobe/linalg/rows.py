@@ -73,11 +73,11 @@ def is_constant(matrix: Matrix, size: float | None = None) -> bool:
     return all((block - first).norm(dim=1).max() <= tolerance for block in blocks)
 
 
-def require_finite(matrix: Matrix, name: str = "X") -> None:
+def require_finite(matrix: Matrix, name: str = "X", first_row: int = 0) -> None:
     for rows in spans(len(matrix)):
         block = read(matrix, rows, working_dtype(matrix), device_of(matrix))
         # A sum is far quicker than a mask, and is finite unless a value is not or the sum overflows.
         if not block.sum().isfinite() and len(bad := (~block.isfinite()).nonzero()):
             row, column = bad[0].tolist()
             kind = "NaN" if block[row, column].isnan() else "infinity"
-            raise UnprobeError(f"{name} contains {kind} at row {rows.start + row}, column {column}.")
+            raise UnprobeError(f"{name} contains {kind} at row {first_row + rows.start + row}, column {column}.")

@@ -96,6 +96,8 @@ class Predictions:
         changes: The squared change that an edit made to the row's state, as a share of the states' variance.
         numbers: The number predicted, for a numeric task.
         logs: A classifier's log probability of each of its own labels, shape (rows, labels).
+        harm: Under an edit, the accuracy that a pair lost, or whether a classifier's decision changed.
+        followed: Whether the edit turned a right choice, or a decision. NaN where it could not have.
     """
 
     classes: Array | None = None
@@ -106,6 +108,8 @@ class Predictions:
     changes: Array | None = None
     numbers: Array | None = None
     logs: Array | None = None
+    harm: Array | None = None
+    followed: Array | None = None
 
     def hits(self, target: Target) -> np.ndarray:
         """How right each row is, from 0 to 1."""

@@ -26,7 +26,7 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ProbeResult:
     """How one probe did. For a numeric task, `dev_loss` is the mean squared error and `dev_accuracy` NaN."""
 
     test: Predictions
@@ -47,7 +47,7 @@ class Trained:
     """`at_edge` says that C is the largest that was tried."""
 
     probe: "Probe"
-    reading: Reading
+    result: ProbeResult
     C: float | None = None
     at_edge: bool = False
 
@@ -111,9 +111,9 @@ class Probe(VectorEstimator):
     def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
         raise NotImplementedError
 
-    def _reading(self, view: View, task: Task) -> Reading:
+    def _result(self, view: View, task: Task) -> ProbeResult:
         dev, test = (self._predictions(*view.labelled(target)) for target in (task.dev, task.test))
-        return Reading.of(test, dev, task, getattr(self, "converged_", True))
+        return ProbeResult.of(test, dev, task, getattr(self, "converged_", True))
 
 
 def predictions_of(probe: Probe, X: Matrix, y: np.ndarray) -> Predictions:
@@ -130,9 +130,9 @@ class Classifier(ClassifierMixin, Probe):
         X, y = layer.original.labelled(task.train)
         probe = cls().fit(X, y)
         probe.n_features_in_ = X.shape[1]
-        reading = probe._reading(layer.original, task)
+        result = probe._result(layer.original, task)
         probe.classes_ = np.array(task.trained_classes, dtype=object)
-        return Trained(probe, reading)
+        return Trained(probe, result)
 
     def _log_probabilities(self, X: Matrix) -> np.ndarray:
         return np.log(self.predict_proba(X).clip(min=1e-300))

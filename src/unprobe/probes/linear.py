@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from unprobe.errors import UnprobeError
 from unprobe.metrics.predictions import Task
-from unprobe.probes.base import Reading, Trained, Tuning
+from unprobe.probes.base import ProbeResult, Trained, Tuning
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import MOST_ITERATIONS, TOLERANCE, Fit, check_settings, fit_adam, fit_converged, start_like
 from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
@@ -106,7 +106,7 @@ class LinearProbe(AffineClassifier):
         probe.classes_, probe.n_features_in_ = np.array(task.train.classes[: len(fit.slopes)], object), layer.width
         probe._adopt(fit)
         probe.C_ = C or USUAL_C
-        return Trained(probe, reading_of(fit, view, task), C, at_edge)
+        return Trained(probe, result_of(fit, view, task), C, at_edge)
 
     def _adopt(self, fit: Fit) -> None:
         slopes, intercepts, centre = (part.cpu().double().numpy() for part in (fit.slopes, fit.intercepts, fit.centre))
@@ -128,6 +128,6 @@ def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: Line
     return fit_converged(view.features, task.train.codes, C, start)
 
 
-def reading_of(fit: Fit, view: View, task: Task) -> Reading:
+def result_of(fit: Fit, view: View, task: Task) -> ProbeResult:
     dev, test = (fit.predictions(*view.labelled(target)) for target in (task.dev, task.test))
-    return Reading.of(test, dev, task, fit.solution.converged)
+    return ProbeResult.of(test, dev, task, fit.solution.converged)

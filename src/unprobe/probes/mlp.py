@@ -91,7 +91,7 @@ class MLPProbe(ScoringClassifier):
         probe, view = cls(seed=tuning.seed), layer.original
         probe.classes_, probe.n_features_in_ = np.array(task.trained_classes, object), layer.width
         probe._descend(view.train, task.train.codes, view.labelled(task.dev))
-        return Trained(probe, probe._reading(view, task))
+        return Trained(probe, probe._result(view, task))
 
     @full_precision()
     def _descend(self, train: FeatureStatistics, codes: np.ndarray, dev: Labelled) -> None:

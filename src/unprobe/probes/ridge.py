@@ -98,7 +98,7 @@ class RidgeProbe(RegressorMixin, Probe):
         alpha, fit = best_ridge(view.features, task.train.codes, view.labelled(task.dev))
         probe = cls(alpha)._adopt(fit)
         probe.n_features_in_ = layer.width
-        return Trained(probe, probe._reading(view, task), C=1 / alpha)
+        return Trained(probe, probe._result(view, task), C=1 / alpha)
 
     def _adopt(self, fit: RidgeFit) -> Self:
         self.coef_ = fit.slopes[0].numpy()

@@ -1,10 +1,13 @@
 """The parts that a report is made of."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 from matplotlib.figure import Figure
+
+from unprobe.metrics.estimate import Interval
+from unprobe.report.rows import Row, intervals_in
 
 Item = TypeVar("Item")
 
@@ -13,12 +16,33 @@ Item = TypeVar("Item")
 class Finding:
     """One sentence that a study supports, and the figures behind it.
 
-    One with a `gist`, which is its key figure in a few words or "", answers the user's question and opens the report.
+    One with a `summary`, which is its key figure in brief or "", answers the user's question and opens the report.
+
+    Attributes:
+        verdict: The word that the tables hold, or the reason why there is none. None if it is only a figure.
+        task, layer: What was probed or scored, and where.
+        figures: Its numbers by the names of their columns, each with a `value`, a `low` and a `high`.
     """
 
     claim: str
     evidence: str
-    gist: str | None = None
+    summary: str | None = None
+    verdict: str | None = None
+    task: str | None = None
+    layer: int | None = None
+    figures: Mapping[str, Interval] = field(default_factory=dict, hash=False)
+
+    def of(self, row: Row, verdict: str | None = None) -> "Finding":
+        """With the verdict and the figures of the row that it rests on."""
+        columns = row.to_row()
+        own, task, layer = (columns.get(name) for name in ("verdict", "task", "layer"))
+        return replace(
+            self,
+            verdict=verdict or (None if own is None else str(own)),
+            task=None if task is None else str(task),
+            layer=None if layer is None else int(layer),
+            figures=intervals_in(columns),
+        )
 
     def __str__(self) -> str:
         return f"{self.claim} {self.evidence}"
@@ -67,7 +91,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Account:
+class ReportPart:
     """What one analysis has to say. `rule` tells how its findings are reached, and `method` how its figures are."""
 
     findings: Sequence[Finding]
@@ -75,6 +99,6 @@ class Account:
     rule: str = ""
     method: str = ""
 
-    def __add__(self, other: "Account") -> "Account":
+    def __add__(self, other: "ReportPart") -> "ReportPart":
         rule, method = f"{self.rule} {other.rule}".strip(), f"{self.method} {other.method}".strip()
-        return Account([*self.findings, *other.findings], [*self.sections, *other.sections], rule, method)
+        return ReportPart([*self.findings, *other.findings], [*self.sections, *other.sections], rule, method)

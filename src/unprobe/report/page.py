@@ -39,7 +39,7 @@ class Page:
     @property
     def answers(self) -> list[Finding]:
         """The few findings that open the page, and that the terminal prints."""
-        answers = [each for each in self.findings if each.gist is not None] or list(self.findings[:2])
+        answers = [each for each in self.findings if each.summary is not None] or list(self.findings[:2])
         if (rest := len(answers) - MOST_ANSWERS) <= 1:
             return answers
         return [*answers[:MOST_ANSWERS], Finding(f"{rest} more such findings are in the report.", "")]
@@ -74,8 +74,9 @@ class Page:
         return _template("page.html").render(vars(self) | shown), exports
 
     def summary(self) -> str:
-        """The findings and warnings alone, as HTML for a notebook."""
-        return _template("summary.html").render(vars(self), answers=self.answers)
+        """The findings, the main figure and the warnings, as HTML for a notebook."""
+        png = base64.b64encode(rendered(laid_out(drawn(self.lead)), "png")).decode() if self.lead else ""
+        return _template("summary.html").render(vars(self), answers=self.answers, png=png)
 
 
 def _template(name: str) -> jinja2.Template:

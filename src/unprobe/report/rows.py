@@ -83,6 +83,10 @@ def _interval_in(columns: Mapping[str, Any], name: str) -> Interval | None:
     return None if columns.get(name) is None else Interval(*(columns[name + ending] for ending in ENDINGS))
 
 
+def intervals_in(columns: Mapping[str, Scalar]) -> dict[str, Interval]:
+    return {name: found for name in columns if f"{name}_low" in columns and (found := _interval_in(columns, name))}
+
+
 def _built(kind: Any, columns: Mapping[str, Scalar], holder: str = "") -> Any:
     """A column that an earlier release did not write is None."""
     values: dict[str, object] = {}
@@ -91,8 +95,7 @@ def _built(kind: Any, columns: Mapping[str, Scalar], holder: str = "") -> Any:
             values[name] = _interval_in(columns, column)
         elif _is_intervals_by_name(part):
             others = {column for _, column, _ in _layout(kind)}
-            metrics = [metric for metric in columns if f"{metric}_low" in columns and metric not in others]
-            values[name] = {metric: found for metric in metrics if (found := _interval_in(columns, metric))}
+            values[name] = {metric: found for metric, found in intervals_in(columns).items() if metric not in others}
         else:
             values[name] = _built(part, columns, name) if is_dataclass(part) else columns.get(column)
     return kind(**values)

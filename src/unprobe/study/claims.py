@@ -42,7 +42,10 @@ def claimed(folder: Path) -> Iterator[Path]:
 
 def default_folder(prepared: Prepared, name: str) -> Path:
     """`runs/NAME`, unless another model or another corpus of that name has it."""
-    models = dict.fromkeys(Path(each.study.model.name).name for each in prepared.by_model.values())
+    models = dict.fromkeys(
+        Path(each.subject.label if each.study.activations else each.study.model.name).name
+        for each in prepared.by_model.values()
+    )
     model = re.sub(r"[^\w.-]", "_", "-".join(models))[:100]
     names = itertools.chain([name, f"{name}-{model}"], (f"{name}-{model}-{number}" for number in itertools.count(2)))
     return next(folder for folder in (Path("runs", name) for name in names) if _is_free_for(prepared, folder))
@@ -70,8 +73,8 @@ def _is_free_for(prepared: Prepared, folder: Path) -> bool:
     old, new, subject = earlier.study(folder), prepared.study, prepared.subject
     same_model = all(
         any(
-            record.model_revision == model.subject.encoder.revision
-            or _same_place(record.study(folder).model.name, model.study.model.name)
+            record.model_revision == model.subject.model.revision
+            or _same_place(record.study(folder).subject_name, model.study.subject_name)
             for model in prepared.by_model.values()
         )
         for record in earlier.by_model.values()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unprobe.analyses.base import changed_values
 from unprobe.analyses.catalogue import ANALYSES, asked_by
+from unprobe.options import IN_MEMORY
 from unprobe.selection.spec import Selection
 from unprobe.storage import digest, file_checksum
 from unprobe.study.preparation import Prepared, prepare
@@ -23,14 +24,14 @@ def with_earlier_work(prepared: Prepared, folder: Path) -> Prepared:
     kept = {key: value for analysis in ANALYSES for key, value in analysis.carried_on(old, new).items()}
     if (study := new.model_copy(update=kept)) == new:
         return prepared
-    return replace(prepare(study, prepared.subject.machine), notes=prepared.notes)
+    return replace(prepare(study, prepared.subject.machine, prepared.given), notes=prepared.notes)
 
 
 def replaced_results(prepared: Prepared, folder: Path) -> list[str]:
     """Phrases for the folder's results that this study will not give again."""
     if (earlier := earlier_record(folder)) is None or not (folder / "results.json").exists():
         return []
-    now = data_hashes(prepared.whole_study)
+    now = data_hashes(prepared)
     phrases = [
         f"the scores on {name} as it was" for name, old in earlier.data_hashes.items() if now.get(name, old) != old
     ]
@@ -43,15 +44,28 @@ def replaced_results(prepared: Prepared, folder: Path) -> list[str]:
     return list(dict.fromkeys(phrases))
 
 
-def data_hashes(study: Study) -> dict[str, str]:
-    """Of the files that it scores besides its corpus."""
+def data_hashes(prepared: Prepared) -> dict[str, str]:
+    """Of what it scores besides its corpus, and of the user's own baselines."""
+    study, subject = prepared.study, prepared.subject
     pairs = (study.amnesic and study.amnesic.pairs) or []
     paths = {f"the pairs {Path(path).name}": path for path in pairs} | dict(study.eval or {})
-    return {name: digest(list(map(file_checksum, _files_at(Path(path).expanduser())))) for name, path in paths.items()}
+    hashes = {
+        name: digest(list(map(file_checksum, _files_at(Path(path).expanduser())))) for name, path in paths.items()
+    }
+    for name, other in subject.other_sets.items():
+        if paths[name] == IN_MEMORY:
+            hashes[name] = other.corpus.fingerprint
+        if other.arrays:
+            hashes[f"the activations of {name}"] = other.arrays.revision
+    return hashes | {f"the baseline {name}": arrays.revision for name, arrays in subject.given_baselines.items()}
 
 
 def input_checksums(study: Study) -> list[str]:
-    return [file_checksum(file) for path in data_paths(study) for file in _files_at(Path(path).expanduser())]
+    return [
+        file_checksum(file)
+        for path in data_paths(study, with_arrays=False)
+        for file in _files_at(Path(path).expanduser())
+    ]
 
 
 def _files_at(path: Path) -> list[Path]:
@@ -60,14 +74,16 @@ def _files_at(path: Path) -> list[Path]:
 
 def _successors(prepared: Prepared, earlier: Record) -> list[tuple[Record, Prepared]]:
     """Each earlier model's record, with this study's of the same model or, if it has none, its first."""
-    by_revision = {model.subject.encoder.revision: model for model in prepared.by_model.values()}
+    by_revision = {model.subject.model.revision: model for model in prepared.by_model.values()}
     return [(record, by_revision.get(record.model_revision, prepared)) for record in earlier.by_model.values()]
 
 
 def _other_inputs(prepared: Prepared, earlier: Record, folder: Path) -> Iterator[str]:
     model = (old := earlier.study(folder)).model
-    if earlier.model_revision != prepared.subject.encoder.revision:
-        yield f"the model {Path(model.name).name} (revision {earlier.model_revision.removeprefix('sha256:')[:8]})"
+    if earlier.model_revision != prepared.subject.model.revision:
+        revision = earlier.model_revision.rpartition(":")[2][:8]
+        what = "other activations" if old.activations else f"the model {Path(model.name).name}"
+        yield f"{what} (revision {revision})"
     if earlier.corpus_hash != prepared.subject.corpus.fingerprint:
         yield f"the corpus {earlier.corpus['name']} as it was read then"
     yield from changed_values(model, prepared.study.model, "dtype", "verbatim")

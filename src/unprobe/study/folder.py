@@ -6,9 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from unprobe.analyses.rows import FittedRow
 from unprobe.jobs.files import FITTED_FOLDER
 from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.measure.predictions import PREDICTIONS_FOLDER
+from unprobe.measure.tables import FittedRow, PredictionsRow
 from unprobe.overwriting import make_way_for, require_no_input
 from unprobe.report.rows import Tables
 from unprobe.storage import remove_leftovers, write_text
@@ -52,6 +53,10 @@ def finish(folder: Path, record: Record, tables: Tables) -> None:
     record.study_file, record.files = _free_study_file(folder, earlier), earlier.files
     write_tables(folder, tables)
     record.write(folder)
+    current = {row.file for row in tables.rows(PredictionsRow)}
+    for path in folder.glob(f"{PREDICTIONS_FOLDER}/rows-*.parquet"):
+        if path.relative_to(folder).as_posix() not in current:
+            path.unlink()
     write_text(folder / record.study_file, as_toml(record.spec))
 
 
@@ -70,7 +75,7 @@ def abandon(folder: Path) -> None:
 
 def sweep(folder: Path) -> None:
     """Delete what killed runs and workers left. Other subfolders may be those of runs that are still alive."""
-    for name in (".", JOBS_FOLDER, FITTED_FOLDER, "figures", "tables"):
+    for name in (".", JOBS_FOLDER, FITTED_FOLDER, PREDICTIONS_FOLDER, "figures", "tables"):
         remove_leftovers(folder / name)
 
 
@@ -78,8 +83,10 @@ def set_aside(folder: Path) -> Path:
     """Copy the folder's results to `earlier/N`, where they stay a run that can be opened."""
     record = read_record(folder)
     kept = next(path for number in itertools.count(1) if not (path := folder / "earlier" / str(number)).exists())
-    named = {row.file for row in read_tables(folder, model="").rows(FittedRow)}
-    fitted = [path for path in folder.glob(f"{FITTED_FOLDER}/*") if path.relative_to(folder).as_posix() in named]
+    tables = read_tables(folder, model="")
+    named = {row.file for row in tables.rows(FittedRow)} | {row.file for row in tables.rows(PredictionsRow)}
+    stored = [*folder.glob(f"{FITTED_FOLDER}/*"), *folder.glob(f"{PREDICTIONS_FOLDER}/*")]
+    fitted = [path for path in stored if path.relative_to(folder).as_posix() in named]
     for path in [*_outputs(folder, record), *fitted]:
         (copy := kept / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
         # The fitted files stay where they are as well, and a link to one takes no room.

@@ -7,19 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 
-from unprobe.analyses.base import FEWEST_SENTENCES, Outcome
+from unprobe.analyses.base import Outcome
 from unprobe.analyses.baselines import BaselineRow, account_of_labels
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.coverage import account_of_coverage
-from unprobe.analyses.rows import ResultRow, WarningRow
 from unprobe.corpus.names import SKIP
 from unprobe.corpus.wording import count
+from unprobe.measure.tables import ResultRow, WarningRow
+from unprobe.measure.verdicts import FEWEST_SENTENCES, Reason, no_verdict
 from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
-from unprobe.report.content import Account, Chart, Finding, Section
+from unprobe.report.content import Chart, Finding, ReportPart, Section
 from unprobe.report.page import Page
 from unprobe.report.phrases import about, joined, layer_list, percent
 from unprobe.report.rows import Tables
 from unprobe.storage import digest
+from unprobe.study.migrate import as_reported
 from unprobe.study.preparation import reads_vectors
 from unprobe.study.record import Record
 from unprobe.study.spec import Study, parse_study
@@ -51,12 +53,13 @@ class _Model:
     def tables(self) -> Tables:
         """The analyses take the rows of results to be of test. The other sets have a table of their own."""
         tables = self.every_table.narrowed("eval_set", "test", only=ResultRow.table)
-        return tables.narrowed("model", self.label) if self.label else tables
+        own = tables.narrowed("model", self.label) if self.label else tables
+        return Tables(as_reported(own.stored, self.record.constant_layers))
 
     @cached_property
-    def accounts(self) -> list[Account]:
-        outcome = Outcome(self.study, self.tables, self.record.width, self.record.constant_layers)
-        accounts = (analysis.account(outcome) for analysis in asked_by(self.study))
+    def accounts(self) -> list[ReportPart]:
+        outcome = Outcome(self.study, self.tables, self.record.width)
+        accounts = (analysis.report(outcome) for analysis in asked_by(self.study))
         return [replace(account, sections=list(map(self._marked, account.sections))) for account in accounts]
 
     def _marked(self, section: Section) -> Section:
@@ -76,6 +79,8 @@ class _Model:
     def pooled_tokens(self) -> str:
         if not reads_vectors(self.study):
             return ""
+        if self.study.activations:
+            return "The activations are the user's own."
         opening = ", and a BOS token" if self.study.model.bos else ""
         return about(
             self.label, self.record.pooled_tokens or f"Vectors use {self.study.model.pooling} pooling{opening}."
@@ -101,7 +106,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     models = [
         _Model(label, own, tables, _file_ending(label, record.by_model)) for label, own in record.by_model.items()
     ]
-    comparisons = [analysis.account_of_models(tables) for analysis in asked_by(study)]
+    comparisons = [analysis.report_of_models(tables) for analysis in asked_by(study)]
     of_labels = [account_of_labels(tables), account_of_coverage(tables, study)]
     accounts = [*comparisons, *(account for model in models for account in model.accounts), *of_labels]
     findings = [finding for account in comparisons for finding in account.findings]
@@ -123,9 +128,13 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         "Each plain text was put in the model's chat template, as a user's turn." if study.model.chat else "",
     ]
     return Page(
-        title=f"{', '.join(tasks)} in {joined([PurePath(each.label or study.model.name).name for each in models])}",
+        title=f"{', '.join(tasks)} in {joined([PurePath(each.label or study.subject_name).name for each in models])}",
         subtitle=_subtitle(record, study),
-        alerts=[SYNTHETIC] * record.corpus["synthetic"] + [UNCHECKED] * record.is_of_release_1,
+        alerts=[
+            text
+            for text, holds in ((SYNTHETIC, record.corpus["synthetic"]), (UNCHECKED, record.is_of_release_1))
+            if holds
+        ],
         failures=record.failures,
         findings=findings,
         resampled=_resampled(study),
@@ -134,7 +143,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         warnings=_every_warning(models),
         provenance={
             "Method": " ".join(filter(None, method)),
-            "Model": "; ".join(f"{each.study.model.name}, revision {each.record.model_revision}" for each in models),
+            "Model": "; ".join(f"{each.study.subject_name}, revision {each.record.model_revision}" for each in models),
             "Corpus hash": record.corpus_hash,
             "Packages": ", ".join(f"{name} {version}" for name, version in record.packages.items()),
         },
@@ -151,9 +160,9 @@ def _resampled(study: Study) -> str:
     return f"the pairs, or {units} where those are scored" if study.amnesic and study.amnesic.pairs else units
 
 
-def _lead(accounts: list[Account]) -> Chart | None:
+def _lead(accounts: list[ReportPart]) -> Chart | None:
     """The first chart of the last analysis that has an answer, since each builds on those before it."""
-    answering = [account for account in accounts if any(each.gist is not None for each in account.findings)]
+    answering = [account for account in accounts if any(each.summary is not None for each in account.findings)]
     charts = (chart for account in reversed(answering) for section in account.sections for chart in section.charts)
     return next(charts, None)
 
@@ -165,7 +174,7 @@ def _every_warning(models: list[_Model]) -> list[str]:
 
 
 def _subtitle(record: Record, study: Study) -> str:
-    unit = "words" if record.corpus["level"] == "word" else "texts"
+    unit = "words" if record.corpus["level"] == "word" else "rows" if study.activations else "texts"
     sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
     only = f" Only those with {study.conditions} count." * bool(study.conditions)
     return f"An unprobe study of the corpus {record.corpus['name']}: {sizes} {unit}.{only}"
@@ -178,11 +187,15 @@ def _no_verdict(record: Record) -> list[Finding]:
             f"It sees {percent(record.unknown_share)} of it as its unknown token, so the figures below reflect little "
             "but positions and lengths. Choose a model whose vocabulary covers this script."
         )
-        return [Finding("There is no verdict: the model cannot read this corpus.", evidence, gist=evidence)]
+        return [_withheld(Reason.UNKNOWN_WORDS, evidence)]
     if (sentences := record.corpus["splits"]["test"]["sentences"]) < FEWEST_SENTENCES:
         evidence = f"It has {count(sentences, 'sentence')}, and an interval needs at least {FEWEST_SENTENCES}."
-        return [Finding("There is no verdict: the test split is too small.", evidence, gist=evidence)]
+        return [_withheld(Reason.TOO_FEW_SENTENCES, evidence)]
     return []
+
+
+def _withheld(reason: Reason, evidence: str) -> Finding:
+    return Finding(no_verdict("in this study", reason), evidence, summary=evidence, verdict=reason.value)
 
 
 def _warnings(tables: Tables) -> list[str]:

@@ -1,20 +1,21 @@
 """Checking a study against its corpus and model, and filling in its defaults, before any long work."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unprobe.analyses.base import Analysis, Subject
+from unprobe.activations.given import GivenArrays
+from unprobe.analyses.base import Analysis
 from unprobe.analyses.catalogue import asked_by
-from unprobe.analyses.labels import checked_tasks
-from unprobe.analyses.references import References
-from unprobe.corpus.corpus import Corpus, as_written, groups_copies, task_named, with_some_dev
-from unprobe.corpus.names import SKIP
-from unprobe.corpus.spec import CorpusSpec
+from unprobe.corpus.corpus import Corpus, has_text, task_named
 from unprobe.errors import UnprobeError, concerning
-from unprobe.models.encoding.encoder import encoder_for, inputs_of, source_of
+from unprobe.measure.rows import checked_tasks
+from unprobe.measure.sources import BASELINES, SOURCES, UNTRAINED, WORDS
+from unprobe.measure.workspace import Subject
+from unprobe.models.encoding.encoder import Encoder, encoder_for, inputs_of, source_of
 from unprobe.models.spec import OF_CACHED_VECTORS, Machine, ModelSpec
 from unprobe.selection.rows import chosen_tasks, selected_in
+from unprobe.study.data import InMemory, read_baselines, read_corpus_and_arrays, read_other_sets
 from unprobe.study.lineup import distinct_labels, for_each_model, together
 from unprobe.study.spec import Study
 
@@ -28,19 +29,16 @@ class Prepared:
     analyses: list[Analysis[Any]]
     notes: list[str]
     others: Sequence["Prepared"] = ()
+    given: InMemory | None = None
 
     @property
     def by_model(self) -> Mapping[str, "Prepared"]:
         """By their labels. A model that is studied alone needs none, and has ""."""
-        return {each.subject.model: each for each in (self, *self.others)} if self.others else {"": self}
+        return {each.subject.label: each for each in (self, *self.others)} if self.others else {"": self}
 
     @property
     def whole_study(self) -> Study:
         return together([each.study for each in self.by_model.values()])
-
-    @property
-    def other_corpora(self) -> dict[str, Corpus]:
-        return {name: corpus for analysis in self.analyses for name, corpus in analysis.other_corpora.items()}
 
     @property
     def tasks(self) -> list[str]:
@@ -51,29 +49,16 @@ class Prepared:
         """Those whose vectors are wanted in the cache."""
         return sorted({layer for analysis in self.analyses for layer in analysis.layers})
 
-    @property
-    def references(self) -> References | None:
-        wanting = next((analysis for analysis in self.analyses if analysis.reference_seed is not None), None)
-        return References(self.subject, wanting.tasks, self.layers, wanting.reference_seed or 0) if wanting else None
-
 
 def reads_vectors(study: Study) -> bool:
     return any(analysis.reads_vectors for analysis in asked_by(study))
 
 
-def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Prepared:
-    study = study.model_copy(deep=True)
-    if corpus is None:
-        corpus = study.corpus.read(study.skips_gaps)
-    else:
-        if study.corpus.split_by == SKIP:
-            is_as_asked = not (corpus.split_by or groups_copies(corpus))
-        else:
-            is_as_asked = not study.corpus.split_by or task_named(corpus, study.corpus.split_by) == corpus.split_by
-        if not is_as_asked:
-            raise UnprobeError("The corpus is already split. To split it by a column, give split_by to read_corpus.")
-        study.corpus = CorpusSpec(split_by=corpus.split_by, group_copies=groups_copies(corpus))
-    corpus = with_some_dev(as_written(corpus) if study.model.verbatim else corpus)
+def prepare(study: Study, machine: Machine, given: InMemory | None = None) -> Prepared:
+    study, given = study.model_copy(deep=True), given or InMemory()
+    if study.activations and (study.model != ModelSpec() or study.compare_with):
+        raise UnprobeError("--activations takes the place of a model, so --model and its options do not apply.")
+    corpus, arrays = read_corpus_and_arrays(study, given, machine)
     if not (asked := asked_by(study)):
         raise UnprobeError("The study has probing = false and no other section, so there is nothing to do.")
     added = [task for analysis in asked for task in analysis.added_tasks(study)]
@@ -87,11 +72,49 @@ def prepare(study: Study, machine: Machine, corpus: Corpus | None = None) -> Pre
     study.tasks = checked_tasks(corpus, tasks, study)
 
     notes = [] if reads_vectors(study) else _drop_unused_settings(study.model)
-    first, *others = _each_model(study, corpus, machine)
-    return replace(first, notes=notes, others=others)
+    own_baselines = read_baselines(study, corpus, given, machine) if study.probing else {}
+    baselines, lacking = _baselines(study, corpus)
+    other_sets = read_other_sets(study, corpus, given, machine)
+    prepared = []
+    for each, model, label in [(study, arrays, arrays.name)] if arrays else _each_model(study, corpus, machine):
+        subject = Subject(corpus, model, each.model, label, machine, baselines, own_baselines, other_sets)
+        with concerning(label if study.compare_with else ""):
+            prepared.append(Prepared(each, subject, [analysis(each, subject) for analysis in asked_by(each)], []))
+        _check_given_arrays(prepared[-1])
+    return replace(prepared[0], notes=[*notes, *lacking], others=prepared[1:], given=given)
 
 
-def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> Iterator[Prepared]:
+def _baselines(study: Study, corpus: Corpus) -> tuple[list[str], list[str]]:
+    """Ours that can be made and then the user's, and a note on ours that cannot."""
+    own = list(study.baselines or {}) if study.probing else []
+    if taken := [name for name in own if name in SOURCES and not (name == UNTRAINED and study.activations)]:
+        raise UnprobeError(f"--baseline: {taken[0]!r} is the name of one that unprobe makes. Choose another.")
+    if not (study.probing and study.references):
+        return own, []
+    lacking = {}
+    if study.activations and UNTRAINED not in own:
+        lacking[UNTRAINED] = "there is no model. --baseline untrained=PATH gives its activations"
+    if not has_text(corpus):
+        lacking[WORDS] = "the table has no text"
+    notes = [f"One baseline could not be made, {BASELINES[name].title}: {why}." for name, why in lacking.items()]
+    return list(dict.fromkeys([*(name for name in BASELINES if name not in lacking), *own])), notes
+
+
+def _check_given_arrays(prepared: Prepared) -> None:
+    subject, layers = prepared.subject, prepared.layers
+    for name, arrays in subject.given_baselines.items():
+        with concerning(f"--baseline {name}"):
+            arrays.at_every(layers).checked_layers(layers)
+    for name, other in subject.other_sets.items():
+        with concerning(f"--eval-activations {name}"):
+            for layer in other.arrays.checked_layers(layers) if other.arrays else ():
+                assert other.arrays is not None
+                if (width := other.arrays.by_layer[layer].shape[1]) != subject.width_at(layer):
+                    raise UnprobeError(f"Layer {layer} is {width} wide, and the study's {subject.width_at(layer)}.")
+
+
+def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> list[tuple[Study, Encoder | GivenArrays, str]]:
+    """With its own study and its label."""
     studies = for_each_model(whole)
     encoders = [encoder_for(study.model, machine) for study in studies]
     typed_revisions = [study.model.revision for study in studies]
@@ -101,11 +124,7 @@ def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> Iterator[Prep
         if reads_vectors(study):
             study.model.bos = inputs_of(encoder, corpus).bos
     labels = distinct_labels([study.model for study in studies], typed_revisions)
-    for study, encoder, label in zip(studies, encoders, labels, strict=True):
-        subject = Subject(corpus, encoder, label, machine)
-        with concerning(label if whole.compare_with else ""):
-            analyses = [analysis(study, subject) for analysis in asked_by(study)]
-        yield Prepared(study, subject, analyses, [])
+    return list(zip(studies, encoders, labels, strict=True))
 
 
 def _drop_unused_settings(model: ModelSpec) -> list[str]:

@@ -13,8 +13,9 @@ from unprobe.models.spec import Machine
 from unprobe.report.exports import as_csv
 from unprobe.storage import atomic_path, write_text
 from unprobe.study.claims import claimed
+from unprobe.study.data import InMemory
 from unprobe.study.folder import remove_outdated
-from unprobe.study.preparation import prepare
+from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.record import blaming_unchecked, read_record
 from unprobe.study.run import Run, page_for
 from unprobe.study.runner import execute
@@ -53,13 +54,18 @@ def run_study(
     spec = parse_study(study) if isinstance(study, Mapping) else load_study(Path(study))
     placement = {"device": device and str(device), "device_map": device_map, "cache": Path(cache) if cache else None}
     machine = Machine.parse(placement | {"trust_remote_code": bool(trust_remote_code)}, "run_study")
-    prepared = prepare(spec, machine, corpus)
+    prepared = prepare(spec, machine, InMemory(corpus))
     with claimed(Path(out)) as folder:
-        execute(prepared, folder, executor, progress)
-        run = write_report(folder)
+        return run_into(folder, prepared, executor, progress).results
+
+
+def run_into(folder: Path, prepared: Prepared, executor: Executor | None, progress: Progress) -> Run:
+    """In a folder that is claimed. The report is written even if some jobs failed."""
+    execute(prepared, folder, executor, progress)
+    run = write_report(folder)
     if failures := page_for(run).failures:
         raise RuntimeError("These jobs failed: " + "; ".join(f"{name} ({why})" for name, why in failures.items()))
-    return run.results
+    return run
 
 
 def write_report(folder: Path) -> Run:

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from unprobe.analyses.rows import with_later_columns
 from unprobe.corpus.corpus import Summary
 from unprobe.errors import UnprobeError
 from unprobe.report.rows import Scalar, Tables
 from unprobe.storage import check_version, file_checksum, matches_checksum, with_checksum, write_json
+from unprobe.study.migrate import with_later_columns
 from unprobe.study.spec import Study, data_paths, parse_study, seen_from
 
 FORMAT_VERSION = 1

@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import Literal, TypeVar
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from unprobe.analyses.rows import LEADING_COLUMNS, FittedRow, origin_of
 from unprobe.corpus.names import canonical
 from unprobe.corpus.wording import name_some
 from unprobe.edits.edit import Edit
@@ -19,6 +18,8 @@ from unprobe.erasers.methods import needs_labels
 from unprobe.errors import UnprobeError
 from unprobe.jobs.files import is_intact
 from unprobe.loading import load
+from unprobe.measure.tables import LEADING_COLUMNS, FittedRow, PredictionsRow
+from unprobe.measure.workspace import origin_of
 from unprobe.probes.base import Probe
 from unprobe.probes.ridge import RidgeProbe
 from unprobe.report.content import Finding
@@ -29,6 +30,7 @@ from unprobe.study.page import page_of
 from unprobe.study.record import blaming_unchecked, read_record, read_tables
 from unprobe.study.spec import parse_study
 
+Kept = TypeVar("Kept", FittedRow, PredictionsRow)
 _COLUMN_OF = {"eraser": "name", "kind": "name", "concept": "task"}
 
 
@@ -44,7 +46,7 @@ def open_run(folder: str | Path) -> "Run":
 
 
 class Run:
-    """A finished run. In a notebook, it shows its findings.
+    """A finished run. In a notebook, it shows its findings and its main figure.
 
     Attributes:
         folder: Where it is.
@@ -56,7 +58,11 @@ class Run:
         if self._record.status == "running":
             raise UnprobeError(f"The run in {folder} has not finished. Repeat its command to resume it.")
         self._study = parse_study(self._record.spec, str(folder / "run.json"))
-        self._tables = read_tables(folder, model_label(self._study.model))
+        self._tables = read_tables(folder, self._model_label)
+
+    @property
+    def _model_label(self) -> str:
+        return PurePath(self._study.subject_name).name if self._study.activations else model_label(self._study.model)
 
     @cached_property
     def _page(self) -> Page:
@@ -71,7 +77,7 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        """The report's sentences. Each has a `claim` and its `evidence`, and prints as both."""
+        """The report's sentences. Each has a `claim`, its `evidence`, its `verdict` and its `figures`."""
         return list(self._page.findings)
 
     @property
@@ -83,7 +89,7 @@ class Run:
     @property
     def models(self) -> list[str]:
         """The labels of its models, as in the column `model`."""
-        return list(self._record.models) or [model_label(self._study.model)]
+        return list(self._record.models) or [self._model_label]
 
     @property
     def tables(self) -> list[str]:
@@ -142,7 +148,7 @@ class Run:
             row = self._fitted("eraser", wanted, model)
         edit = load(self.folder / row.file)
         assert not isinstance(edit, Probe)
-        if isinstance(edit, Projection):
+        if isinstance(edit, Projection) and not self._study.activations:
             record = self._record.by_model[self._label(model)]
             spec = record.study(self.folder).model
             spec.name = str(Path(spec.name).resolve()) if Path(spec.name).is_dir() else spec.name
@@ -170,13 +176,54 @@ class Run:
             kind: The linear probe of a numeric task is a `RidgeProbe`.
             model: One of `models`.
         """
-        named = [task] if task else self._study.tasks or []
-        if kind == "linear" and set(map(canonical, named)) <= set(map(canonical, self._study.numeric or [])):
-            kind = RidgeProbe.kind
+        kind = self._kind(task, kind)
         with blaming_unchecked(self.folder):
             probe = load(self.folder / self._fitted("probe", {"task": task, "kind": kind, "layer": layer}, model).file)
         assert isinstance(probe, Probe)
         return probe
+
+    def predictions(
+        self,
+        task: str | None = None,
+        layer: int | Literal["best"] | None = "best",
+        *,
+        kind: str = "linear",
+        eval_set: str = "test",
+        eraser: str = "none",
+        erased: str | None = None,
+        given: str | None = None,
+        model: str | None = None,
+    ) -> pd.DataFrame:
+        """What a probe made of each row that was scored.
+
+        The columns are `row`, its place in the input from 0, `fold`, `label`, `prediction`, and `probability_CLASS`
+        for each class. With more than two classes, those are given for the untouched vectors; with over 20, only at
+        the best layer.
+
+        Args:
+            task, layer, kind, model: As in `probe`.
+            eval_set: A name from `eval`.
+            eraser, erased, given: For the probe that was fitted again after that eraser of that concept.
+
+        Example:
+            >>> frame.join(run.predictions("label").set_index("row"), how="inner", rsuffix="_probed")
+        """
+        label, kind = self._label(model), self._kind(task, kind)
+        if not (rows := (self._tables.narrowed("model", label) if label else self._tables).rows(PredictionsRow)):
+            raise UnprobeError("This run kept no probe's predictions. If an earlier release made it, repeat it.")
+        if layer == "best":
+            layer = self._fitted("probe", {"task": task, "kind": kind, "layer": layer}, model).layer
+        wanted = {"task": task, "probe": kind, "layer": layer, "eval_set": eval_set, "eraser": eraser}
+        for argument, value in (wanted | {"erased": erased, "given": given}).items():
+            rows = _narrowed(rows, "set of predictions", argument, value)
+        if not is_intact(path := self.folder / rows[0].file):
+            raise UnprobeError(f"{path} is missing or damaged. Repeat the run's command to write it again.")
+        return pd.read_parquet(path)
+
+    def _kind(self, task: str | None, kind: str) -> str:
+        named = [task] if task else self._study.tasks or []
+        is_numeric = set(map(canonical, named)) <= set(map(canonical, self._study.numeric or []))
+        return RidgeProbe.kind if kind == "linear" and is_numeric else kind
 
     def _label(self, model: str | None) -> str:
         """As a key of the record's `by_model`. A model may be named without its owner."""
@@ -215,14 +262,14 @@ class Run:
         return self._page.summary()
 
 
-def _narrowed(rows: list[FittedRow], what: str, argument: str, value: object) -> list[FittedRow]:
+def _narrowed(rows: list[Kept], what: str, argument: str, value: object) -> list[Kept]:
     """An argument that is left out must not matter, except that probing's erasers come before amnesic ones."""
     if (argument, value) == ("layer", "best"):
-        if not (best := [row for row in rows if row.is_best]):
+        if not (best := [row for row in rows if getattr(row, "is_best", False)]):
             raise UnprobeError(f"This run does not say which {what} is the best. Give its layer by number.")
         return best
-    column = attrgetter(_COLUMN_OF.get(argument, argument))
-    present = sorted(set(map(column, rows)))
+    column = attrgetter(argument if hasattr(rows[0], argument) else _COLUMN_OF[argument])
+    present = sorted(set(map(column, rows)), key=lambda found: (found is None, found))
     if value is None:
         if len(present) > 1 and argument != "fitted_on":
             raise UnprobeError(f"Several {what}s fit that description. Give `{argument}`: {name_some(present, 40)}.")

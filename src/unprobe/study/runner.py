@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from unprobe.activations.cache import require_disk
-from unprobe.analyses.base import Side, Workspace
 from unprobe.analyses.baselines import baselines, label_overlap
 from unprobe.analyses.coverage import coverage
-from unprobe.analyses.labels import Labels
 from unprobe.errors import UnprobeError, UnprobeWarning, concerning
 from unprobe.execution import Progress, in_stage
-from unprobe.jobs.job import Done, Job
-from unprobe.jobs.running import JOBS_FOLDER, run_jobs
-from unprobe.keeping import let_go
+from unprobe.jobs.job import Job
 from unprobe.linalg.devices import full_precision
-from unprobe.models.encoding.encoder import inputs_of, release_model
+from unprobe.measure.engine import Plan, Request, measure
+from unprobe.measure.predictions import write_predictions
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.workspace import Workspace
+from unprobe.models.encoding.encoder import Encoder, inputs_of, release_model
 from unprobe.report.phrases import about
 from unprobe.report.rows import Tables
 from unprobe.selection.checks import corpus_warnings
-from unprobe.storage import digest
 from unprobe.study import folder as run_folder
 from unprobe.study.earlier_work import data_hashes, input_checksums, replaced_results
 from unprobe.study.preparation import Prepared, reads_vectors
@@ -29,38 +29,43 @@ from unprobe.study.spec import Study, portable
 from unprobe.study.vectors import encoded
 
 
-def workspace_for(prepared: Prepared, folder: Path) -> Workspace:
-    """With no vectors as yet, it is the same for every model."""
-    labels = Labels.of(prepared.subject.corpus, prepared.tasks, prepared.study)
-    return Workspace(folder, labels, folder / JOBS_FOLDER / f"codes-{digest([labels.key, prepared.tasks])}.npz")
+def workspaces_for(prepared: Prepared, folder: Path) -> dict[str, Workspace]:
+    """For each model, with no vectors as yet."""
+    labels = Rows.of(prepared.subject.corpus, prepared.tasks, prepared.study)
+    return {label: Workspace(model.subject, folder, labels) for label, model in prepared.by_model.items()}
 
 
-def plan(prepared: Prepared, workspace: Workspace) -> list[Job[Any]]:
-    """The jobs of one model."""
-    return [job for analysis in prepared.analyses for job in analysis.plan(workspace)]
+def _request(model: Prepared) -> Request:
+    return lambda results: (wanted for analysis in model.analyses for wanted in analysis.cells(results))
 
 
-def folder_needed(prepared: Prepared, workspace: Workspace) -> int:
+def planned_jobs(model: Prepared, workspace: Workspace) -> list[Job[Any]]:
+    """Those that are known before any result is. A few more follow at the best layer."""
+    return Plan(workspace, _request(model)(Results(workspace))).jobs
+
+
+def folder_needed(prepared: Prepared, labels: Rows) -> int:
     """Roughly the most bytes of predictions, saved probes and erasers, and scratch files."""
     analyses = (analysis for model in prepared.by_model.values() for analysis in model.analyses)
-    return sum(analysis.disk_needed(workspace.labels) for analysis in analyses)
+    return sum(analysis.disk_needed(labels) for analysis in analyses)
 
 
 @full_precision()
 def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: Progress) -> None:
     """Write run.json, study.toml and results.json in a claimed folder. Failed jobs are listed in run.json."""
     folder = out.resolve()
-    bare, record, workspaces = workspace_for(prepared, folder), _first_record(prepared, folder), {}
+    record, workspaces = _first_record(prepared, folder), workspaces_for(prepared, folder)
+    labels = next(iter(workspaces.values())).labels
     run_folder.make_way(folder, prepared.whole_study)
     run_folder.sweep(folder)
-    require_disk(folder, folder_needed(prepared, bare))
+    require_disk(folder, folder_needed(prepared, labels))
     # Earlier results stay whole, and the folder stays their run, until the new ones are all computed.
     if is_new := earlier_record(folder) is None:
         run_folder.begin(folder, record)
     try:
         for label, model in prepared.by_model.items():
             with concerning(label):
-                workspaces[label], notes = encoded(model, bare, executor, in_stage(progress, label))
+                workspaces[label], notes = encoded(model, workspaces[label], executor, in_stage(progress, label))
             _record_vectors(record.by_model[label], workspaces[label], notes)
             if label:
                 release_model(model.subject.encoder)
@@ -71,13 +76,13 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     if not (folder / "results.json").exists():
         run_folder.begin(folder, record)
 
-    bare.labels.save(bare.labels_file)
-    sides = {}
+    results = {}
     for label, model in prepared.by_model.items():
-        done = _run_jobs(model, workspaces[label], executor, in_stage(progress, label))
-        sides[label] = Side(model.study, model.subject, workspaces[label], done)
-        record.failures |= {about(label, name): cause for name, cause in done.failures.items()}
-    tables = _tables(prepared, sides, bare.labels)
+        if isinstance(model.subject.model, Encoder):
+            release_model(model.subject.model)
+        results[label] = measure(workspaces[label], _request(model), executor, in_stage(progress, label))
+        record.failures |= {about(label, name): cause for name, cause in results[label].done.failures.items()}
+    tables = _tables(prepared, results, labels)
     if replaced := replaced_results(prepared, folder):
         kept = out / run_folder.set_aside(folder).relative_to(folder)
         text = f"This run replaces {'; '.join(replaced)}. The earlier report and tables are kept in {kept}."
@@ -95,16 +100,18 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
         return Record(
             spec=portable(study, folder, reads_vectors(study)),
             corpus_hash=corpus.fingerprint,
-            model_revision=model.subject.encoder.revision,
+            model_revision=model.subject.model.revision,
             corpus=summary,
-            width=model.subject.encoder.width,
-            pooled_tokens=inputs_of(model.subject.encoder, corpus).pooled_tokens if reads_vectors(study) else "",
+            width=model.subject.width_at(max(model.layers)) if model.layers else model.subject.model.width,
+            pooled_tokens=inputs_of(model.subject.encoder, corpus).pooled_tokens
+            if reads_vectors(study) and not study.activations
+            else "",
             hashes_all_files=True,
             notes=[*corpus.notes, *prepared.notes, *cautions],
         )
 
     record = record_of(prepared, prepared.whole_study)
-    record.data_hashes = data_hashes(prepared.whole_study)
+    record.data_hashes = data_hashes(prepared)
     record.input_checksums = input_checksums(prepared.whole_study)
     record.models = {label: record_of(model, model.study) for label, model in prepared.by_model.items() if label}
     return record
@@ -115,26 +122,14 @@ def _record_vectors(record: Record, workspace: Workspace, notes: list[str]) -> N
     record.unknown_share, record.constant_layers = workspace.unknown_share, list(workspace.constant_layers)
 
 
-def _run_jobs(model: Prepared, workspace: Workspace, executor: Executor | None, progress: Progress) -> Done:
-    for analysis in model.analyses:
-        analysis.write_inputs(workspace)
-    release_model(model.subject.encoder)
-    try:
-        return run_jobs(plan(model, workspace), workspace.folder, executor, progress)
-    finally:
-        let_go()
-        # Workers read the corpus's text from these, and a run folder gets shared.
-        for path in (workspace.folder / JOBS_FOLDER).glob("words-*.json"):
-            path.unlink()
-
-
-def _tables(prepared: Prepared, sides: dict[str, Side[Study]], labels: Labels) -> Tables:
+def _tables(prepared: Prepared, results: dict[str, Results], labels: Rows) -> Tables:
     corpus, parts = prepared.subject.corpus, []
-    for label, side in sides.items():
-        analyses = prepared.by_model[label].analyses
-        own = Tables.of(row for analysis in analyses for row in analysis.tables(side.workspace, side.done))
+    for label, model in prepared.by_model.items():
+        rows = (row for analysis in model.analyses for row in analysis.tables(results[label]))
+        own = Tables.of([*rows, *write_predictions(results[label])])
         parts.append(own.marked(model=label) if label else own)
-    if len(sides) > 1:
-        parts += [Tables.of(analysis.compared(list(sides.values()))) for analysis in prepared.analyses]
+    if len(results) > 1:
+        models = [(model.study, results[label]) for label, model in prepared.by_model.items()]
+        parts += [Tables.of(analysis.compared(models)) for analysis in prepared.analyses]
     of_labels = [*baselines(labels, by_word=corpus.level == "word"), *label_overlap(labels), *coverage(labels, corpus)]
     return sum(parts, Tables({})) + Tables.of(of_labels)

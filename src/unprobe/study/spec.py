@@ -18,7 +18,7 @@ from unprobe.analyses.transfer.spec import TransferSpec
 from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
 from unprobe.models.spec import OF_CACHED_VECTORS
-from unprobe.options import Names
+from unprobe.options import IN_MEMORY, Names
 from unprobe.places import hidden, is_hidden, revealed
 from unprobe.storage import check_version
 from unprobe.study.migrate import migrated
@@ -32,6 +32,11 @@ class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, 
     """Each analysis reads the part that it declared. `compare_with` has further models, as NAME or NAME@REVISION."""
 
     compare_with: Names | None = None
+
+    @property
+    def subject_name(self) -> str:
+        """The model's name or folder, or the path of the activations."""
+        return "the activations" if self.activations == IN_MEMORY else self.activations or self.model.name
 
 
 def parse_study(settings: Mapping[str, object], source: str = "The study") -> Study:
@@ -58,7 +63,10 @@ def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[
     """A copy, with each path of data and each name of a model mapped."""
     study = study.model_copy(deep=True)
     study.corpus.path = study.corpus.path and of_file(study.corpus.path)
-    study.eval = study.eval and {name: of_file(path) for name, path in study.eval.items()}
+    if study.activations not in (None, IN_MEMORY):
+        study.activations = of_file(study.subject_name)
+    for paths in filter(None, (study.eval, study.eval_activations, study.baselines)):
+        paths.update({name: of_file(path) for name, path in paths.items() if path != IN_MEMORY})
     if study.amnesic and study.amnesic.pairs:
         study.amnesic.pairs = list(map(of_file, study.amnesic.pairs))
     study.model.name = of_model(study.model.name)
@@ -66,10 +74,12 @@ def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[
     return study
 
 
-def data_paths(study: Study) -> list[str]:
-    """Those of its corpus, its other sets and its pairs."""
-    pairs = study.amnesic.pairs if study.amnesic else None
-    return [*filter(None, [study.corpus.path]), *(study.eval or {}).values(), *(pairs or [])]
+def data_paths(study: Study, with_arrays: bool = True) -> list[str]:
+    """Those of its corpus, its other sets and its pairs, and of any arrays."""
+    paths = [study.corpus.path, *(study.eval or {}).values(), *((study.amnesic and study.amnesic.pairs) or [])]
+    if with_arrays:
+        paths += [study.activations, *(study.eval_activations or {}).values(), *(study.baselines or {}).values()]
+    return [path for path in paths if path and path != IN_MEMORY]
 
 
 def seen_from(folder: Path, study: Study) -> Study:
@@ -98,6 +108,8 @@ def portable(study: Study, folder: Path, reads_vectors: bool) -> dict[str, JsonV
         return seen_from_folder(name) if Path(name).is_dir() else hidden(name)
 
     study = _with_paths(study, seen_from_folder, model_seen_from_folder)
+    if study.activations:
+        return study.model_dump(exclude_none=True, exclude={"model"})
     return study.model_dump(exclude_none=True, exclude={} if reads_vectors else {"model": set(OF_CACHED_VECTORS)})
 
 

@@ -1,24 +1,37 @@
-"""Showing a study's corpora to its model and to the references."""
+"""The activations of a study's corpora: its model's or the user's own, and the baselines'."""
 
 import warnings
 from concurrent.futures import Executor
 from dataclasses import replace
 
-from unprobe.activations.stored import unknown_share
-from unprobe.analyses.base import Workspace
-from unprobe.analyses.sources import MODEL, UNTRAINED
+from unprobe.activations.cache import activations_root
+from unprobe.activations.given import GivenArrays
+from unprobe.activations.stored import Activations
+from unprobe.corpus import Corpus
 from unprobe.errors import NoteWarning, UnprobeError, concerning
 from unprobe.execution import Progress, in_stage
 from unprobe.linalg.rows import is_constant
+from unprobe.measure import baselines
+from unprobe.measure.cells import TEST
+from unprobe.measure.sources import MODEL
+from unprobe.measure.workspace import Workspace
+from unprobe.models.encoding.encoder import Encoder
 from unprobe.study.preparation import Prepared
 
 
-def cache_needed(prepared: Prepared, workspace: Workspace) -> int:
+def _sets(prepared: Prepared) -> dict[str, tuple[Corpus, Encoder | GivenArrays]]:
+    """Each with what gives its activations."""
+    subject = prepared.subject
+    others = {name: (other.corpus, other.arrays or subject.model) for name, other in subject.other_sets.items()}
+    return {TEST: (subject.corpus, subject.model), **others}
+
+
+def cache_needed(prepared: Prepared) -> int:
     """The most bytes that one model adds to the cache."""
-    corpora = [prepared.subject.corpus, *prepared.other_corpora.values()] if prepared.layers else []
-    own = sum(prepared.subject.encoder.disk_needed(corpus, prepared.layers) for corpus in corpora)
-    references = prepared.references
-    return own + (references.cache_needed(workspace.labels, prepared.other_corpora) if references else 0)
+    if not (layers := prepared.layers):
+        return 0
+    own = sum(model.disk_needed(corpus, layers) for corpus, model in _sets(prepared).values())
+    return own + baselines.cache_needed(prepared.subject, layers, prepared.study.seeds[0])
 
 
 def encoded(
@@ -30,29 +43,31 @@ def encoded(
     notes, share = [note for each in unseen for note in each.notes], max(each.unknown_share for each in unseen)
     if not (layers := prepared.layers):
         return replace(workspace, unknown_share=share), notes
-    encoder, wanted, other_sets = prepared.subject.encoder, prepared.references, {}
+    study, sets = prepared.study, _sets(prepared)
+
+    def activations_of(name: str, progress: Progress) -> Activations:
+        corpus, model = sets[name]
+        if isinstance(model, GivenArrays):
+            return model.stored(corpus, layers, activations_root(prepared.subject.machine.cache))
+        return model.encode(corpus, layers, executor=executor, progress=progress)
+
     with warnings.catch_warnings():
         # The report gives these.
         warnings.simplefilter("ignore", NoteWarning)
-        own = encoder.encode(prepared.subject.corpus, layers, executor=executor, progress=progress)
+        found = {(MODEL, TEST): (own := activations_of(TEST, progress))}
         if (constant := [layer for layer in layers if is_constant(own[layer, "train"])]) == layers:
+            advice = f" With {study.model.pooling} pooling, does the model see anything that differs?"
             raise UnprobeError(
                 f"Every training vector is the same at layer {', '.join(map(str, constant))}, so there is nothing to "
-                f"probe. With {prepared.study.model.pooling} pooling, does the model see anything that differs?"
+                f"probe.{'' if study.activations else advice}"
             )
-        for name, corpus in prepared.other_corpora.items():
+        for name in prepared.subject.other_sets:
             with concerning(name):
-                found = encoder.encode(corpus, layers, executor=executor, progress=in_stage(progress, name))
-            other_sets[name, MODEL] = found
-            notes += [f"{name}: {note}" for note in found.notes if note not in own.notes]
-        references, untrained, missing = (
-            wanted.encode(workspace.labels, prepared.other_corpora, executor, progress) if wanted else ({}, {}, [])
+                found[MODEL, name] = activations_of(name, in_stage(progress, name))
+            notes += [f"{name}: {note}" for note in found[MODEL, name].notes if note not in own.notes]
+        beside, missing = baselines.baseline_activations(
+            workspace, study.tasks or [], layers, study.seeds[0], executor, progress
         )
-    workspace = replace(
-        workspace,
-        activations={MODEL: own, **references},
-        other_sets=other_sets | {(name, UNTRAINED): found for name, found in untrained.items()},
-        unknown_share=max(share, unknown_share(own)),
-        constant_layers=constant,
-    )
+    share = max(share, own.unknown_share)
+    workspace = replace(workspace, activations=found | beside, unknown_share=share, constant_layers=constant)
     return workspace, [*own.notes, *notes, *missing]

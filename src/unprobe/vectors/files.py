@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
+import torch
 from safetensors import SafetensorError, safe_open
 
 from unprobe.arrays import write_blocks
@@ -44,10 +45,21 @@ def read_vectors(path: Path, key: str | None = None, encoding: str | None = None
         vectors = Vectors(_read_array(path, key))
     else:
         vectors = _read_text(path, encoding)
+    return _checked(vectors, path.name)
+
+
+def checked_vectors(array: object) -> Vectors:
+    """From an array, a data frame or a tensor."""
+    if isinstance(array, torch.Tensor):
+        array = (array.float() if array.dtype == torch.bfloat16 else array).detach().cpu()
+    return _checked(Vectors(np.asarray(array)), "vectors")
+
+
+def _checked(vectors: Vectors, name: str) -> Vectors:
     rows = vectors.rows
     if rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "fiu":
-        raise UnprobeError(f"{path.name} must hold numbers in shape (rows, dimensions), not {rows.dtype} {rows.shape}.")
-    require_finite(rows, path.name)
+        raise UnprobeError(f"{name} must hold numbers in shape (rows, dimensions), not {rows.dtype} {rows.shape}.")
+    require_finite(rows, name)
     return vectors
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unprobe.analyses.fairness.rows import FROZEN, NONE, FairnessRow, GroupRateRow
+from unprobe.analyses.fairness.rows import FairnessRow, GroupRateRow
 from unprobe.analyses.fairness.spec import FairnessSpec
 from unprobe.analyses.fairness.verdicts import (
     GAP,
@@ -19,7 +19,9 @@ from unprobe.analyses.fairness.verdicts import (
     RULE,
     WIDER,
 )
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.measure.cells import FROZEN
+from unprobe.measure.verdicts import no_verdict
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, in_legend, panels, series_style, shared_legend
 from unprobe.report.phrases import NOTHING, decimal, interval, joined, percent
 from unprobe.report.rows import Tables
@@ -35,11 +37,11 @@ _EFFECTS = {
 Rows = list[FairnessRow]
 
 
-def account(tables: Tables, spec: FairnessSpec) -> Account:
+def account(tables: Tables, spec: FairnessSpec) -> ReportPart:
     if not (rows := tables.rows(FairnessRow)):
-        return Account([], [])
-    focus = max(row.arm.layer for row in rows)
-    shown = [row for row in rows if row.arm.layer == focus]
+        return ReportPart([], [])
+    focus = max(row.layer for row in rows)
+    shown = [row for row in rows if row.layer == focus]
     groupings = [[row for row in shown if row.protected == name] for name in dict.fromkeys(r.protected for r in shown)]
     rates = tables.rows(GroupRateRow, layer=focus)
     caption = f"The TPR gap against accuracy at layer {focus}, with 95% intervals. Lower and further right is better."
@@ -47,20 +49,23 @@ def account(tables: Tables, spec: FairnessSpec) -> Account:
     is_merged = bool(spec.fairness and spec.fairness.positive)
     merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
     section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] * is_merged)
-    method = f"Fairness uses a linear probe on vectors with {spec.model.pooling} pooling, with its C chosen on dev."
+    vectors = "the activations" if spec.activations else f"vectors with {spec.model.pooling} pooling"
+    method = f"Fairness uses a linear probe on {vectors}, with its C chosen on dev."
     columns = spec.fairness.protected if spec.fairness else []
     findings = [each for own in groupings for each in _findings(own, rates, is_column=own[0].protected in columns)]
-    return Account(findings, [section], RULE, method)
+    return ReportPart(findings, [section], RULE, method)
 
 
 def _findings(rows: Rows, rates: list[GroupRateRow], is_column: bool) -> Iterator[Finding]:
     first, *erased = rows
     yield _untouched(first)
-    for eraser in dict.fromkeys(row.arm.eraser for row in erased):
-        own = [row for row in erased if row.arm.eraser == eraser]
+    for eraser in dict.fromkeys(row.eraser for row in erased):
+        own = [row for row in erased if row.eraser == eraser]
         # The intersections are the noisiest groups, so they open the report only where an eraser harms them.
-        gist = "" if is_column or any(map(_is_worse, own)) else None
-        yield Finding(_claim(first, own) + _levelling(own, rates), " ".join(_evidence(row, rates) for row in own), gist)
+        summary = "" if is_column or any(map(_is_worse, own)) else None
+        yield Finding(
+            _claim(first, own) + _levelling(own, rates), " ".join(_evidence(row, rates) for row in own), summary
+        ).of(own[0])
 
 
 def _untouched(row: FairnessRow) -> Finding:
@@ -69,19 +74,19 @@ def _untouched(row: FairnessRow) -> Finding:
         claim = f"The classifier for {row.task} has {'a' if row.verdict == GAP else 'no clear'} TPR gap {between}: "
         claim += f"{decimal(gaps.tpr_gap)}, where shuffled groups give {decimal(row.tpr_gap_floor.value)}."
     else:
-        claim = f"There is no verdict on the classifier for {row.task} {between} ({row.verdict})."
+        claim = no_verdict(f"on the classifier for {row.task} {between}", row.verdict)
     claim += " Some groups are too small to trust." * bool(row.small_cells)
-    evidence = f"On {row.rows:,} test rows at layer {row.arm.layer}, accuracy is {interval(gaps.accuracy, unit='%')}, "
+    evidence = f"On {row.rows:,} test rows at layer {row.layer}, accuracy is {interval(gaps.accuracy, unit='%')}, "
     evidence += (
         f"and the worst group's {interval(gaps.worst_group, unit='%')}. The TPR gap is {decimal(gaps.tpr_gap)}, "
     )
     evidence += f"and that of shuffled groups {decimal(row.tpr_gap_floor)}. "
     evidence += f"The demographic parity difference is {decimal(gaps.demographic_parity)}."
     evidence += _without_copies(row)
-    gist = f"Its accuracy is {percent(gaps.accuracy.value)}; the majority class gives {percent(row.majority)}."
+    summary = f"Its accuracy is {percent(gaps.accuracy.value)}; the majority class gives {percent(row.majority)}."
     if row.without_copies.differs_from(gaps.tpr_gap):
-        gist += _without_copies(row)
-    return Finding(claim, evidence, gist)
+        summary += _without_copies(row)
+    return Finding(claim, evidence, summary).of(row)
 
 
 def _without_copies(row: FairnessRow) -> str:
@@ -98,30 +103,34 @@ def _claim(first: FairnessRow, own: Rows) -> str:
 
     def figures(row: FairnessRow) -> str:
         gap = decimal(row.gaps.tpr_gap.value if row.gaps.tpr_gap else None)
-        return f"with the classifier {row.arm.classifier} (gap {gap}, accuracy {percent(row.gaps.accuracy.value)})"
+        return f"with the classifier {row.classifier} (gap {gap}, accuracy {percent(row.gaps.accuracy.value)})"
 
     if len({row.verdict for row in own}) == 1:
         effects = f"{effect(own[0])}, {joined(list(map(figures, own)))}"
     else:
         effects = ", and ".join(f"{effect(row)} {figures(row)}" for row in own)
     is_worse = first.verdict != GUESSES and all(map(_is_worse, own))
-    claim = f"For {first.protected}, {own[0].arm.label} {'makes things worse: it ' * is_worse}{effects}."
-    falls = [row.arm.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
+    claim = f"For {first.protected}, {own[0].eraser_title} {'makes things worse: it ' * is_worse}{effects}."
+    falls = [row.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
     return claim + f" The worst group's accuracy falls ({joined(falls)})." * bool(falls)
 
 
 def _levelling(own: Rows, rates: list[GroupRateRow]) -> str:
     """A gap can also close because the groups that were ahead fall, while none that was behind gains."""
-    before = [each for each in rates if (each.arm.eraser, each.protected) == (NONE, own[0].protected) and each.tpr]
+    before = [each for each in rates if not each.is_erased and each.protected == own[0].protected and each.tpr]
     by_label = [[each for each in before if each.label == label] for label in dict.fromkeys(r.label for r in before)]
     widest = max(by_label, key=lambda cells: np.ptp([_recall(each) for each in cells]))
     behind = min(widest, key=_recall)
     after = {
-        each.arm: each
+        (each.eraser, each.classifier): each
         for each in rates
         if (each.protected, each.group, each.label) == (behind.protected, behind.group, behind.label)
     }
-    down = [row.arm.classifier for row in own if row.verdict == NARROWER and _recall(after[row.arm]) <= _recall(behind)]
+    down = [
+        row.classifier
+        for row in own
+        if row.verdict == NARROWER and _recall(after[row.eraser, row.classifier]) <= _recall(behind)
+    ]
     lowest = f"the lowest recall of {behind.label}, for {behind.group}, does not rise"
     return f" That is by levelling down ({joined(down)}): {lowest}." * bool(down)
 
@@ -131,7 +140,7 @@ def _recall(row: GroupRateRow) -> float:
 
 
 def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
-    text = f"With the classifier {row.arm.classifier}, the gap changes by {decimal(row.tpr_gap_change)}, "
+    text = f"With the classifier {row.classifier}, the gap changes by {decimal(row.tpr_gap_change)}, "
     text += f"accuracy by {interval(row.accuracy_change, unit=' points')} "
     text += f"and the worst group's by {interval(row.worst_group_change)}. "
     text += f"Fitted on shuffled groups, the eraser leaves a gap of {decimal(row.placebo_tpr_gap)}."
@@ -139,10 +148,10 @@ def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
     if row.reversed_class is None:
         return text
     recalls = {
-        (each.arm.eraser == NONE, each.group): percent(each.tpr.value if each.tpr else None)
+        (not each.is_erased, each.group): percent(each.tpr.value if each.tpr else None)
         for each in rates
         if (each.protected, each.label) == (row.protected, row.reversed_class)
-        if each.arm.eraser == NONE or each.arm == row.arm
+        if not each.is_erased or (each.eraser, each.classifier) == (row.eraser, row.classifier)
     }
     before, after = (
         " against ".join(f"{recalls[is_before, group or '']} for {group}" for group in (row.was_ahead, row.was_behind))
@@ -158,9 +167,9 @@ def _summary(rows: Rows) -> Table:
         rows,
         {
             "Groups": lambda row: row.protected,
-            "Layer": lambda row: row.arm.layer,
-            "Eraser": lambda row: row.arm.label,
-            "Classifier": lambda row: "" if row.arm.eraser == NONE else row.arm.classifier,
+            "Layer": lambda row: row.layer,
+            "Eraser": lambda row: row.eraser_title,
+            "Classifier": lambda row: "" if not row.is_erased else row.classifier,
             "Accuracy %": lambda row: interval(row.gaps.accuracy),
             "TPR gap": lambda row: decimal(row.gaps.tpr_gap),
             "Floor": lambda row: decimal(row.tpr_gap_floor.value if row.tpr_gap_floor else None),
@@ -177,8 +186,8 @@ def _rates(rows: list[GroupRateRow], layer: int) -> Table:
         f"True and false positive rates at layer {layer}, by group and class.",
         rows,
         {
-            "Eraser": lambda row: row.arm.label,
-            "Classifier": lambda row: "" if row.arm.eraser == NONE else row.arm.classifier,
+            "Eraser": lambda row: row.eraser_title,
+            "Classifier": lambda row: "" if not row.is_erased else row.classifier,
             "Group": lambda row: f"{row.protected}: {row.group}",
             "Class": lambda row: row.label,
             "Test rows": lambda row: f"{row.rows:,}" + ", too few" * row.is_small,
@@ -192,7 +201,7 @@ def _rates(rows: list[GroupRateRow], layer: int) -> Table:
 def _draw(groupings: list[Rows]) -> Figure:
     figure, grid = panels(len(groupings), height=3.6)
     for axes, rows in zip(grid, groupings, strict=True):
-        erasers = list(dict.fromkeys(row.arm.eraser for row in rows[1:]))
+        erasers = list(dict.fromkeys(row.eraser for row in rows[1:]))
         for row in rows:
             _draw_point(axes, row, erasers)
         if floor := rows[0].tpr_gap_floor:
@@ -207,11 +216,11 @@ def _draw(groupings: list[Rows]) -> Figure:
 def _draw_point(axes: Axes, row: FairnessRow, erasers: list[str]) -> None:
     if (gap := row.gaps.tpr_gap) is None:
         return
-    is_erased, accuracy = row.arm.eraser != NONE, row.gaps.accuracy
-    style = series_style(erasers.index(row.arm.eraser)) if is_erased else ORIGINAL
-    colour, is_hollow = style["color"], is_erased and row.arm.classifier == FROZEN
+    is_erased, accuracy = row.is_erased, row.gaps.accuracy
+    style = series_style(erasers.index(row.eraser)) if is_erased else ORIGINAL
+    colour, is_hollow = style["color"], is_erased and row.classifier == FROZEN
     axes.hlines(gap.value, 100 * accuracy.low, 100 * accuracy.high, color=colour, linewidth=0.8)
     axes.vlines(100 * accuracy.value, gap.low, gap.high, color=colour, linewidth=0.8)
-    label = in_legend(f"{row.arm.label}, {row.arm.classifier}") if is_erased else "Before erasure"
+    label = in_legend(f"{row.eraser_title}, {row.classifier}") if is_erased else "Before erasure"
     face, place = "white" if is_hollow else colour, (100 * accuracy.value, gap.value)
     axes.plot(*place, label=label, color=colour, marker=style["marker"], markerfacecolor=face, linestyle="", ms=8)

@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.erasers.methods import NEEDS_LABELS, method_named
+from unprobe.measure.cells import FAIRNESS
+from unprobe.measure.conditions import NO_EDIT
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
 from unprobe.report.rows import Row
 
-NONE, FROZEN, REFITTED = "none", "frozen", "refitted"
-FAIRNESS = "fairness"
-"""The `task` of its rows of results, and what its erasers are `fitted_on`."""
-
 
 @dataclass(frozen=True)
-class Arm:
-    """One classifier on one set of vectors. The first one, on the vectors as they are, counts as frozen."""
+class ClassifierRow(Row):
+    """Of one classifier on one set of vectors. The first one, on the vectors as they are, counts as frozen."""
 
     layer: int
     eraser: str
@@ -22,9 +20,14 @@ class Arm:
     needs_labels: bool
 
     @property
-    def label(self) -> str:
-        """The eraser, in words."""
-        return "None" if self.eraser == NONE else method_named(self.eraser).title + NEEDS_LABELS * self.needs_labels
+    def is_erased(self) -> bool:
+        return self.eraser != NO_EDIT
+
+    @property
+    def eraser_title(self) -> str:
+        if not self.is_erased:
+            return "None"
+        return method_named(self.eraser).title + (NEEDS_LABELS if self.needs_labels else "")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Gaps:
 
 
 @dataclass(frozen=True)
-class FairnessRow(Row):
+class FairnessRow(ClassifierRow):
     """Each change is from the untouched vectors, and paired.
 
     Attributes:
@@ -48,7 +51,6 @@ class FairnessRow(Row):
     """
 
     table = FAIRNESS
-    arm: Arm
     task: str
     protected: str
     verdict: str
@@ -70,11 +72,10 @@ class FairnessRow(Row):
 
 
 @dataclass(frozen=True)
-class GroupRateRow(Row):
+class GroupRateRow(ClassifierRow):
     """One group and one class, against the other classes. `rows` is the group's test rows of that class."""
 
     table = "group_rates"
-    arm: Arm
     protected: str
     group: str
     label: str

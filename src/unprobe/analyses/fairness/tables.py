@@ -1,13 +1,13 @@
 """From classifiers' predictions to rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from unprobe.analyses.copies import WithoutCopies
-from unprobe.analyses.fairness.rows import NONE, Arm, FairnessRow, Gaps, GroupRateRow
+from unprobe.analyses.fairness.rows import FairnessRow, Gaps, GroupRateRow
 from unprobe.analyses.fairness.verdicts import (
     GAP,
     NARROWER,
@@ -20,8 +20,12 @@ from unprobe.analyses.fairness.verdicts import (
     verdict_on_change,
     verdict_on_gap,
 )
-from unprobe.analyses.rows import NO_CHANGE, WarningRow
 from unprobe.corpus.wording import name_some
+from unprobe.measure.cells import Cell
+from unprobe.measure.conditions import SHUFFLED_GROUPS
+from unprobe.measure.results import Results
+from unprobe.measure.tables import NO_CHANGE, WarningRow
+from unprobe.measure.verdicts import decide, margin_of
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
 from unprobe.metrics.groups import GroupRates
 from unprobe.metrics.predictions import Target, Task
@@ -29,91 +33,110 @@ from unprobe.report.rows import Row
 
 
 @dataclass(frozen=True, eq=False)
-class Decided:
-    """The test predictions of one arm and of its placebo. `obstacle` says why it can have no verdict, if so."""
-
-    arm: Arm
-    classes: np.ndarray
-    placebo: np.ndarray | None
-    rank: int | None
-    obstacle: str | None
-
-
-@dataclass(frozen=True, eq=False)
 class Comparison:
-    """Between the groups of one protected column, or of their intersection. `untouched` has the first predictions."""
+    """One classifier between the groups of one protected column, or of their intersection."""
 
-    task: str
+    results: Results
+    cell: Cell
     protected: str
-    gold: Target
     groups: Target
-    untouched: np.ndarray
-    majority: float
     least_rows: int
 
-    @cached_property
-    def _before(self) -> GroupRates:
-        return GroupRates(self.gold, self.groups, self.untouched)
+    @property
+    def _is_erased(self) -> bool:
+        return self.cell.condition.edit is not None
 
     @cached_property
-    def _is_small(self) -> np.ndarray:
-        return self._before.rows[0] < self.least_rows
+    def _classifier(self) -> tuple[Any, ...]:
+        """The columns of a `ClassifierRow`."""
+        condition = self.cell.condition
+        needs_labels = self._is_erased and not condition.erasure.method.projects
+        return self.cell.layer, condition.columns["eraser"], self.cell.readout.columns["probe"], needs_labels
 
-    def rows(self, decided: Decided) -> Iterator[Row]:
-        after = GroupRates(self.gold, self.groups, decided.classes)
-        yield self._summary(decided, after)
+    def _rates(self, cell: Cell, test: Target | None = None) -> GroupRates:
+        found = self.results[cell]
+        assert found.predictions.classes is not None
+        return GroupRates(test or found.target, self.groups, found.predictions.classes)
+
+    def _with_shuffled_groups(self, test: Target | None = None) -> GroupRates | None:
+        control = self.cell.under(replace(self.cell.condition, control=SHUFFLED_GROUPS))
+        return self._rates(control, test) if control in self.results else None
+
+    def rows(self) -> Iterator[Row]:
+        before, after = self._rates(self.cell.untouched), self._rates(self.cell)
+        yield self._summary(before, after)
         for (group, label), rows in np.ndenumerate(after.rows[0]):
             tpr, fpr, selection = after.of_cell(group, label)
-            old_tpr, old_fpr, _ = self._before.of_cell(group, label)
-            changes = [interval_of(tpr - old_tpr), interval_of(fpr - old_fpr)]
-            if decided.arm.eraser == NONE:
+            old_tpr, old_fpr, _ = before.of_cell(group, label)
+            changes = [margin_of(tpr, old_tpr), margin_of(fpr, old_fpr)]
+            if not self._is_erased:
                 changes = [change and NO_CHANGE for change in changes]
-            figures = [*map(interval_of, (tpr, fpr, selection)), *changes]
-            names = self.groups.classes[group], self.gold.classes[label]
-            yield GroupRateRow(decided.arm, self.protected, *names, int(rows), rows < self.least_rows, *figures)
+            layer, eraser, classifier, needs_labels = self._classifier
+            yield GroupRateRow(
+                layer,
+                eraser,
+                classifier,
+                needs_labels,
+                self.protected,
+                group=self.groups.classes[group],
+                label=self.results[self.cell].target.classes[label],
+                rows=int(rows),
+                is_small=rows < self.least_rows,
+                tpr=interval_of(tpr),
+                fpr=interval_of(fpr),
+                selection_rate=interval_of(selection),
+                tpr_change=changes[0],
+                fpr_change=changes[1],
+            )
 
-    def _judged_on(self, decided: Decided, test: Target) -> tuple[str, Estimate]:
-        before, after = (GroupRates(test, self.groups, classes) for classes in (self.untouched, decided.classes))
-        if decided.arm.eraser == NONE:
+    def _rule(self, test: Target) -> tuple[str, Estimate]:
+        after = self._rates(self.cell, test)
+        if not self._is_erased:
             return verdict_on_gap(after), after.tpr_gap
-        placebo = None if decided.placebo is None else GroupRates(test, self.groups, decided.placebo)
-        return verdict_on_change(before, after, placebo), after.tpr_gap
+        before = self._rates(self.cell.untouched, test)
+        return verdict_on_change(before, after, self._with_shuffled_groups(test)), after.tpr_gap
 
-    def _summary(self, decided: Decided, after: GroupRates) -> FairnessRow:
-        before, is_erased = self._before, decided.arm.eraser != NONE
-        placebo = None if decided.placebo is None else GroupRates(self.gold, self.groups, decided.placebo)
-        without_copies = WithoutCopies.of(self.gold, partial(self._judged_on, decided))
-        verdict = without_copies.confirmed(
-            self._judged_on(decided, self.gold)[0],
-            claims=(GAP, NARROWER, WIDER, REVERSED),
-            otherwise=NO_CLEAR_CHANGE if is_erased else NO_CLEAR_GAP,
-        )
-        turned = reversal(before, after) if is_erased and not decided.obstacle else None
+    def _summary(self, before: GroupRates, after: GroupRates) -> FairnessRow:
+        found, reason = self.results[self.cell], self.results.reason(self.cell.untouched, self.cell)
+        otherwise = NO_CLEAR_CHANGE if self._is_erased else NO_CLEAR_GAP
+        claims = (GAP, NARROWER, WIDER, REVERSED)
+        decision = decide(found.target, self._rule, claims=claims, otherwise=otherwise, reason=reason)
+        turned = reversal(before, after) if self._is_erased and not reason else None
+        shuffled = self._with_shuffled_groups()
 
         def change(name: str) -> Interval | None:
-            return interval_of(getattr(after, name) - getattr(before, name)) if is_erased else None
+            return margin_of(getattr(after, name), getattr(before, name)) if self._is_erased else None
 
-        gaps = interval_of(after.tpr_gap), interval_of(after.demographic_parity)
+        layer, eraser, classifier, needs_labels = self._classifier
+        assert found.majority is not None
         return FairnessRow(
-            decided.arm,
-            self.task,
+            layer,
+            eraser,
+            classifier,
+            needs_labels,
+            self.cell.probe.task,
             self.protected,
-            decided.obstacle or verdict,
-            Gaps(after.accuracy.interval, *gaps, after.worst_group.interval),
+            decision.verdict,
+            Gaps(
+                accuracy=after.accuracy.interval,
+                tpr_gap=interval_of(after.tpr_gap),
+                demographic_parity=interval_of(after.demographic_parity),
+                worst_group=after.worst_group.interval,
+            ),
             tpr_gap_floor=floor_of(after),
-            placebo_tpr_gap=placebo.tpr_gap.value if placebo and placebo.tpr_gap.is_defined else None,
+            placebo_tpr_gap=shuffled.tpr_gap.value if shuffled and shuffled.tpr_gap.is_defined else None,
             accuracy_change=change("accuracy"),
             tpr_gap_change=change("tpr_gap"),
             demographic_parity_change=change("demographic_parity"),
             worst_group_change=change("worst_group"),
-            reversed_class=self.gold.classes[turned.label] if turned else None,
+            reversed_class=found.target.classes[turned.label] if turned else None,
             was_ahead=self.groups.classes[turned.was_ahead] if turned else None,
             was_behind=self.groups.classes[turned.was_behind] if turned else None,
-            directions_removed=decided.rank,
-            majority=self.majority,
-            rows=len(decided.classes),
-            small_cells=int(self._is_small.sum()),
-            without_copies=without_copies,
+            directions_removed=found.rank,
+            majority=found.majority,
+            rows=len(found.target.codes),
+            small_cells=int((before.rows[0] < self.least_rows).sum()),
+            without_copies=decision.without_copies,
         )
 
 

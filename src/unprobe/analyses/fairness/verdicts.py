@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from unprobe.measure.verdicts import Reason, compare
 from unprobe.metrics.estimate import ERROR_RATE, Estimate, Interval
 from unprobe.metrics.groups import GroupRates
 
 GAP, NO_CLEAR_GAP = "gap", "no clear gap"
 NARROWER, WIDER, REVERSED, NO_CLEAR_CHANGE = "narrower", "wider", "reversed", "no clear change"
-GUESSES, NO_GAP_DEFINED = "no better than guessing", "no class in two groups"
+GUESSES, NO_GAP_DEFINED = Reason.GUESSES, Reason.NO_GAP_DEFINED
 NOT_BEYOND_PLACEBO = "not beyond the placebo"
 
 RULE = (
@@ -72,10 +73,10 @@ def verdict_on_change(before: GroupRates, after: GroupRates, placebo: GroupRates
     was, now = verdict_on_gap(before), verdict_on_gap(after)
     if unjudged := {was, now} - {GAP, NO_CLEAR_GAP}:
         return min(unjudged)
-    if now == GAP and (after.tpr_gap - before.tpr_gap).exceeds():
+    if now == GAP and compare(after.tpr_gap, [before.tpr_gap]).is_above:
         return WIDER
     if was == GAP and reversal(before, after):
         return REVERSED
-    if was == GAP and (before.tpr_gap - after.tpr_gap).exceeds():
-        return NARROWER if placebo and (placebo.tpr_gap - after.tpr_gap).exceeds() else NOT_BEYOND_PLACEBO
+    if was == GAP and compare(before.tpr_gap, [after.tpr_gap]).is_above:
+        return NARROWER if placebo and compare(placebo.tpr_gap, [after.tpr_gap]).is_above else NOT_BEYOND_PLACEBO
     return NO_CLEAR_CHANGE

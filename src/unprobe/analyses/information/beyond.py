@@ -2,25 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.base import Outcome, Workspace
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
-from unprobe.analyses.information.joined import ProbeJoined
+from unprobe.analyses.base import BYTES_PER_PREDICTION, Outcome
 from unprobe.analyses.information.spec import InformationSpec
-from unprobe.analyses.labels import Labels
-from unprobe.analyses.probing.following import AfterProbing
+from unprobe.analyses.probing.cells import AfterProbing, probe_readout
 from unprobe.analyses.probing.measures import MEASURES, lead_in_words
-from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION, LayerPlan
-from unprobe.analyses.probing.sweep import Sweep
-from unprobe.analyses.probing.verdicts import LOSS, R2, UNCLEAR, measure_of
-from unprobe.jobs.job import Done, Job
+from unprobe.analyses.probing.verdicts import LOSS, R2, UNCLEAR, measure_in, measure_of
+from unprobe.measure.cells import Cell, Site
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.sources import MODEL, UNTRAINED
+from unprobe.measure.verdicts import NO_COPIES, Contrast, Reason, WithoutCopies, compare, decide, margin_of, no_verdict
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
 from unprobe.metrics.predictions import Target
-from unprobe.probes.base import Reading
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels
 from unprobe.report.phrases import standing
 from unprobe.report.rows import Row
@@ -56,108 +53,39 @@ class BeyondRow(Row):
     without_copies: WithoutCopies = NO_COPIES
 
 
-@dataclass(frozen=True)
-class _Jobs:
-    """Those of one task in one source. Each is of layer 0, alone or with one other."""
-
-    sweep: Sweep
-    task: str
-    grid: tuple[float, ...] | None
-
-    def _work(self, *layers: int) -> ProbeJoined:
-        inputs = {plan.layer: plan.inputs for plan in self.sweep.plans if plan.layer in layers}
-        return ProbeJoined(tuple(inputs[layer] for layer in layers), self.task, self.grid)
-
-    def _name(self, what: str) -> str:
-        return self.sweep.plans[0].named(f"probe {self.task} {what}")
-
-    @property
-    def alone(self) -> Job[Reading]:
-        return Job(self._name("alone"), lambda _: self._work(0))
-
-    @property
-    def joined(self) -> dict[LayerPlan, Job[Reading]]:
-        def job(layer: int) -> Job[Reading]:
-            return Job(self._name(f"with layer {layer}"), lambda _: self._work(0, layer))
-
-        return {plan: job(plan.layer) for plan in self.sweep.plans[1:]}
-
-    def best(self, done: Done) -> LayerPlan:
-        """It needs at least one finished job."""
-        losses = {plan: done[job].dev_loss for plan, job in self.joined.items() if job in done}
-        return min(losses, key=losses.__getitem__)
-
-    def at_best_of(self, model: "_Jobs") -> Job[Reading]:
-        name, needs = self._name("with the model's best layer"), list(model.joined.values())
-        return Job(name, lambda done: self._work(0, model.best(done).layer), needs)
-
-    @property
-    def measure(self) -> str:
-        return R2 if self.sweep.tasks[self.task].train.is_numeric else LOSS
-
-    def score(self, done: Done, job: Job[Reading], test: Target | None = None) -> Estimate | None:
-        task = self.sweep.tasks[self.task]
-        return measure_of(self.measure, replace(task, test=test or task.test), done[job].test) if job in done else None
-
-    def added(self, done: Done, job: Job[Reading], test: Target | None = None) -> Estimate | None:
-        alone, together = self.score(done, self.alone, test), self.score(done, job, test)
-        return together - alone if alone and together else None
-
-    def judged(self, done: Done, job: Job[Reading]) -> tuple[str, WithoutCopies]:
-        def judge(test: Target) -> tuple[str, Estimate | None]:
-            added = self.added(done, job, test)
-            return ADDS if added and added.exceeds() else UNCLEAR, added
-
-        without_copies = WithoutCopies.of(test := self.sweep.tasks[self.task].test, judge)
-        return without_copies.confirmed(judge(test)[0], claims=[ADDS], otherwise=UNCLEAR), without_copies
-
-
 class BeyondLayerZero(AfterProbing[InformationSpec]):
     @staticmethod
     def is_asked(spec: InformationSpec) -> bool:
         return spec.probing and (spec.mdl or not spec.erasing)
 
-    def _jobs(self, workspace: Workspace) -> Iterator[tuple[_Jobs, _Jobs | None]]:
-        """For each task, the model's and the untrained model's. There are none without layer 0 and another."""
-        model, untrained = self.sweep(workspace), self.untrained(workspace)
+    def _sweeps(self, results: Results) -> Iterator[tuple[list[Cell], Cell | None]]:
+        """For each task, layer 0 alone and then each layer beside it, with the one that dev chose."""
         for task in self.tasks if 0 in self.layers and len(self.layers) > 1 else []:
-            yield _Jobs(model, task, self.grid), _Jobs(untrained, task, self.grid) if untrained else None
+            readout = replace(probe_readout(self.spec, task), beside_layer_0=True)
+            cells = [Cell(Site(layer), readout) for layer in self.layers]
+            finished = [cell for cell in cells[1:] if cell in results]
+            yield cells, min(finished, key=lambda cell: results[cell].dev_loss, default=None)
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        for model, untrained in self._jobs(workspace):
-            yield from (model.alone, *model.joined.values())
-            yield from (untrained.alone, untrained.at_best_of(model)) if untrained else ()
+    def cells(self, results: Results) -> Iterator[Cell]:
+        for cells, best in self._sweeps(results):
+            yield from cells
+            if UNTRAINED in results.workspace.baselines:
+                yield from (replace(cell, source=UNTRAINED) for cell in (cells[0], best) if cell)
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        for model, untrained in self._jobs(workspace):
-            for plan, job in model.joined.items():
-                if (added := model.added(done, job)) is None:
-                    continue
-                is_best, converged = plan is model.best(done), done[job].converged and done[model.alone].converged
-                null = untrained.added(done, untrained.at_best_of(model)) if untrained and is_best else None
-                verdict, without_copies = model.judged(done, job)
-                yield BeyondRow(
-                    plan.layer,
-                    model.task,
-                    verdict=plan.obstacle(model.task) or (verdict if converged else "not converged"),
-                    is_best=is_best,
-                    measure=model.measure,
-                    layer_0=interval_of(model.score(done, model.alone)),
-                    added=interval_of(added),
-                    untrained=interval_of(null),
-                    lead=interval_of(null and added - null),
-                    without_copies=without_copies,
-                )
+    def tables(self, results: Results) -> Iterator[Row]:
+        for (alone, *joined), best in self._sweeps(results):
+            if alone in results:
+                yield from (_row(results, alone, cell, is_best=cell == best) for cell in joined if cell in results)
 
-    def disk_needed(self, labels: Labels) -> int:
+    def disk_needed(self, labels: Rows) -> int:
         """Its predictions, and a copy of two layers."""
         predictions = BYTES_PER_PREDICTION * int(labels.sizes[-1]) * len(self.tasks) * (len(self.layers) + 2)
-        return predictions + 2 * 4 * int(labels.sizes.sum()) * self.subject.encoder.width
+        return predictions + 2 * 4 * int(labels.sizes.sum()) * self.subject.model.width
 
     @staticmethod
-    def account(outcome: Outcome[InformationSpec]) -> Account:
+    def report(outcome: Outcome[InformationSpec]) -> ReportPart:
         if not (rows := outcome.tables.rows(BeyondRow)):
-            return Account([], [])
+            return ReportPart([], [])
         table = Table.of(
             "beyond_layer_0",
             "What a probe gains from each layer, when it already has layer 0.",
@@ -171,11 +99,41 @@ class BeyondLayerZero(AfterProbing[InformationSpec]):
         )
         chart = Chart("beyond_layer_0", "What each layer adds beyond layer 0, with 95% intervals.", lambda: _draw(rows))
         findings = [_finding(row) for row in rows if row.is_best]
-        return Account(findings, [Section("Beyond layer 0", [chart], [table])], RULE)
+        return ReportPart(findings, [Section("Beyond layer 0", [chart], [table])], RULE)
 
     @staticmethod
     def replaced(old: InformationSpec, new: InformationSpec) -> list[str]:
-        return ["what each layer adds beyond layer 0"] * (new.probing and not BeyondLayerZero.is_asked(new))
+        return ["what each layer adds beyond layer 0"] if new.probing and not BeyondLayerZero.is_asked(new) else []
+
+
+def _row(results: Results, alone: Cell, joined: Cell, is_best: bool) -> BeyondRow:
+    task = results.task(joined)
+    measure = R2 if task.train.is_numeric else LOSS
+
+    def added(test: Target, source: str = MODEL) -> Contrast | None:
+        found = (results.get(replace(cell, source=source)) for cell in (joined, alone))
+        own, null = (each and measure_of(measure, replace(task, test=test), each.predictions) for each in found)
+        return compare(own, [null]) if own and null else None
+
+    def rule(test: Target) -> tuple[str, Estimate | None]:
+        contrast = added(test)
+        return ADDS if contrast and contrast.is_above else UNCLEAR, contrast.margin if contrast else None
+
+    reason = results.reason(joined) or (None if results[alone].converged else Reason.NOT_CONVERGED)
+    decision = decide(task.test, rule, claims=[ADDS], otherwise=UNCLEAR, reason=reason)
+    untrained = added(task.test, UNTRAINED) if is_best else None
+    return BeyondRow(
+        joined.layer,
+        joined.probe.task,
+        verdict=decision.verdict,
+        is_best=is_best,
+        measure=measure,
+        layer_0=interval_of(measure_in(results, alone, measure)),
+        added=interval_of(decision.figure),
+        untrained=untrained.interval if untrained else None,
+        lead=margin_of(decision.figure, untrained.margin if untrained else None),
+        without_copies=decision.without_copies,
+    )
 
 
 def _finding(best: BeyondRow) -> Finding:
@@ -185,13 +143,13 @@ def _finding(best: BeyondRow) -> Finding:
     elif best.verdict == UNCLEAR:
         claim = f"Layer {best.layer}, the best on dev, does not clearly add to what layer 0 tells of {best.task}."
     else:
-        claim = f"There is no verdict on what layer {best.layer} adds for {best.task} ({best.verdict})."
+        claim = no_verdict(f"on what layer {best.layer} adds for {best.task}", best.verdict)
     measure = MEASURES[best.measure]
     evidence = f"{measure.title} with layer 0 alone is {measure.with_interval(best.layer_0)}, and this layer adds "
     evidence += f"{lead_in_words(best.added, best.measure)}."
     evidence += best.without_copies.sentence(digits=measure.digits, scale=measure.scale, unit=measure.lead_unit)
     evidence += f" Untrained, it adds {lead_in_words(best.untrained, best.measure)}." if best.untrained else ""
-    return Finding(claim, evidence)
+    return Finding(claim, evidence).of(best)
 
 
 def _draw(rows: list[BeyondRow]) -> Figure:

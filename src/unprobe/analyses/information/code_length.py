@@ -8,19 +8,20 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.base import Outcome, Subject, Workspace
+from unprobe.analyses.base import Outcome
 from unprobe.analyses.information.online_code import Code, OnlineCode, frequency_bits
 from unprobe.analyses.information.spec import InformationSpec
-from unprobe.analyses.labels import Labels
-from unprobe.analyses.probing.following import AfterProbing
-from unprobe.analyses.probing.plan import LayerPlan
-from unprobe.analyses.probing.sweep import Sweep
-from unprobe.analyses.rows import NOT_CONVERGED, WarningRow
-from unprobe.analyses.sources import INDEPENDENT, MODEL, SOURCE_STYLES, SOURCES
+from unprobe.analyses.probing.cells import AfterProbing
 from unprobe.errors import UnprobeError
-from unprobe.jobs.job import Done, Job
+from unprobe.jobs.job import Job
+from unprobe.measure.on_arrays import job_name, layer_inputs
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.sources import INDEPENDENT, MODEL, source_named, source_styles
+from unprobe.measure.tables import NOT_CONVERGED, WarningRow
+from unprobe.measure.workspace import Subject
 from unprobe.metrics.estimate import Interval
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, by_layer, panels, shared_legend
 from unprobe.report.rows import Row
 
@@ -62,48 +63,58 @@ class CodeLength(AfterProbing[InformationSpec]):
     def is_asked(spec: InformationSpec) -> bool:
         return spec.probing and spec.mdl
 
-    def _sweeps(self, workspace: Workspace) -> list[Sweep]:
-        references = [source for source in workspace.references if self.spec.references and source != INDEPENDENT]
-        return [self.sweep(workspace, source) for source in (MODEL, *references)]
+    def _sources(self, results: Results) -> list[str]:
+        return [MODEL, *(source for source in results.workspace.baselines if source != INDEPENDENT)]
 
-    def _job(self, plan: LayerPlan, task: str) -> Job[Code]:
-        name = plan.named(f"code length of {task}")
-        return Job(name, lambda _: OnlineCode(plan.inputs, task, self.spec.seeds[0], self.grid))
+    def _job(self, results: Results, source: str, layer: int, task: str) -> Job[Code]:
+        grid, seed = tuple(self.spec.C) if self.spec.C else None, self.spec.seeds[0]
+        name = job_name(layer, source, f"code length of {task}")
+        return Job(name, lambda _: OnlineCode(layer_inputs(results.workspace, layer, source), task, seed, grid))
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        plans = [plan for sweep in self._sweeps(workspace) for plan in sweep.plans]
-        yield from dict.fromkeys(self._job(plan, task) for plan, task in product(plans, self.spec.class_tasks))
+    def cells(self, results: Results) -> Iterator[Job[Any]]:
+        for source, layer, task in product(self._sources(results), self.layers, self.spec.class_tasks):
+            yield self._job(results, source, layer, task)
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        for name, sweep in product(self.spec.class_tasks, self._sweeps(workspace)):
-            task = sweep.tasks[name]
+    def tables(self, results: Results) -> Iterator[Row]:
+        for name, source in product(self.spec.class_tasks, self._sources(results)):
+            task = results.workspace.labels.task(name)
             uniform = len(task.train.codes) * math.log2(len(task.trained_classes))
             by_frequency = frequency_bits(task.train, self.spec.seeds[0])
-            codes = {plan.layer: code for plan in sweep.plans if (code := done.get(self._job(plan, name)))}
+            jobs = {layer: self._job(results, source, layer, name) for layer in self.layers}
+            codes = {layer: results.done[job] for layer, job in jobs.items() if job in results.done}
             shortest = min(codes, key=lambda layer: sum(codes[layer].bits), default=None)
             for layer, code in codes.items():
-                lengths = (bits := sum(code.bits), uniform / bits, uniform, by_frequency)
-                yield CodeLengthRow(sweep.source, layer, name, layer == shortest, *lengths, code.converged)
+                yield CodeLengthRow(
+                    source,
+                    layer,
+                    name,
+                    is_shortest=layer == shortest,
+                    bits=sum(code.bits),
+                    compression=uniform / sum(code.bits),
+                    uniform_bits=uniform,
+                    frequency_bits=by_frequency,
+                    converged=code.converged,
+                )
                 if not code.converged:
-                    subject = f"code length of {name} in {SOURCES[sweep.source].title}"
+                    subject = f"code length of {name} in {source_named(source).title}"
                     yield WarningRow(layer, "not converged", subject, f"One of its probes {NOT_CONVERGED}")
 
-    def disk_needed(self, labels: Labels) -> int:
+    def disk_needed(self, labels: Rows) -> int:
         """A shuffled copy of one layer's training rows."""
-        return 4 * int(labels.sizes[0]) * self.subject.encoder.width
+        return 4 * int(labels.sizes[0]) * self.subject.model.width
 
     @staticmethod
-    def account(outcome: Outcome[InformationSpec]) -> Account:
+    def report(outcome: Outcome[InformationSpec]) -> ReportPart:
         if not (rows := outcome.tables.rows(CodeLengthRow)):
-            return Account([], [])
+            return ReportPart([], [])
         shortest = [row for row in rows if row.is_shortest]
         findings = [_finding(row, shortest, len(outcome.spec.layers or [])) for row in shortest if row.source == MODEL]
         chart = Chart("mdl", "Compression: a uniform code's length over the online code's.", lambda: _draw(rows))
-        return Account(findings, [Section("Description length", [chart], [_table(rows)])], method=METHOD)
+        return ReportPart(findings, [Section("Description length", [chart], [_table(rows)])], method=METHOD)
 
     @staticmethod
     def replaced(old: InformationSpec, new: InformationSpec) -> list[str]:
-        return ["the code lengths"] * (new.probing and not new.mdl)
+        return ["the code lengths"] if new.probing and not new.mdl else []
 
 
 def _finding(best: CodeLengthRow, shortest: list[CodeLengthRow], layers: int) -> Finding:
@@ -111,11 +122,11 @@ def _finding(best: CodeLengthRow, shortest: list[CodeLengthRow], layers: int) ->
     claim = f"{where} gives {best.task} a compression of {best.compression:.2f}."
     others = [row for row in shortest if row.task == best.task and row.source != MODEL]
     figures = [f"by the classes' frequencies alone {best.frequency_compression:.2f}"]
-    figures += [f"with {SOURCES[row.source].title} {row.compression:.2f}" for row in others]
+    figures += [f"with {source_named(row.source).title} {row.compression:.2f}" for row in others]
     if best.bits >= min([best.frequency_bits, *(row.bits for row in others)]):
         claim += " That is no more than can be had without the trained model."
     length = f"Its online code takes {best.bits:,.0f} bits, and a uniform one {best.uniform_bits:,.0f}."
-    return Finding(claim, f"{length} The compression is {'; '.join(figures)}.")
+    return Finding(claim, f"{length} The compression is {'; '.join(figures)}.").of(best)
 
 
 def _table(rows: list[CodeLengthRow]) -> Table:
@@ -125,7 +136,7 @@ def _table(rows: list[CodeLengthRow]) -> Table:
         rows,
         {
             "Task": lambda row: row.task,
-            "Vectors": lambda row: SOURCES[row.source].label,
+            "Vectors": lambda row: source_named(row.source).label,
             "Layer": lambda row: f"{row.layer}, shortest" if row.is_shortest else row.layer,
             "Bits": lambda row: f"{row.bits:,.0f}",
             "Compression": lambda row: f"{row.compression:.2f}",
@@ -137,11 +148,11 @@ def _draw(rows: list[CodeLengthRow]) -> Figure:
     floors = {row.task: row.frequency_compression for row in rows}
     figure, grid = panels(len(floors), height=2.8)
     for axes, (task, floor) in zip(grid, floors.items(), strict=True):
-        for name, source in SOURCES.items():
+        for name, style in source_styles(row.source for row in rows).items():
             own = {
                 row.layer: Interval(*[row.compression] * 3) for row in rows if (row.task, row.source) == (task, name)
             }
-            by_layer(axes, own, source.label, SOURCE_STYLES[name], scale=1)
+            by_layer(axes, own, source_named(name).label, style, scale=1)
         axes.axhline(floor, color=CONTROL["color"], linestyle=":", label="Frequencies alone")
         axes.set(title=f"Sending {task}", ylabel="Compression")
     return shared_legend(figure)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from unprobe.analyses.probing.jobs import LayerInputs
 from unprobe.arrays import on_disk
 from unprobe.linalg.rows import Matrix, read, spans
+from unprobe.measure.probe_jobs import LayerInputs
 from unprobe.metrics.predictions import Target
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit

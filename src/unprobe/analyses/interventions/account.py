@@ -5,27 +5,29 @@ from collections import defaultdict
 import numpy as np
 from matplotlib.figure import Figure
 
-from unprobe.analyses.conditions import Erasure
 from unprobe.analyses.interventions.behaviour_account import account_of_behaviours
 from unprobe.analyses.interventions.findings import at_positions, finding, nats
-from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
 from unprobe.analyses.interventions.verdicts import RULE
+from unprobe.measure.conditions import Erasure
+from unprobe.measure.names import TASK_PREFIX
+from unprobe.measure.verdicts import Reason
 from unprobe.metrics.estimate import Interval
-from unprobe.report.content import Account, Chart, Section, Table
+from unprobe.report.content import Chart, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, MAIN, PLACEBO, RESTORED, by_layer, heat_map, panels, shared_legend
-from unprobe.report.phrases import NOTHING, layer_name, number
+from unprobe.report.phrases import layer_name, number
 from unprobe.report.rows import Tables
 
 METHOD = "Amnesic probing uses every word piece, and gives a next-token model a beginning-of-text token."
 MOST_TAGS = 10
 
 
-def account(tables: Tables) -> Account:
+def account(tables: Tables) -> ReportPart:
     grouped: dict[object, list[AmnesicRow]] = defaultdict(list)
     for row in _of_language(tables):
         grouped[row.erasure, row.task, row.positions].append(row)
     sweeps = list(grouped.values())
-    is_judged = any(row.verdict for row in tables.rows(AmnesicRow))
+    is_judged = any(row.verdict != Reason.NO_PLACEBOS for row in tables.rows(AmnesicRow))
     sections = [
         Section(
             "Does the model use it?",
@@ -34,7 +36,9 @@ def account(tables: Tables) -> Account:
         ),
         Section("Recovery", _recovery(tables)),
     ]
-    return Account(list(map(finding, sweeps)), sections, RULE * is_judged, METHOD) + account_of_behaviours(tables)
+    return ReportPart(list(map(finding, sweeps)), sections, RULE if is_judged else "", METHOD) + account_of_behaviours(
+        tables
+    )
 
 
 def _of_language(tables: Tables) -> list[AmnesicRow]:
@@ -42,7 +46,7 @@ def _of_language(tables: Tables) -> list[AmnesicRow]:
 
 
 def _single_layers(sweep: list[AmnesicRow]) -> list[AmnesicRow]:
-    return [row for row in sweep if row.layer >= 0]
+    return [row for row in sweep if row.is_of_one_layer]
 
 
 def _worst_layer(sweep: list[AmnesicRow]) -> AmnesicRow:
@@ -64,7 +68,7 @@ def _summary(tables: Tables) -> Table:
             "Added loss": lambda row: nats(row.added_loss),
             "Placebos": lambda row: number(row.placebo_added_loss, digits=2, scale=1),
             "Beyond placebos": lambda row: nats(row.loss_beyond_placebos),
-            "Verdict": lambda row: row.verdict or NOTHING,
+            "Verdict": lambda row: row.verdict,
         },
     )
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from unprobe.analyses.interventions.behaviours import Behaviour, OfClassifier, OfLanguage, OfPairs
-from unprobe.analyses.interventions.pairs import Asker
-from unprobe.analyses.interventions.rows import CLASSIFIER, PAIRS, TASK_PREFIX
-from unprobe.analyses.interventions.spec import ALL, MODES, AmnesicSpec
-from unprobe.analyses.interventions.variants import Counterfactual
-from unprobe.analyses.interventions.where import Tokens, Where
-from unprobe.analyses.interventions.workbench import scored_sentences, seeded_sample
-from unprobe.analyses.labels import Labels
+from unprobe.analyses.interventions.spec import AmnesicSpec
 from unprobe.corpus import Corpus
 from unprobe.corpus.pairs import Pair, read_pairs
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
+from unprobe.measure.in_model.behaviours import Behaviour, OfClassifier, OfLanguage, OfPairs
+from unprobe.measure.in_model.erasures import Counterfactual
+from unprobe.measure.in_model.inputs import scored_sentences, seeded_sample
+from unprobe.measure.in_model.pairs import Asker
+from unprobe.measure.in_model.where import Tokens, Where
+from unprobe.measure.names import ALL, CLASSIFIER, MODES, PAIRS, TASK_PREFIX
+from unprobe.measure.rows import Rows
 from unprobe.models.tokens.reader import PassageTokenizer, Reader
 
 ROWS_PER_JOB = 100
@@ -25,11 +25,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Scoring:
-    """One behaviour, with the same tokens edited throughout. `parts` has each job's share, by what its name says of it.
-
-    Attributes:
-        skipped, offered: Of a file of pairs, how many cannot be scored, and how many it has.
-    """
+    """What a `ModelReadout` scores, and the set that it is of."""
 
     task: str
     where: Where
@@ -38,10 +34,6 @@ class Scoring:
     eval_set: str = "test"
     skipped: int = 0
     offered: int = 0
-
-    @property
-    def is_of_language(self) -> bool:
-        return self.task.startswith(TASK_PREFIX)
 
 
 def in_jobs(what: str, items: Sequence[Item]) -> Iterator[tuple[str, list[Item]]]:
@@ -54,10 +46,10 @@ def in_jobs(what: str, items: Sequence[Item]) -> Iterator[tuple[str, list[Item]]
 class ScoringPlan:
     """It fills in the study's modes and positions."""
 
-    def __init__(self, spec: AmnesicSpec, reader: Reader, corpus: Corpus, labels: Labels) -> None:
+    def __init__(self, spec: AmnesicSpec, reader: Reader, corpus: Corpus, labels: Rows) -> None:
         self._spec, self._reader, self._corpus, self._head = spec, reader, corpus, reader.head
         self._settle_modes()
-        spec.positions = spec.positions or [ALL, *["differing"] * bool(spec.pairs and self._head == "masked")]
+        spec.positions = spec.positions or ([ALL, "differing"] if spec.pairs and self._head == "masked" else [ALL])
         self._places = list(map(Where, spec.positions))
         if not spec.pairs and (idle := [where.name for where in self._places if where.needs_pairs]):
             raise UnprobeError(f"The position {idle[0]} is one in a minimal pair, so it needs --pairs.")
@@ -79,7 +71,7 @@ class ScoringPlan:
         if any(MODES[mode].hides for mode in spec.modes or []) and self._tokenizing.splitter.mask is None:
             raise UnprobeError("This model's tokenizer has no mask token. Use --modes unmasked.")
 
-    def _of_corpus(self, labels: Labels, concept: str) -> Iterator[Scoring]:
+    def _of_corpus(self, labels: Rows, concept: str) -> Iterator[Scoring]:
         spec, texts = self._spec, self._corpus.model_words("test")
         if not (spec.modes or self._reader.classifies):
             return
@@ -129,7 +121,7 @@ class ScoringPlan:
         raise UnprobeError(f"In every pair of {name}, the two sentences are the same to the model, or too long for it.")
 
 
-def counterfactuals(spec: AmnesicSpec, labels: Labels, is_scored: bool) -> tuple[dict[str, Counterfactual], list[str]]:
+def counterfactuals(spec: AmnesicSpec, labels: Rows, is_scored: bool) -> tuple[dict[str, Counterfactual], list[str]]:
     """For each concept that can have one, and a note on each that cannot. Only pairs and classifiers have them."""
     classes = {concept: labels.task(concept).trained_classes for concept in spec.concepts}
     if spec.toward is not None and not (is_scored and spec.counterfactual):

@@ -3,48 +3,48 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
-from unprobe.analyses.base import (
-    Analysis,
-    Outcome,
-    Subject,
-    TokenizerWarnings,
-    Workspace,
-    changed_values,
-    dropped_values,
-)
-from unprobe.analyses.conditions import Erasure, erasures
+from unprobe.analyses.base import Analysis, Outcome, changed_values, dropped_values
 from unprobe.analyses.interventions.account import account
 from unprobe.analyses.interventions.agenda import Scoring, ScoringPlan, counterfactuals
-from unprobe.analyses.interventions.behaviour_tables import BehaviourTables
-from unprobe.analyses.interventions.fitting import LayerEraser, Treatment
-from unprobe.analyses.interventions.gold import Answers, column_of_answers, require_one_a_sentence
-from unprobe.analyses.interventions.jobs import Sweep
-from unprobe.analyses.interventions.plan import AmnesicPlan
-from unprobe.analyses.interventions.rows import PAIRS
 from unprobe.analyses.interventions.spec import AmnesicSpec, InterventionsSpec
-from unprobe.analyses.interventions.swept import Swept
-from unprobe.analyses.interventions.tables import SweepTables, recovery_rows
-from unprobe.analyses.interventions.variants import Fits
-from unprobe.analyses.interventions.where import ENOUGH_MASKS, MASK_STRIDE
-from unprobe.analyses.interventions.workbench import (
-    PIECES_PER_WORD,
-    check_model,
-    inputs_for,
-    reader_for,
-    write_sentences,
-)
-from unprobe.analyses.labels import Labels, checked_tasks
-from unprobe.analyses.rows import FittedRow, WarningRow
+from unprobe.analyses.interventions.tables import recovery_rows, trial_rows
+from unprobe.analyses.interventions.verdicts import Trial
 from unprobe.erasers.methods import projecting_method
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
+from unprobe.measure.cells import Cell, Site
+from unprobe.measure.conditions import (
+    COUNTERFACTUAL,
+    COUNTERFACTUAL_PLACEBO,
+    PLACEBO,
+    RANDOM,
+    RESTORED,
+    Condition,
+    Erasure,
+    erasures,
+)
+from unprobe.measure.in_model.decoding import Decodability
+from unprobe.measure.in_model.erasures import ErasersInModel
+from unprobe.measure.in_model.fitting import InModel
+from unprobe.measure.in_model.gold import Answers, column_of_answers, require_one_a_sentence
+from unprobe.measure.in_model.inputs import PIECES_PER_WORD, check_model, inputs_for, reader_for
+from unprobe.measure.in_model.plan import ModelReadout, readout_of
+from unprobe.measure.in_model.recovery import ProbeRecovery, Recovery
+from unprobe.measure.in_model.where import ENOUGH_MASKS, MASK_STRIDE, Tokens
+from unprobe.measure.names import ALL, CLASSIFIER, PAIRS
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows, checked_tasks
+from unprobe.measure.tables import FittedRow, WarningRow
+from unprobe.measure.workspace import Subject
 from unprobe.models.encoding.encoder import source_of
 from unprobe.models.heads.classifier import output_names
 from unprobe.models.sites.hooks import check_layer
-from unprobe.report.content import Account
+from unprobe.models.tokens.warnings import TokenizerWarnings
+from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
 
 HEAD = "head"
@@ -76,11 +76,11 @@ class Interventions(Analysis[InterventionsSpec]):
         is_classifier = source_of(subject.encoder).classifier_kind() is not None
         if is_classifier and amnesic.pairs:
             raise UnprobeError(f"{spec.model.name} is a classifier, and minimal pairs need a language model.")
-        self._reader = reader_for(subject, spec, classifies=is_classifier and not amnesic.modes)
+        self._reader = reader_for(subject, classifies=is_classifier and not amnesic.modes)
         self._recovered = self.tasks
         self._outputs = output_names(self._reader.source) if self._reader.classifies else ()
         self._settle_gold()
-        labels = Labels.of(corpus, self.tasks, spec)
+        labels = Rows.of(corpus, self.tasks, spec)
         for erasure in self._erasures:
             erasure.check(labels, subject.encoder.width)
         self._answers = Answers.of(self._outputs, labels, amnesic.gold, corpus) if self._outputs else None
@@ -116,49 +116,123 @@ class Interventions(Analysis[InterventionsSpec]):
         unseen = check_model(self._reader, self.subject, self._layers if has_model else None, blocks)
         return replace(unseen, notes=[*unseen.notes, *self._notes])
 
-    def _plan(self, workspace: Workspace) -> AmnesicPlan:
-        inputs, scored = inputs_for(self._reader, self.subject, workspace), (self._scorings, self._counterfactuals)
-        return AmnesicPlan(self._amnesic, inputs, self._erasures, self._layers, self._recovered, *scored)
+    def _erasers(self, results: Results) -> ErasersInModel:
+        own, inputs = self._amnesic, inputs_for(self._reader, results.workspace)
+        return ErasersInModel(
+            inputs, self._erasures, own.placebos, self._layers, own.train_sentences, own.seeds[0], self._counterfactuals
+        )
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        return self._plan(workspace).jobs()
+    def _sites(self, scoring: Scoring) -> list[Site]:
+        """Scrubbing the residual stream needs more than one layer, and scrubbing the norms a block."""
+        sites, own = list(map(Site, self._layers)), self._amnesic
+        if own.scrub and scoring.where.name == ALL:
+            if "residual" in own.scrub_at and len(self._layers) > 1:
+                sites.append(Site(None, "residual"))
+            if "norms" in own.scrub_at and any(self._layers):
+                sites.append(Site(None, "norms"))
+        return sites
 
-    def write_inputs(self, workspace: Workspace) -> None:
-        write_sentences(self._plan(workspace).inputs, self.subject.corpus)
+    def _controls(self, cell: Cell) -> list[Cell]:
+        erasure, draws = cell.condition.erasure, range(self._amnesic.placebos)
+        controls = [Condition(erasure, RESTORED)] if readout_of(cell).is_of_language else []
+        controls += [Condition(erasure, RANDOM, seed) for seed in self._amnesic.seeds]
+        controls += [Condition(erasure, PLACEBO, draw) for draw in draws]
+        can_move = erasure.erased in self._counterfactuals and not readout_of(cell).is_of_language
+        if can_move and cell.site.layer is not None:
+            controls.append(Condition(erasure, COUNTERFACTUAL))
+            controls += [Condition(erasure, COUNTERFACTUAL_PLACEBO, draw) for draw in draws]
+        return list(map(cell.under, controls))
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        plan, labels = self._plan(workspace), workspace.labels
+    def _sweeps(self, erasers: ErasersInModel, erasure: Erasure) -> Iterator[list[Cell]]:
+        """For each behaviour that is scored, the erasure's own cell at each site."""
+        for each in self._scorings[erasure.erased]:
+            # A pair has no tag, and nor has a sentence whose words have them.
+            is_untagged = each.task == PAIRS or (self._reader.head, self._reader.level) == ("sequence", "word")
+            readout = ModelReadout(
+                each.task, erasure.erased, each.where, each.tokens, not is_untagged, each.parts, erasers,
+                answers=self._answers if each.task == CLASSIFIER else None, skipped=each.skipped, offered=each.offered,
+            )  # fmt: skip
+            yield [Cell(site, readout, Condition(erasure), eval_set=each.eval_set) for site in self._sites(each)]
+
+    @property
+    def _kinds_of_token(self) -> list[Tokens]:
+        """Recovery, and the erasers that a run hands over, are of unmasked tokens in the masked mode too."""
+        kinds = [scoring.tokens for own in self._scorings.values() for scoring in own]
+        return list(dict.fromkeys(["pieces", *kinds] if "masking" in kinds else kinds))
+
+    def _recovery(self, erasers: ErasersInModel, erasure: Erasure) -> list[Job[Recovery]]:
+        """One job, or none. It goes with the language model's own predictions."""
+        own, real = self._amnesic, Condition(erasure)
+
+        def work(done: Done) -> ProbeRecovery:
+            fitted = erasers.fitted(done, real, "pieces") or InModel()
+            return ProbeRecovery(erasers.inputs, fitted.erasers, self._layers, self._recovered, own.recovery_sentences)
+
+        if not (own.recovery and own.modes and ALL in (own.positions or [])):
+            return []
+        return [Job(f"in the model: recovery after {erasure.title}", work, needs=[erasers.job(real, "pieces")])]
+
+    def cells(self, results: Results) -> Iterator[Cell | Job[Any]]:
+        erasers = self._erasers(results)
         for erasure in self._erasures:
-            yield from _fitting_rows(plan, done, erasure)
-            for job in (job for job in plan.recovery(erasure) if job in done):
-                yield from recovery_rows(erasure, done[job], labels)
-            for scoring in self._scorings[erasure.erased]:
-                jobs = plan.sweeps(erasure, scoring)
-                # A sweep that lost a part would pass for one over all its sentences.
-                if all(job in done and done[job].scored for job in jobs):
-                    fits, sweeps = plan.fits(done, Treatment(erasure), scoring), [done[job] for job in jobs]
-                    yield from self._sweep_rows(workspace, erasure, scoring, fits, sweeps)
+            yield from (erasers.job(Condition(erasure), tokens) for tokens in self._kinds_of_token)
+            yield from self._recovery(erasers, erasure)
+            for cell in chain.from_iterable(self._sweeps(erasers, erasure)):
+                yield from (cell, *self._controls(cell))
 
-    def _sweep_rows(
-        self, workspace: Workspace, erasure: Erasure, scoring: Scoring, fits: Fits, sweeps: list[Sweep]
+    def tables(self, results: Results) -> Iterator[Row]:
+        erasers, done = self._erasers(results), results.done
+        for erasure in self._erasures:
+            sweeps = list(self._sweeps(erasers, erasure))
+            yield from self._fitting_rows(erasers, done, erasure, sweeps)
+            for job in (job for job in self._recovery(erasers, erasure) if job in done):
+                yield from recovery_rows(erasure, done[job], results.workspace.labels)
+            for sweep in sweeps:
+                cells = [cell for cell in sweep if cell in results]
+                if cells and not results[cells[0]].sentences:
+                    text = f"No sentence that was scored has a label for {erasure.erased}. Raise --max-sentences."
+                    yield WarningRow(None, "nothing scored", f"in the model: {erasure.title}", text)
+                    continue
+                for cell in cells:
+                    yield from trial_rows(self._trial(erasers, results, cell, sites=len(cells)))
+
+    def _trial(self, erasers: ErasersInModel, results: Results, cell: Cell, sites: int) -> Trial:
+        tokens = readout_of(cell).tokens
+        alone, used = (erasers.fitted(results.done, cell.condition, tokens, site) for site in (None, cell.site))
+        assert alone is not None and used is not None
+        # Scrubbing needs the concept to be at any one of the layers.
+        decodings = [each.decoding for each in alone.erasers if cell.site.layer in (each.layer, None)]
+        varying = {each.layer for each in used.erasers if not each.collapsed}
+        return Trial(
+            results,
+            cell,
+            [control for control in self._controls(cell) if control in results],
+            sites,
+            Decodability.of(decodings, tried=len(alone.erasers)),
+            has_collapsed=any(each.layer not in varying for each in used.erasers),
+        )
+
+    def _fitting_rows(
+        self, erasers: ErasersInModel, done: Done, erasure: Erasure, sweeps: list[list[Cell]]
     ) -> Iterator[Row]:
-        # A pair has no tag, and nor has a sentence whose words have them.
-        is_untagged = scoring.task == PAIRS or (self._reader.head, self._reader.level) == ("sequence", "word")
-        classes = [] if is_untagged else workspace.labels.classes[erasure.erased]
-        parts = [sweep.scored for sweep in sweeps if sweep.scored]
-        swept = Swept(parts, sweeps[0].variants, classes, None if scoring.task == PAIRS else workspace.labels)
-        model = self.subject.model
-        obstacles = _obstacles(workspace, fits, swept.units)
-        if not swept.units:
-            text = f"No sentence that was scored has a label for {erasure.erased}. Raise --max-sentences."
-            yield WarningRow(None, "nothing scored", f"in the model: {erasure.title}", text)
-        elif scoring.is_of_language:
-            hits = sum(sweep.majority_hits for sweep in sweeps)
-            yield from SweepTables(model, erasure, scoring.task, scoring.where.name, swept, hits).rows(obstacles, fits)
-        else:
-            yield from BehaviourTables(model, erasure, scoring, swept, self._answers).rows(obstacles, fits)
+        for tokens in self._kinds_of_token:
+            for each in (erasers.fitted(done, Condition(erasure), tokens) or InModel()).erasers:
+                if tokens == "masking" and not each.at_head:
+                    continue
+                kind = HEAD if each.at_head and tokens in ("pieces", "masking") else tokens
+                yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, kind, each.eraser)
+        places: list[tuple[Tokens, Site | None]] = [(tokens, None) for tokens in self._kinds_of_token]
+        places += dict.fromkeys(
+            (readout_of(cell).tokens, cell.site) for cell in chain.from_iterable(sweeps) if cell.site.layer is None
+        )
+        for condition, (tokens, site) in product(erasers.fitted_conditions(erasure), places):
+            # All the placebos share a subject, so that the report says once what befell several.
+            title = erasure.title + (", a placebo" if condition.control else "")
+            subject = f"in the model: scrubbing by {title}" if site else f"in the model: {title}"
+            for caution in (erasers.fitted(done, condition, tokens, site) or InModel()).cautions:
+                yield WarningRow(caution.layer, caution.kind, subject, caution.text)
 
-    def disk_needed(self, labels: Labels) -> int:
+    def disk_needed(self, labels: Rows) -> int:
         corpus, width, layers = self.subject.corpus, self.subject.encoder.width, len(self._layers)
         train, test = (
             sum(len(word.split()) for words in corpus.sentences(split) for word in words) for split in ("train", "test")
@@ -180,10 +254,12 @@ class Interventions(Analysis[InterventionsSpec]):
         return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
 
     @staticmethod
-    def account(outcome: Outcome[InterventionsSpec]) -> Account:
+    def report(outcome: Outcome[InterventionsSpec]) -> ReportPart:
         sample = outcome.spec.amnesic.train_sentences if outcome.spec.amnesic else 0
-        method = f"Its erasers are fitted on a seeded sample of at most {sample:,} training sentences." * bool(sample)
-        return account(outcome.tables) + Account([], [], method=method)
+        method = (
+            f"Its erasers are fitted on a seeded sample of at most {sample:,} training sentences." if sample else ""
+        )
+        return account(outcome.tables) + ReportPart([], [], method=method)
 
     @classmethod
     def carried_on(cls, old: InterventionsSpec, new: InterventionsSpec) -> Mapping[str, object]:
@@ -216,36 +292,3 @@ class Interventions(Analysis[InterventionsSpec]):
 
 def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:
     return spec.amnesic.model_copy(update={"tasks": spec.amnesic.tasks or spec.tasks}) if spec.amnesic else None
-
-
-def _obstacles(workspace: Workspace, fits: Fits, units: int) -> dict[int, str]:
-    """Why there is no verdict, for the layers that have none."""
-    places = fits.by_place()
-    if obstacle := workspace.obstacle(units):
-        return dict.fromkeys(places, obstacle)
-    return {place: "collapsed" for place, erasers in places.items() if _leave_nothing(erasers)}
-
-
-def _leave_nothing(erasers: list[LayerEraser]) -> bool:
-    """Whether at some site no kind of token still varies."""
-    return bool({each.layer for each in erasers} - {each.layer for each in erasers if not each.collapsed})
-
-
-def _fitting_rows(plan: AmnesicPlan, done: Done, erasure: Erasure) -> Iterator[Row]:
-    kinds = [tokens for tokens in plan.kinds_of_token if plan.fit(tokens) in done]
-    for tokens in kinds:
-        for each in plan.fitted(done, Treatment(erasure), tokens).erasers:
-            if tokens == "masking" and not each.at_head:
-                continue
-            fitted_on = HEAD if each.at_head and tokens in ("pieces", "masking") else tokens
-            yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, each.layer, fitted_on, each.eraser)
-    for treatment in plan.treatments(erasure):
-        # All the placebos share a subject, so that the report says once what befell several.
-        title = erasure.title + (", a placebo" if treatment.placebo else "")
-        cautions = [(title, plan.fitted(done, treatment, tokens)) for tokens in kinds]
-        scrubbings = (job for kind in plan.scrubbed_tokens(erasure) for job in plan.scrubbing(treatment, kind).values())
-        cautions += [(f"scrubbing by {title}", done[job][0]) for job in scrubbings if job in done]
-        for subject, fitted in cautions:
-            yield from (
-                WarningRow(each.layer, each.kind, f"in the model: {subject}", each.text) for each in fitted.cautions
-            )

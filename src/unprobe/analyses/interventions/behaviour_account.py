@@ -4,13 +4,15 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.interventions.decoding import NOT_DECODABLE
 from unprobe.analyses.interventions.findings import at_positions, claim_on, eraser_of, scrubbing_title
-from unprobe.analyses.interventions.rows import CLASSIFIER, PAIRS, BehaviourRow, Effect, ShiftRow
+from unprobe.analyses.interventions.rows import BehaviourRow, Effect, ShiftRow
 from unprobe.analyses.interventions.verdicts import FOLLOWS, NOT_BEYOND_PLACEBOS, RELIES
 from unprobe.corpus.wording import count
+from unprobe.measure.in_model.decoding import NOT_DECODABLE
+from unprobe.measure.names import CLASSIFIER, PAIRS
+from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import MAIN, PLACEBO, RESTORED, Style, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import NOTHING, interval, layer_list, layer_name, number, percent
 from unprobe.report.rows import Tables
@@ -22,18 +24,18 @@ RULE = (
 Sweep = list[BehaviourRow]
 
 
-def account_of_behaviours(tables: Tables) -> Account:
+def account_of_behaviours(tables: Tables) -> ReportPart:
     grouped: dict[object, Sweep] = defaultdict(list)
     for row in (row for task in (PAIRS, CLASSIFIER) for row in tables.rows(BehaviourRow, task=task)):
         grouped[row.erasure, row.task, row.eval_set, row.positions].append(row)
     if not (sweeps := list(grouped.values())):
-        return Account([], [])
+        return ReportPart([], [])
     caption = "The damage that erasure does, and how often the behaviour follows a counterfactual, with 95% intervals."
     rows, chart = [row for sweep in sweeps for row in sweep], Chart("behaviour", caption, lambda: _draw(sweeps))
     section = Section(
         "Does the behaviour depend on it?", [chart], [_erasures(rows), _moves(rows), _shifts(tables, sweeps)]
     )
-    return Account([finding for sweep in sweeps for finding in _findings(sweep)], [section], RULE)
+    return ReportPart([finding for sweep in sweeps for finding in _findings(sweep)], [section], RULE)
 
 
 def _behaviour(row: BehaviourRow) -> str:
@@ -41,7 +43,7 @@ def _behaviour(row: BehaviourRow) -> str:
 
 
 def _shown(sweep: Sweep) -> BehaviourRow:
-    alone = [row for row in sweep if row.layer >= 0]
+    alone = [row for row in sweep if row.is_of_one_layer]
     return max([row for row in alone if row.verdict == RELIES] or alone, key=lambda row: _value(row.damage))
 
 
@@ -68,7 +70,7 @@ def _damage(row: BehaviourRow) -> str:
 
 
 def _findings(sweep: Sweep) -> list[Finding]:
-    shown, alone = _shown(sweep), [row for row in sweep if row.layer >= 0]
+    shown, alone = _shown(sweep), [row for row in sweep if row.is_of_one_layer]
     scored = count(shown.sentences, "pair" if shown.task == PAIRS else "test sentence")
     scored = f"the {shown.rows:,} labelled words of {scored}" if (shown.rows or 0) > shown.sentences else scored
     skipped = f" Skipped: {shown.skipped:,} of the file's {shown.offered:,} pairs." * bool(shown.skipped)
@@ -76,11 +78,11 @@ def _findings(sweep: Sweep) -> list[Finding]:
     evidence = f"Over {scored}, {shown.title} at layer {shown.layer}{most} {_damage(shown)}"
     without_copies = shown.without_copies.sentence("the share that flips", unit="%")
     evidence += skipped + without_copies
-    gist = f"Over {scored}, erasure at layer {shown.layer} {_damage(shown)}{skipped}"
-    gist += without_copies if shown.without_copies.differs_from(shown.damage.own) else ""
-    for row in (row for row in sweep if row.layer < 0):
+    summary = f"Over {scored}, erasure at layer {shown.layer} {_damage(shown)}{skipped}"
+    summary += without_copies if shown.without_copies.differs_from(shown.damage.own) else ""
+    for row in (row for row in sweep if not row.is_of_one_layer):
         evidence += f" {scrubbing_title(row.layer)} {_damage(row)} Its verdict is: {row.verdict}."
-    findings = [Finding(claim_on(_behaviour(shown), alone), evidence, gist)]
+    findings = [Finding(claim_on(_behaviour(shown), alone), evidence, summary).of(shown)]
     return [*findings, _following(moved)] if (moved := [row for row in alone if row.followed.own]) else findings
 
 
@@ -98,13 +100,13 @@ def _following(moved: Sweep) -> Finding:
     elif any(row.counterfactual_verdict == NOT_BEYOND_PLACEBOS for row in moved):
         claim = f"{subject} do not clearly follow {edit} more than a placebo."
     else:
-        claim = f"There is no verdict on {edit.removesuffix(',')} ({shown.counterfactual_verdict})."
+        claim = no_verdict(f"on {edit.removesuffix(',')}", shown.counterfactual_verdict or "")
     among = "of right choices that go wrong" if shown.task == PAIRS else "that flip"
     evidence = f"At layer {shown.layer}, the share {among} is "
     evidence += f"{_against_placebos(shown.followed, shown.placebos, '%')}."
     if shown.counterfactual_accuracy is not None:
         evidence += f" Accuracy is then {percent(shown.counterfactual_accuracy)}."
-    return Finding(claim, evidence, evidence)
+    return Finding(claim, evidence, evidence).of(shown, shown.counterfactual_verdict)
 
 
 def _scored_on(row: BehaviourRow) -> str:
@@ -174,7 +176,7 @@ def _draw(sweeps: list[Sweep]) -> Figure:
     figure, grid = panels(len(sweeps), height=2.8)
     for axes, sweep in zip(grid, sweeps, strict=True):
         damages, moves = (
-            {row.layer: getattr(row, name) for row in sweep if row.layer >= 0} for name in ("damage", "followed")
+            {row.layer: getattr(row, name) for row in sweep if row.is_of_one_layer} for name in ("damage", "followed")
         )
         lines: list[tuple[dict[int, Effect], str, Style, Style]] = [
             (damages, "Erased: damage", MAIN, PLACEBO),

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from unprobe.analyses.base import FEWEST_SENTENCES
-from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.copies import ONLY_COPIES
-from unprobe.analyses.interventions.decoding import NOT_DECODABLE, UNTESTED
-from unprobe.analyses.interventions.rows import TASK_PREFIX, AmnesicRow, BehaviourRow
-from unprobe.analyses.interventions.spec import ALL, MODES
+from unprobe.analyses.interventions.rows import AmnesicRow, BehaviourRow
 from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, RELIES
+from unprobe.measure.conditions import Erasure
+from unprobe.measure.in_model.decoding import NOT_DECODABLE
+from unprobe.measure.names import ALL, MODES, TASK_PREFIX
+from unprobe.measure.verdicts import FEWEST_SENTENCES, Reason, is_reason, no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
 from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, number, percent
@@ -23,15 +22,6 @@ _PLACES = {
     "differing": "the word that differs",
     "previous": "the word before the difference",
 }
-_WITHHELD = {
-    None: "this run is of a version that had no placebos, so repeat it",
-    "too few placebos": "too few placebos could be erased",
-    "too few sentences": "too few sentences or groups were scored",
-    "collapsed": "the erasure leaves no direction",
-    ONLY_COPIES: "too few of the test sentences have no copy in train",
-    UNTESTED: "the test rows with no copy in train are too few, or of one class, to show that the concept is decodable",
-    "unknown words": "the model cannot read this corpus",
-}
 
 
 def nats(loss: Interval | None, unit: str = "") -> str:
@@ -44,7 +34,7 @@ def _plain_nats(loss: float | None) -> str:
 
 def finding(sweep: list[AmnesicRow]) -> Finding:
     """Of one erasure in one mode, from its rows for every layer."""
-    alone = [row for row in sweep if row.layer >= 0]
+    alone = [row for row in sweep if row.is_of_one_layer]
     relied_on = [row for row in alone if row.verdict == RELIES]
     shown = max(relied_on or alone, key=lambda row: row.added_loss.value)
     most = f"the most loss {'of those layers ' if relied_on else ''}" if len(relied_on or alone) > 1 else "loss "
@@ -55,16 +45,16 @@ def finding(sweep: list[AmnesicRow]) -> Finding:
     if shown.placebos:
         evidence += f" The edit changes {percent(shown.state_change)} of the states' variance, a placebo's "
         evidence += f"{percent(shown.placebo_state_change)} and a random one {percent(shown.random_state_change)}."
-    for row in (row for row in sweep if row.layer < 0):
+    for row in (row for row in sweep if not row.is_of_one_layer):
         evidence += f" {scrubbing_title(row.layer)} adds {_losses(row)}"
-        evidence += f" Its verdict is: {row.verdict}." if row.verdict else ""
-    return Finding(claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone), evidence, _gist(shown))
+        evidence += f" Its verdict is: {row.verdict}."
+    return Finding(claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone), evidence, _summary(shown)).of(shown)
 
 
-def _gist(row: AmnesicRow) -> str:
+def _summary(row: AmnesicRow) -> str:
     placebos = f", and placebos {_plain_nats(row.least_placebo_loss)} to {_plain_nats(row.most_placebo_loss)}"
-    gist = f"At layer {row.layer}, erasure adds {nats(row.added_loss, ' nats')}{placebos * bool(row.placebos)}."
-    return gist + _without_copies(row) if row.without_copies.differs_from(row.added_loss) else gist
+    summary = f"At layer {row.layer}, erasure adds {nats(row.added_loss, ' nats')}{placebos * bool(row.placebos)}."
+    return summary + _without_copies(row) if row.without_copies.differs_from(row.added_loss) else summary
 
 
 def _without_copies(row: AmnesicRow) -> str:
@@ -104,22 +94,22 @@ def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow]) -> str:
         concept = f"what {concept} adds beyond {first.erasure.given}"
     concept += at_positions(first.positions)
     if first.sentences < FEWEST_SENTENCES:
-        return f"There is no verdict on {first.title} and {prediction}: too few sentences were scored."
+        return no_verdict(f"on {first.title} and {prediction}", Reason.TOO_FEW_SENTENCES)
     eraser, undecoded = eraser_of(first.erasure), layers.pop(NOT_DECODABLE, None)
     if RELIES in layers:
         claim = f"The model relies on {concept} for {prediction} at {layer_list(layers[RELIES])}, by {eraser}."
         if NOT_BEYOND_PLACEBOS in layers:
             claim += f" At {layer_list(layers[NOT_BEYOND_PLACEBOS])}, it is not clearly beyond the placebos."
-    elif judged := [layer for verdict, own in layers.items() if verdict not in _WITHHELD for layer in own]:
+    elif judged := [layer for verdict, own in layers.items() if not is_reason(verdict) for layer in own]:
         controls = "placebos do" if NOT_BEYOND_PLACEBOS in layers else "random directions do"
         claim = f"Erasing {concept} by {eraser} does not clearly hurt {prediction} more than {controls}, "
         claim += f"at {layer_list(sorted(judged))}."
     elif undecoded:
         claim = f"Erasing {concept} by {eraser} does not show that the model relies on it for {prediction}."
     else:
-        return f"There is no verdict on {first.title} and {prediction}: {_WITHHELD[first.verdict]}."
+        return no_verdict(f"on {first.title} and {prediction}", first.verdict)
     if undecoded:
         claim += f" At {layer_list(undecoded)} it hurts, but the concept is not clearly decodable from what it removes."
-    for verdict in (verdict for verdict in layers if verdict in _WITHHELD):
-        claim += f" There is no verdict at {layer_list(layers[verdict])}: {_WITHHELD[verdict]}."
+    for verdict in (verdict for verdict in layers if is_reason(verdict)):
+        claim += " " + no_verdict(f"at {layer_list(layers[verdict])}", verdict)
     return claim

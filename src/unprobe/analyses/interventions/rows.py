@@ -3,21 +3,25 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
+from unprobe.measure.conditions import Erasure
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
-from unprobe.report.phrases import EVERY_NORM
+from unprobe.report.phrases import EVERY_LAYER, EVERY_NORM
 from unprobe.report.rows import Column, Row
 
-TASK_PREFIX, PAIRS, CLASSIFIER = "lm-", "pairs", "classifier"
 
+class AtSite:
+    """A row whose columns `layer` and `site` say where the edit was."""
 
-def site_of(layer: int) -> str:
-    return "norms" if layer == EVERY_NORM else "residual"
+    layer: int
+
+    @property
+    def is_of_one_layer(self) -> bool:
+        return self.layer not in (EVERY_LAYER, EVERY_NORM)
 
 
 @dataclass(frozen=True)
-class AmnesicRow(Row):
+class AmnesicRow(Row, AtSite):
     """What one erasure at one layer does to the model, beside its controls.
 
     `decodability` is how far above chance the concept is decoded from the directions removed. Its interval, and that
@@ -42,7 +46,7 @@ class AmnesicRow(Row):
     restored_added_loss: Interval
     loss_beyond_random: Interval
     loss_undone: Interval
-    verdict: str | None
+    verdict: str
     placebos: int | None
     placebo_added_loss: float | None
     least_placebo_loss: float | None
@@ -69,7 +73,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class BehaviourRow(Row):
+class BehaviourRow(Row, AtSite):
     """The same for minimal pairs or a classifier.
 
     Attributes:

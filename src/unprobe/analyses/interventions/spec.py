@@ -1,38 +1,16 @@
 """The settings of amnesic probing: the `[amnesic]` section of a study file."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from unprobe.analyses.spec import LAYERS, SEEDS, CommonSpec, Erasers
 from unprobe.corpus.pairs import Layout
+from unprobe.measure.names import COLUMN, FEWEST_PLACEBOS, POSITION_NAMES, WORDS, ModeName, PairScoring
 from unprobe.options import Count, Counts, Flag, Names, Settings, distinct
 
-
-@dataclass(frozen=True)
-class Mode:
-    """A way to ask a language model for a piece: from the one before it, or in its own place, hidden or in view."""
-
-    title: str
-    predicts_next: bool = False
-    hides: bool = False
-
-
-ModeName = Literal["masked", "unmasked", "next"]
-MODES: dict[ModeName, Mode] = {
-    "unmasked": Mode("unmasked"),
-    "masked": Mode("masked", hides=True),
-    "next": Mode("next-token", predicts_next=True),
-}
 Modes = Annotated[list[ModeName], Field(min_length=1)]
-FEWEST_PLACEBOS = 3
-"""Fewer say next to nothing of how placebos vary."""
 Placebos = Annotated[int, Field(ge=FEWEST_PLACEBOS, le=1000)]
-PairScoring = Literal["masked", "pll"]
-ALL, WORDS, COLUMN = "all", "words=", "column="
-OF_PAIRS = ("prompt", "generated", "differing", "previous")
-POSITION_NAMES = (ALL, "first", "last", *OF_PAIRS)
 
 PLACEBOS = Flag("Placebo concepts for each. Default: 6.")
 MAX_SENTENCES = Flag("Test sentences scored, or pairs of each file; 0 for all. Default: 200.")

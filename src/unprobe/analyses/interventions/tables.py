@@ -1,30 +1,27 @@
-"""From what the amnesic jobs stored to rows."""
+"""From the model's predictions under an erasure and its controls to rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean
 
 import numpy as np
 
-from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.copies import WithoutCopies
-from unprobe.analyses.interventions.decoding import Decodability
-from unprobe.analyses.interventions.jobs import Recovery
-from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow, site_of
-from unprobe.analyses.interventions.swept import Swept, joined, numbered
-from unprobe.analyses.interventions.variants import Fits, Variant
-from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, RELIES, beyond_placebos, verdict_on
-from unprobe.analyses.labels import Labels
-from unprobe.analyses.rows import NO_CHANGE, NOT_CONVERGED, Cell, ResultRow, WarningRow
-from unprobe.metrics.catalogue import measured
-from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, BehaviourRow, Effect, RecoveryRow, ShiftRow
+from unprobe.analyses.interventions.verdicts import Trial
+from unprobe.measure.cells import Cell
+from unprobe.measure.conditions import COUNTERFACTUAL, COUNTERFACTUAL_PLACEBO, PLACEBO, RANDOM, RESTORED, Erasure
+from unprobe.measure.in_model.plan import joined, numbered, readout_of
+from unprobe.measure.in_model.recovery import Recovery
+from unprobe.measure.rows import Rows
+from unprobe.measure.tables import NOT_CONVERGED, WarningRow
+from unprobe.measure.verdicts import Contrast
+from unprobe.metrics.estimate import Estimate, resampled_mean
 from unprobe.metrics.means import accuracy, cross_entropy, divergence, state_change
-from unprobe.metrics.predictions import Predictions, Target
+from unprobe.metrics.predictions import Target
 from unprobe.report.rows import Row
 
 
-def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Labels) -> Iterator[Row]:
+def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Rows) -> Iterator[Row]:
     units = labels.units[labels.rows("test")][recovery.words]
     for probe in recovery.probes:
         classes, codes = labels.classes[probe.task], labels.column(probe.task)[labels.rows("test")][recovery.words]
@@ -38,6 +35,19 @@ def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Labels) -> Itera
         yield WarningRow(None, "not converged", subject, f"A probe {NOT_CONVERGED}")
 
 
+def trial_rows(trial: Trial) -> Iterator[Row]:
+    yield from map(trial.results.row, (trial.cell.untouched, trial.cell, *trial.controls))
+    readout = readout_of(trial.cell)
+    if readout.is_of_language:
+        yield _language_row(trial)
+        yield from _by_tag(trial)
+        return
+    yield _behaviour_row(trial)
+    if readout.answers:
+        for cell in (trial.cell, *trial.under(COUNTERFACTUAL)):
+            yield from _shifts(trial, cell, readout.answers.outputs)
+
+
 @dataclass(frozen=True)
 class _Scores:
     accuracy: Estimate
@@ -46,119 +56,151 @@ class _Scores:
     change: Estimate
 
     @classmethod
-    def of(cls, target: Target, runs: Sequence[Predictions]) -> "_Scores":
-        """The mean over several runs, such as the seeds of a control."""
-        metrics = (accuracy, cross_entropy, divergence, state_change)
-        return cls(*(Estimate.mean_of([found for run in runs if (found := metric(target, run))]) for metric in metrics))
-
-
-class SweepTables:
-    """One erasure in one mode. `majority_hits` counts the pieces that are the commonest one of train."""
-
-    def __init__(
-        self, model: str, erasure: Erasure, task: str, positions: str, swept: Swept, majority_hits: int
-    ) -> None:
-        self._model, self._erasure, self._task, self._positions = model, erasure, task, positions
-        self._target, self._sentences, self._majority_hits = swept.target, swept.sentences, majority_hits
-        self._untouched, self._edited = swept.untouched, swept.edited
-
-    def rows(self, obstacles: Mapping[int, str], fits: Fits) -> Iterator[Row]:
-        """`obstacles` says, for the layers that can have no verdict, why not."""
-        for variant, predictions in self._edited.items():
-            if variant.control is None:
-                yield self._result(Variant(variant.layer, "none", seed=0, rank=0), self._untouched)
-                yield self._summary(variant, obstacles.get(variant.layer), fits.decodability(variant.layer))
-                yield from self._by_tag(variant)
-            yield self._result(variant, predictions)
-
-    def _result(self, variant: Variant, predictions: Predictions) -> ResultRow:
-        target = self._target
-        condition = self._erasure.control(variant.control) if variant.control else self._erasure.condition()
-        change = accuracy(target, predictions) - accuracy(target, self._untouched)
-        return ResultRow(
-            Cell(
-                self._model,
-                variant.layer,
-                condition,
-                self._task,
-                probe=None,
-                seed=variant.seed,
-                positions=self._positions,
-            ),
-            directions_removed=variant.rank,
-            majority=self._majority_hits / len(target.codes),
-            metrics=measured(target, predictions),
-            change=NO_CHANGE if predictions is self._untouched else change.interval,
-            rows=len(target.codes),
+    def of(cls, trial: Trial, *cells: Cell) -> "_Scores":
+        """The mean over several cells, such as the seeds of a control."""
+        runs = [trial.results[cell].predictions for cell in cells]
+        by_metric = (
+            [metric(trial.target, run) for run in runs]
+            for metric in (accuracy, cross_entropy, divergence, state_change)
         )
+        return cls(*(Estimate.mean_of([each for each in found if each]) for found in by_metric))
 
-    def _runs(self, layer: int, control: str | None) -> list[Predictions]:
-        return [run for variant, run in self._edited.items() if (variant.layer, variant.control) == (layer, control)]
 
-    def _losses(self, target: Target, layer: int, control: str | None) -> list[Estimate]:
-        return [found for run in self._runs(layer, control) if (found := cross_entropy(target, run))]
+def _mean_change(trial: Trial, *cells: Cell) -> float | None:
+    changes = (state_change(trial.target, trial.results[cell].predictions) for cell in cells)
+    return fmean(change.value for change in changes if change) if cells else None
 
-    def _excess(self, layer: int, target: Target) -> Interval | None:
-        (erased,), places = self._losses(target, layer, None), len({each.layer for each in self._edited})
-        return beyond_placebos(erased, self._losses(target, layer, "placebo"), places)
 
-    def _judged_on(self, layer: int, target: Target) -> tuple[str, Estimate]:
-        (erased,), untouched = self._losses(target, layer, None), _Scores.of(target, [self._untouched]).loss
-        # Random directions differ much from draw to draw, and the interval of their mean does not cover that.
-        worst_random = max(self._losses(target, layer, "random"), key=lambda loss: loss.value)
-        return verdict_on(erased - untouched, erased - worst_random, self._excess(layer, target)), erased - untouched
+def _language_row(trial: Trial) -> AmnesicRow:
+    cell, found, erasure = trial.cell, trial.results[trial.cell], trial.cell.condition.erasure
+    untouched, erased = _Scores.of(trial, cell.untouched), _Scores.of(trial, cell)
+    random, restored = (_Scores.of(trial, *trial.under(control)) for control in (RANDOM, RESTORED))
+    damage, decision = trial.damage(trial.target), trial.reliance()
+    placebos = damage.null_range
+    return AmnesicRow(
+        cell.site.number,
+        erasure,
+        readout_of(cell).task,
+        erasure.title,
+        directions_removed=found.rank or 0,
+        sentences=found.sentences,
+        original_accuracy=untouched.accuracy.value,
+        original_loss=untouched.loss.value,
+        accuracy=erased.accuracy.value,
+        random_accuracy=random.accuracy.value,
+        restored_accuracy=restored.accuracy.value,
+        kl=erased.kl.value,
+        added_loss=damage.own.interval,
+        random_added_loss=(random.loss - untouched.loss).interval,
+        restored_added_loss=(restored.loss - untouched.loss).interval,
+        loss_beyond_random=(erased.loss - random.loss).interval,
+        loss_undone=(erased.loss - restored.loss).interval,
+        verdict=decision.verdict,
+        placebos=len(damage.nulls),
+        placebo_added_loss=placebos.value if placebos else None,
+        least_placebo_loss=placebos.low if placebos else None,
+        most_placebo_loss=placebos.high if placebos else None,
+        loss_beyond_placebos=damage.interval,
+        state_change=erased.change.value,
+        placebo_state_change=_mean_change(trial, *trial.under(PLACEBO)),
+        random_state_change=random.change.value,
+        positions=readout_of(cell).where.name,
+        site=cell.site.component,
+        decodability=trial.decodability.lead,
+        without_copies=decision.without_copies,
+    )
 
-    def _summary(self, variant: Variant, obstacle: str | None, decodability: Decodability) -> AmnesicRow:
-        target, layer = self._target, variant.layer
-        untouched = _Scores.of(target, [self._untouched])
-        erased, random, restored = (
-            _Scores.of(target, self._runs(layer, kind)) for kind in (None, "random", "restored")
-        )
-        placebos = [_Scores.of(target, [run]) for run in self._runs(layer, "placebo")]
-        placebo_losses = [placebo.loss.value - untouched.loss.value for placebo in placebos]
-        without_copies = WithoutCopies.of(target, partial(self._judged_on, layer))
-        verdict, _ = self._judged_on(layer, target)
-        verdict = without_copies.confirmed(verdict, claims=[RELIES], otherwise=NOT_BEYOND_PLACEBOS)
-        return AmnesicRow(
-            variant.layer,
-            self._erasure,
-            self._task,
-            self._erasure.title,
-            directions_removed=variant.rank,
-            sentences=self._sentences,
-            original_accuracy=untouched.accuracy.value,
-            original_loss=untouched.loss.value,
-            accuracy=erased.accuracy.value,
-            random_accuracy=random.accuracy.value,
-            restored_accuracy=restored.accuracy.value,
-            kl=erased.kl.value,
-            added_loss=(erased.loss - untouched.loss).interval,
-            random_added_loss=(random.loss - untouched.loss).interval,
-            restored_added_loss=(restored.loss - untouched.loss).interval,
-            loss_beyond_random=(erased.loss - random.loss).interval,
-            loss_undone=(erased.loss - restored.loss).interval,
-            verdict=obstacle or decodability.confirmed(verdict, RELIES),
-            placebos=len(placebos),
-            placebo_added_loss=fmean(placebo_losses) if placebos else None,
-            least_placebo_loss=min(placebo_losses, default=None),
-            most_placebo_loss=max(placebo_losses, default=None),
-            loss_beyond_placebos=self._excess(layer, target),
-            state_change=erased.change.value,
-            placebo_state_change=fmean(placebo.change.value for placebo in placebos) if placebos else None,
-            random_state_change=random.change.value,
-            positions=self._positions,
-            site=site_of(layer),
-            decodability=decodability.lead,
-            without_copies=without_copies,
-        )
 
-    def _by_tag(self, variant: Variant) -> Iterator[AmnesicTagRow]:
-        target, before, after = self._target, self._untouched, self._edited[variant]
-        assert before.losses is not None and after.losses is not None
-        added_losses = after.losses.astype(np.float64) - before.losses
-        sums = [np.bincount(target.codes, values) for values in (before.hits(target), after.hits(target), added_losses)]
-        for code, count in enumerate(np.bincount(target.codes).tolist()):
-            if count:
-                right_before, right_after, added = (total[code] / count for total in sums)
-                place = (variant.layer, self._erasure, self._task, target.classes[code])
-                yield AmnesicTagRow(*place, count, right_before, right_after, added, self._positions)
+def _by_tag(trial: Trial) -> Iterator[AmnesicTagRow]:
+    cell, target, readout = trial.cell, trial.target, readout_of(trial.cell)
+    before, after = (trial.results[each].predictions for each in (cell.untouched, cell))
+    assert before.losses is not None and after.losses is not None
+    added_losses = after.losses.astype(np.float64) - before.losses
+    sums = [np.bincount(target.codes, values) for values in (before.hits(target), after.hits(target), added_losses)]
+    for code, count in enumerate(np.bincount(target.codes).tolist()):
+        if count:
+            right_before, right_after, added = (total[code] / count for total in sums)
+            yield AmnesicTagRow(
+                cell.site.number,
+                cell.condition.erasure,
+                readout.task,
+                target.classes[code],
+                count,
+                accuracy_before=right_before,
+                accuracy_after=right_after,
+                added_loss=added,
+                positions=readout.where.name,
+            )
+
+
+def _effect(contrast: Contrast | None) -> Effect:
+    if contrast is None or not contrast.own.is_defined:
+        return Effect()
+    if (placebos := contrast.null_range) is None:
+        return Effect(contrast.own.interval)
+    return Effect(
+        contrast.own.interval, placebos.value, least=placebos.low, most=placebos.high, beyond_placebos=contrast.interval
+    )
+
+
+def _behaviour_row(trial: Trial) -> BehaviourRow:
+    cell, found, readout = trial.cell, trial.results[trial.cell], readout_of(trial.cell)
+    decision, followed = trial.reliance(), _effect(trial.following(trial.target))
+
+    def right(each: Cell) -> float | None:
+        """None for a classifier with no gold labels."""
+        share = accuracy(trial.target, trial.results[each].predictions)
+        return share.value if share.is_defined else None
+
+    return BehaviourRow(
+        cell.site.number,
+        cell.condition.erasure,
+        readout.task,
+        cell.condition.erasure.title,
+        directions_removed=found.rank or 0,
+        sentences=found.sentences,
+        rows=len(found.target.codes),
+        original_accuracy=right(cell.untouched),
+        accuracy=right(cell),
+        verdict=decision.verdict,
+        placebos=len(trial.under(PLACEBO)),
+        state_change=_mean_change(trial, cell) or 0.0,
+        placebo_state_change=_mean_change(trial, *trial.under(PLACEBO)),
+        positions=readout.where.name,
+        site=cell.site.component,
+        eval_set=cell.eval_set,
+        skipped=readout.skipped,
+        offered=readout.offered,
+        damage=_effect(trial.damage(trial.target)),
+        random_damage=fmean(trial.harm(each, trial.target).value for each in trial.under(RANDOM)),
+        followed=followed,
+        counterfactual_accuracy=next(map(right, trial.under(COUNTERFACTUAL)), None),
+        counterfactual_verdict=trial.follows().verdict if followed.own else None,
+        decodability=trial.decodability.lead,
+        without_copies=decision.without_copies,
+    )
+
+
+def _shifts(trial: Trial, cell: Cell, outputs: Sequence[str]) -> Iterator[ShiftRow]:
+    target, placebos = trial.target, trial.under(COUNTERFACTUAL_PLACEBO if cell.condition.control else PLACEBO)
+    before, after, *others = (
+        np.exp(np.asarray(trial.results[each].predictions.logs, np.float64))
+        for each in (cell.untouched, cell, *placebos)
+    )
+    for code in np.unique(target.codes):
+        members = target.codes == code
+        for at, output in enumerate(outputs):
+            drawn = [float((each - before)[members, at].mean()) for each in others]
+            yield ShiftRow(
+                cell.site.number,
+                cell.condition.erasure,
+                readout_of(cell).where.name,
+                edit=cell.condition.control or "erased",
+                group=target.classes[code],
+                output=output,
+                rows=int(members.sum()),
+                probability=float(before[members, at].mean()),
+                shift=resampled_mean(np.where(members, (after - before)[:, at], np.nan), target.units).interval,
+                least_placebo_shift=min(drawn, default=None),
+                most_placebo_shift=max(drawn, default=None),
+            )

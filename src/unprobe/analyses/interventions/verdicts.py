@@ -1,13 +1,17 @@
 """The rule that says whether a model relies on a concept."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
 
-from unprobe.analyses.interventions.spec import FEWEST_PLACEBOS
-from unprobe.metrics.estimate import ERROR_RATE, Estimate, Interval
+from unprobe.measure.cells import Cell
+from unprobe.measure.conditions import COUNTERFACTUAL, COUNTERFACTUAL_PLACEBO, PLACEBO, RANDOM
+from unprobe.measure.in_model.decoding import Decodability
+from unprobe.measure.results import Results
+from unprobe.measure.verdicts import Contrast, Decision, Reason, Rule, compare, decide
+from unprobe.metrics.estimate import Estimate, resampled_mean, resampled_share
+from unprobe.metrics.predictions import Target
 
 RELIES, FOLLOWS, NOT_BEYOND_PLACEBOS = "relies", "follows", "not beyond placebos"
 
@@ -21,31 +25,81 @@ RULE = (
 )
 
 
-def beyond_placebos(erased: Estimate, placebos: Sequence[Estimate], places: int) -> Interval | None:
-    """A loss less the mean of its placebos', with an interval that holds at that many `places` at once.
-
-    A meaningless concept is one more draw, and not the mean of many. So the part for the draws is a prediction
-    interval. Bonferroni's correction assumes nothing of how the layers go together.
-    """
-    if (draws := len(placebos)) < FEWEST_PLACEBOS:
-        return None
-    excess, quantile = erased - Estimate.mean_of(placebos), 1 - ERROR_RATE / 2 / places
-    spread_of_a_draw = np.std([placebo.value for placebo in placebos], ddof=1) * math.sqrt(1 + 1 / draws)
-    reach = math.hypot(
-        stats.t.ppf(quantile, draws - 1) * spread_of_a_draw, stats.norm.ppf(quantile) * excess.standard_error
-    )
-    return Interval(excess.value, excess.value - reach, excess.value + reach)
-
-
-def verdict_on(added: Estimate, beyond_random: Estimate, excess: Interval | None) -> str:
-    """`added` is the loss beyond the untouched model's, and `excess` that beyond the placebos'."""
-    if excess is None:
-        return "too few placebos"
-    if excess.low <= 0:
+def verdict_on(harm: Estimate, randoms: Sequence[Estimate], placebos: Contrast) -> str:
+    """`harm` is what the erasure does, and `placebos` that beside what theirs do."""
+    if placebos.interval is None:
+        return Reason.TOO_FEW_PLACEBOS
+    if not placebos.is_above:
         return NOT_BEYOND_PLACEBOS
-    return RELIES if added.exceeds() and beyond_random.exceeds() else "not beyond random"
+    # Random directions differ much from draw to draw, and the interval of their mean does not cover that.
+    worst_random = max(randoms, key=lambda each: each.value)
+    return RELIES if harm.exceeds() and compare(harm, [worst_random]).is_above else "not beyond random"
 
 
-def verdict_on_following(excess: Interval | None) -> str:
-    """`excess` is how much more often the behaviour flips than under the placebos' counterfactuals."""
-    return "too few placebos" if excess is None else FOLLOWS if excess.low > 0 else NOT_BEYOND_PLACEBOS
+@dataclass(frozen=True)
+class Trial:
+    """One erasure at one site, beside those of its `controls` that finished.
+
+    Attributes:
+        sites: How many the sweep has. Each interval holds over all of them.
+        has_collapsed: Whether the erasure leaves no direction.
+    """
+
+    results: Results
+    cell: Cell
+    controls: Sequence[Cell]
+    sites: int
+    decodability: Decodability
+    has_collapsed: bool
+
+    @property
+    def target(self) -> Target:
+        return self.results[self.cell].target
+
+    def under(self, control: str) -> list[Cell]:
+        return [cell for cell in self.controls if cell.condition.control == control]
+
+    def harm(self, cell: Cell, test: Target) -> Estimate:
+        """The loss added, the accuracy lost on pairs, or the share of decisions that change."""
+        edited, untouched = (self.results[each].predictions for each in (cell, cell.untouched))
+        if edited.harm is not None:
+            return _share(edited.harm, test)
+        assert edited.losses is not None and untouched.losses is not None
+        return resampled_mean(edited.losses, test.units) - resampled_mean(untouched.losses, test.units)
+
+    def damage(self, test: Target) -> Contrast:
+        placebos = [self.harm(cell, test) for cell in self.under(PLACEBO)]
+        return compare(self.harm(self.cell, test), placebos, drawn_at=self.sites)
+
+    def following(self, test: Target) -> Contrast | None:
+        """None if there is no counterfactual, or nothing that it could flip."""
+        if not (moved := self.under(COUNTERFACTUAL)):
+            return None
+        followed = (self.results[cell].predictions.followed for cell in (*moved, *self.under(COUNTERFACTUAL_PLACEBO)))
+        own, *placebos = (_share(each, test) for each in followed if each is not None)
+        return compare(own, placebos, drawn_at=self.sites) if own.is_defined else None
+
+    def reliance(self) -> Decision:
+        def rule(test: Target) -> tuple[str, Estimate]:
+            damage, randoms = self.damage(test), [self.harm(cell, test) for cell in self.under(RANDOM)]
+            return verdict_on(damage.own, randoms, damage), damage.own
+
+        return self._decided(rule, RELIES)
+
+    def follows(self) -> Decision:
+        def rule(test: Target) -> tuple[str, None]:
+            if (contrast := self.following(test)) is None or contrast.interval is None:
+                return Reason.TOO_FEW_PLACEBOS, None
+            return FOLLOWS if contrast.is_above else NOT_BEYOND_PLACEBOS, None
+
+        return self._decided(rule, FOLLOWS)
+
+    def _decided(self, rule: Rule, claim: str) -> Decision:
+        reason = self.results.reason(self.cell) or (Reason.COLLAPSED if self.has_collapsed else None)
+        decision = decide(self.target, rule, claims=[claim], otherwise=NOT_BEYOND_PLACEBOS, reason=reason)
+        return replace(decision, verdict=self.decodability.confirmed(decision.verdict, claim))
+
+
+def _share(values: np.ndarray, test: Target) -> Estimate:
+    """Of harm or of following. A pair can also go from wrong to right."""
+    return resampled_share(values, test.units, least=-1 if np.nanmin(values, initial=0) < 0 else 0)

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from unprobe.analyses.base import Outcome, Workspace
-from unprobe.analyses.labels import Labels
+from unprobe.analyses.base import Outcome
 from unprobe.analyses.picture.drawing import PointRow, draw
 from unprobe.analyses.picture.jobs import MOST_POINTS, PlacePoints, Points
-from unprobe.analyses.probing.following import AfterProbing
+from unprobe.analyses.probing.cells import AfterProbing, at_each_layer
 from unprobe.analyses.probing.spec import ProbingSpec
-from unprobe.analyses.probing.sweep import Sweep
-from unprobe.jobs.job import Done, Job
-from unprobe.report.content import Account, Chart, Section
+from unprobe.jobs.job import Job
+from unprobe.measure.cells import Cell
+from unprobe.measure.on_arrays import layer_inputs
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.report.content import Chart, ReportPart, Section
 from unprobe.report.rows import Row
 
 BYTES_PER_POINT = 400
@@ -28,37 +30,34 @@ class Picture(AfterProbing[ProbingSpec]):
     def is_asked(spec: ProbingSpec) -> bool:
         return spec.probing and not spec.erasing
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        yield from map(partial(_job, self.sweep(workspace)), self.tasks)
+    def _best(self, results: Results) -> dict[Cell, Job[Points]]:
+        def job(cell: Cell) -> Job[Points]:
+            work = PlacePoints(layer_inputs(results.workspace, cell.layer), cell.probe.task, results[cell].probe or "")
+            return Job(f"best layer: picture of {cell.probe.task}", lambda _: work)
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        sweep = self.sweep(workspace)
-        for task in self.tasks:
-            if (points := done.get(_job(sweep, task))) is None or (best := sweep.best(done, task)) is None:
+        return {cell: job(cell) for task in self.tasks if (cell := results.best(at_each_layer(self.spec, task)))}
+
+    def cells(self, results: Results) -> Iterator[Job[Any]]:
+        yield from self._best(results).values()
+
+    def tables(self, results: Results) -> Iterator[Row]:
+        for cell, job in self._best(results).items():
+            if (points := results.done.get(job)) is None:
                 continue
-            test = sweep.tasks[task].test
+            test, classes = results[cell].target, len(results.task(cell).trained_classes)
             for row, principal, probed in zip(points.rows, points.principal, points.probed, strict=True):
                 label, number = (None, test.codes[row]) if test.is_numeric else (test.classes[test.codes[row]], None)
                 places = (float(f"{place:.6g}") for place in (*principal, *probed))
-                yield PointRow(task, best.layer, row, label, number, len(sweep.tasks[task].trained_classes), *places)
+                yield PointRow(cell.probe.task, cell.layer, row, label, number, classes, *places)
 
-    def disk_needed(self, labels: Labels) -> int:
+    def disk_needed(self, labels: Rows) -> int:
         return BYTES_PER_POINT * min(MOST_POINTS, int(labels.sizes[-1])) * len(self.tasks)
 
     @staticmethod
-    def account(outcome: Outcome[ProbingSpec]) -> Account:
+    def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
         charts = [Chart("picture", CAPTION, partial(draw, rows))] if (rows := outcome.tables.rows(PointRow)) else []
-        return Account([], [Section("The test rows at the best layer", charts)])
+        return ReportPart([], [Section("The test rows at the best layer", charts)])
 
     @staticmethod
     def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:
-        return ["the picture of the test rows"] * (new.probing and new.erasing)
-
-
-def _job(sweep: Sweep, task: str) -> Job[Points]:
-    def work(done: Done) -> PlacePoints:
-        best = sweep.best(done, task)
-        assert best is not None
-        return PlacePoints(best.inputs, task, done[best.original(task)].probe or "")
-
-    return Job(f"best layer: picture of {task}", work, needs=sweep.originals(task))
+        return ["the picture of the test rows"] if new.probing and new.erasing else []

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd
 
-from unprobe.analyses.probing.jobs import LayerInputs
 from unprobe.arrays import Array
 from unprobe.jobs.files import FittedFile
 from unprobe.linalg.rows import read
 from unprobe.loading import load
+from unprobe.measure.probe_jobs import LayerInputs
 from unprobe.probes.linear import LinearProbe
 from unprobe.probes.ridge import RidgeProbe
 from unprobe.probes.statistics import SAMPLE_ROWS, sample_of

@@ -4,16 +4,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.conditions import UNTOUCHED
-from unprobe.analyses.probing.findings import findings, readability, references_of
+from unprobe.analyses.probing.findings import findings, references_of
 from unprobe.analyses.probing.measures import lead_in_words
 from unprobe.analyses.probing.numbers import account_of_numbers
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
-from unprobe.analyses.probing.spec import LINEAR, RECIPES, ProbingSpec
+from unprobe.analyses.probing.spec import RECIPES, ProbingSpec
 from unprobe.analyses.probing.verdicts import RULE
-from unprobe.analyses.rows import ResultRow
-from unprobe.analyses.sources import MODEL, REFERENCES, SOURCE_STYLES, SOURCES
-from unprobe.report.content import Account, Chart, Section, Table
+from unprobe.measure.conditions import UNTOUCHED
+from unprobe.measure.names import LINEAR
+from unprobe.measure.sources import MODEL, source_named, source_styles
+from unprobe.measure.tables import ResultRow
+from unprobe.report.content import Chart, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import interval, number
 from unprobe.report.rows import Tables
@@ -21,11 +22,11 @@ from unprobe.report.rows import Tables
 
 def focus_of(tables: Tables) -> int | None:
     """The layer whose erasures are shown in detail: the deepest, so that it is not chosen by its results."""
-    return max((row.cell.layer for row in tables.rows(ResultRow, UNTOUCHED, probe=LINEAR)), default=None)
+    return max((row.layer for row in tables.rows(ResultRow, **UNTOUCHED.columns, probe=LINEAR)), default=None)
 
 
-def account(outcome: Outcome[ProbingSpec]) -> Account:
-    tables, rows = outcome.tables, readability(outcome)
+def account(outcome: Outcome[ProbingSpec]) -> ReportPart:
+    tables, rows = outcome.tables, outcome.tables.rows(ReadabilityRow)
     sections = [
         Section(
             "What a probe reads", [*_by_layer(tables, rows), *_by_kind(rows)], [_readability(rows), _references(tables)]
@@ -33,15 +34,17 @@ def account(outcome: Outcome[ProbingSpec]) -> Account:
         Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
     ]
     rule = RULE if tables.rows(ReadabilityRow) else ""
-    return Account(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec)) + account_of_numbers(
+    return ReportPart(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec)) + account_of_numbers(
         tables
     )
 
 
 def draw_references(axes: Axes, tables: Tables, task: str) -> None:
-    for source, reference in REFERENCES.items():
-        accuracies = {row.layer: row.accuracy for row in references_of(tables, task) if row.source == source}
-        by_layer(axes, accuracies, reference.label, SOURCE_STYLES[source])
+    rows = references_of(tables, task)
+    for source, style in source_styles(row.source for row in rows).items():
+        by_layer(
+            axes, {row.layer: row.accuracy for row in rows if row.source == source}, source_named(source).label, style
+        )
 
 
 def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
@@ -51,7 +54,7 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
         figure, grid = panels(len(tasks), height=2.8)
         for axes, task in zip(grid, tasks, strict=True):
             own = [row for row in rows if (row.task, row.probe) == (task, LINEAR)]
-            by_layer(axes, {row.layer: row.accuracy for row in own}, SOURCES[MODEL].label, ORIGINAL)
+            by_layer(axes, {row.layer: row.accuracy for row in own}, source_named(MODEL).label, ORIGINAL)
             draw_references(axes, tables, task)
             axes.axhline(100 * own[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
             axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
@@ -102,8 +105,8 @@ def _references(tables: Tables) -> Table:
         tables.rows(ReferenceRow),
         {
             "Task": lambda row: row.task,
-            "Probe": lambda row: row.probe or LINEAR,
-            "Reference": lambda row: REFERENCES[row.source].label,
+            "Probe": lambda row: row.probe,
+            "Reference": lambda row: source_named(row.source).label,
             "Layer": lambda row: row.layer,
             "Accuracy %": lambda row: interval(row.accuracy),
             "The model's lead": lambda row: lead_in_words(row.model_lead, row.measure),

@@ -2,47 +2,40 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any
 
-from unprobe.analyses.base import (
-    Analysis,
-    Outcome,
-    Side,
-    Subject,
-    TokenizerWarnings,
-    Workspace,
-    changed_values,
-    dropped_values,
-)
-from unprobe.analyses.labels import Labels
+from unprobe.analyses.base import BYTES_PER_PREDICTION, Analysis, Outcome, changed_values, dropped_values
 from unprobe.analyses.probing.account import account
+from unprobe.analyses.probing.cells import at_each_layer, probe_readout, probed
 from unprobe.analyses.probing.comparison import comparison_rows
-from unprobe.analyses.probing.comparison_account import account_of_models
+from unprobe.analyses.probing.comparison_account import report_of_models
 from unprobe.analyses.probing.numbers import regression_rows
-from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION
-from unprobe.analyses.probing.spec import LINEAR, ProbingSpec
-from unprobe.analyses.probing.sweep import Sweep, probed
-from unprobe.analyses.probing.tables import control_rows, original_rows, readability_rows, reference_rows
-from unprobe.analyses.sources import INDEPENDENT, MODEL, REFERENCES
+from unprobe.analyses.probing.spec import ProbingSpec
+from unprobe.analyses.probing.tables import baseline_rows, control_rows, probe_rows, readability_rows
 from unprobe.errors import UnprobeError
-from unprobe.jobs.job import Done, Job
-from unprobe.models.encoding.encoder import checked_layers
+from unprobe.measure.cells import Cell, Site
+from unprobe.measure.conditions import CONTROL_TASK, Condition
+from unprobe.measure.names import LINEAR
+from unprobe.measure.predictions import MOST_CLASSES
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.sources import INDEPENDENT, MODEL
+from unprobe.measure.workspace import Subject
 from unprobe.models.spec import OF_CACHED_VECTORS
+from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.probes.kinds import PROBES
-from unprobe.report.content import Account
+from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row, Tables
 
 
 class Probing(Analysis[ProbingSpec]):
     def __init__(self, spec: ProbingSpec, subject: Subject) -> None:
         super().__init__(spec, subject)
-        layers = checked_layers(subject.encoder, subject.corpus, spec.layers)
+        layers = subject.checked_layers(spec.layers)
         if spec.layers is None and subject.corpus.synthetic:
             # The demo is meant to be quick.
             layers = sorted({layers[0], layers[-1]})
         self.layers = spec.layers = layers
         self.tasks = spec.tasks or []
-        self.reference_seed = spec.seeds[0] if spec.references else None
         # A control task gives each word a tag, which whole texts have no use for.
         self._controlled = spec.class_tasks if subject.corpus.level == "word" else []
         self._probed = probed(spec)
@@ -64,57 +57,59 @@ class Probing(Analysis[ProbingSpec]):
     def check(self, has_model: bool) -> TokenizerWarnings:
         return TokenizerWarnings([f"One kind of probe was not used. {why}" for why in self._idle])
 
-    def _sweep(self, workspace: Workspace, source: str = MODEL) -> Sweep:
-        return Sweep(self.spec, self.subject, workspace, source)
-
-    def _references(self, workspace: Workspace) -> list[Sweep]:
-        return [self._sweep(workspace, source) for source in workspace.references if self.spec.references]
-
-    def _probed_in(self, reference: Sweep) -> list[tuple[str, str]]:
+    def _sources(self, results: Results, kind: str) -> list[str]:
         """The independent codes are planted to be linear, and only for classes."""
-        return [pair for pair in self._probed if pair[0] == LINEAR or reference.source != INDEPENDENT]
+        return [MODEL, *(each for each in results.workspace.baselines if kind == LINEAR or each != INDEPENDENT)]
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        for plan in self._sweep(workspace).plans:
-            yield from (plan.original(task, kind) for kind, task in self._probed)
-            yield from map(plan.control_task, self._controlled)
-        for reference in self._references(workspace):
-            cells = product(reference.plans, self._probed_in(reference))
-            yield from dict.fromkeys(plan.original(task, kind) for plan, (kind, task) in cells)
+    def _control(self, cell: Cell) -> Cell:
+        return cell.under(Condition(control=CONTROL_TASK, draw=self.spec.seeds[0]))
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        model, references = self._sweep(workspace), self._references(workspace)
-        best = {(kind, task): model.best(done, task, kind) for kind, task in self._probed}
-        for plan in model.plans:
-            for kind, task in self._probed:
-                yield from original_rows(plan, done, task, kind, is_best=plan is best[kind, task])
-            for task in self._controlled:
-                yield from control_rows(plan, done, task)
-        for kind, task in (pair for pair in self._probed if pair[1] in self.spec.class_tasks):
-            yield from readability_rows(model, done, task, kind)
-            for reference in references:
-                yield from reference_rows(model, reference, done, task, kind)
-        for task in self.spec.numeric or []:
-            yield from regression_rows([model, *references], done, task)
+    def cells(self, results: Results) -> Iterator[Cell]:
+        for source, layer in product(self._sources(results, LINEAR), self.layers):
+            for kind, task in (pair for pair in self._probed if source in self._sources(results, pair[0])):
+                yield (cell := Cell(Site(layer), probe_readout(self.spec, task, kind), source=source))
+                if (source, kind) == (MODEL, LINEAR) and task in self._controlled:
+                    yield self._control(cell)
 
-    def disk_needed(self, labels: Labels) -> int:
-        weights = 8 * self.subject.encoder.width * sum(len(labels.classes[task]) for task in self.tasks)
+    def tables(self, results: Results) -> Iterator[Row]:
+        sweeps = {(kind, task): at_each_layer(self.spec, task, kind) for kind, task in self._probed}
+        best = set(map(results.best, sweeps.values()))
+        for at_one_layer in zip(*sweeps.values(), strict=True):
+            finished = [cell for cell in at_one_layer if cell in results]
+            for cell in finished:
+                yield from probe_rows(results, cell, is_best=cell in best)
+            for cell in (cell for cell in finished if self._control(cell) in results):
+                yield from control_rows(results, cell, self._control(cell))
+        for (kind, task), cells in sweeps.items():
+            baselines = [at_each_layer(self.spec, task, kind, source) for source in self._sources(results, kind)[1:]]
+            if task not in self.spec.class_tasks:
+                yield from regression_rows(results, cells, baselines)
+                continue
+            yield from readability_rows(results, cells, at_each_layer(self.spec, task))
+            for baseline in baselines:
+                yield from baseline_rows(results, cells, baseline)
+
+    def disk_needed(self, labels: Rows) -> int:
+        weights = 8 * self.subject.model.width * sum(len(labels.classes[task]) for task in self.tasks)
         predictions = BYTES_PER_PREDICTION * int(labels.sizes[-1])
-        unsaved = len(self._controlled) + len(self._probed) * len(REFERENCES) * self.spec.references
+        unsaved = len(self._controlled) + len(self._probed) * len(self.subject.baselines)
         for_each_kind = weights + len(self.tasks) * predictions
+        for_each_kind += (
+            4 * int(labels.sizes[-1]) * sum(min(len(labels.classes[task]), MOST_CLASSES) for task in self.tasks)
+        )
         return len(self.layers) * (len(self.spec.probes) * for_each_kind + unsaved * predictions)
 
     @staticmethod
-    def account(outcome: Outcome[ProbingSpec]) -> Account:
+    def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
         return account(outcome)
 
     @staticmethod
-    def compared(sides: Sequence[Side[ProbingSpec]]) -> Iterator[Row]:
-        return comparison_rows(sides)
+    def compared(models: Sequence[tuple[ProbingSpec, Results]]) -> Iterator[Row]:
+        return comparison_rows(models)
 
     @staticmethod
-    def account_of_models(tables: Tables) -> Account:
-        return account_of_models(tables)
+    def report_of_models(tables: Tables) -> ReportPart:
+        return report_of_models(tables)
 
     @classmethod
     def carried_on(cls, old: ProbingSpec, new: ProbingSpec) -> Mapping[str, object]:
@@ -127,7 +122,7 @@ class Probing(Analysis[ProbingSpec]):
     def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:
         if not new.probing:
             return ["the probing results"]
-        changes = [*dropped_values(old, new, "tasks", "layers", "probes", "seeds")]
+        changes = [*dropped_values(old, new, "tasks", "layers", "probes", "seeds", "baselines")]
         changes += [*changed_values(old, new, "recipe", "C"), *changed_values(old.model, new.model, *OF_CACHED_VECTORS)]
         if changes:
             return [f"the probing results that were made with {' or '.join(changes)}"]

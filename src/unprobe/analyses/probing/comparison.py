@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from unprobe.analyses.base import Side
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
-from unprobe.analyses.probing.plan import LayerPlan
+from unprobe.analyses.probing.cells import at_each_layer, probed
 from unprobe.analyses.probing.spec import ProbingSpec
-from unprobe.analyses.probing.sweep import Sweep, probed
-from unprobe.analyses.probing.verdicts import ACCURACY, READS, judged, measure_of
-from unprobe.analyses.sources import UNTRAINED
+from unprobe.analyses.probing.verdicts import ACCURACY, READS, judged, measure_in, measure_of
+from unprobe.measure.cells import Cell
+from unprobe.measure.results import Results
+from unprobe.measure.sources import UNTRAINED
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, compare, decide
 from unprobe.metrics.estimate import Estimate, Interval, interval_of
-from unprobe.metrics.predictions import Target
-from unprobe.probes.base import Reading
+from unprobe.metrics.predictions import Predictions, Target
 from unprobe.report.rows import Row
 
 AHEAD, BEHIND, LEVEL, UNREAD = "ahead", "behind", "unclear", "neither reads"
@@ -65,20 +64,23 @@ class ComparisonRow(Row):
 class _Entrant:
     """One probe at one layer of one model."""
 
-    plan: LayerPlan
-    reading: Reading
-    task: str
+    results: Results
+    cell: Cell
+
+    @property
+    def model(self) -> str:
+        return self.results.workspace.subject.label
 
     @property
     def depth(self) -> float:
-        return self.plan.layer / self.plan.subject.encoder.depth
-
-    def score(self, measure: str) -> Estimate | None:
-        return measure_of(measure, self.plan.tasks[self.task], self.reading.test)
+        return self.cell.layer / self.results.workspace.subject.model.depth
 
     @property
-    def obstacle(self) -> str | None:
-        return self.plan.obstacle(self.task) or (None if self.reading.converged else "not converged")
+    def predictions(self) -> Predictions:
+        return self.results[self.cell].predictions
+
+    def score(self, measure: str) -> Estimate | None:
+        return measure_in(self.results, self.cell, measure)
 
 
 @dataclass(frozen=True)
@@ -88,29 +90,27 @@ class _Model:
     untrained: _Entrant | None
 
 
-def comparison_rows(sides: Sequence[Side[ProbingSpec]]) -> Iterator[Row]:
-    for kind, task in probed(sides[0].spec):
-        models = [model for side in sides if (model := _model(side, task, kind))]
-        measures = [judged(model.best.plan.tasks[task], model.best.reading.test).measure for model in models]
+def comparison_rows(studies: Sequence[tuple[ProbingSpec, Results]]) -> Iterator[Row]:
+    for kind, task in probed(studies[0][0]):
+        models = [model for study in studies if (model := _model(*study, task, kind))]
+        measures = [judged(each.best.results.task(each.best.cell), each.best.predictions).measure for each in models]
         # Where accuracy cannot show that one model reads the task, it cannot rank them either.
         measure = next((each for each in measures if each != ACCURACY), ACCURACY)
         for model in models:
             for each in model.layers:
-                name, score = each.plan.subject.model, interval_of(each.score(measure))
-                yield DepthRow(name, task, kind, each.plan.layer, each.depth, each is model.best, measure, score)
+                score, is_best = interval_of(each.score(measure)), each == model.best
+                yield DepthRow(each.model, task, kind, each.cell.layer, each.depth, is_best, measure, score)
         for first, second in combinations(models, 2):
-            yield from (_compared(kind, measure, *pair) for pair in _pairs(first, second))
+            yield from (_compared(measure, *pair) for pair in _pairs(first, second))
 
 
-def _model(side: Side[ProbingSpec], task: str, kind: str) -> _Model | None:
-    def entrants(sweep: Sweep) -> tuple[list[_Entrant], _Entrant | None]:
-        every = [_Entrant(plan, reading, task) for plan, reading in sweep.readings(side.done, task, kind).items()]
-        best = sweep.best(side.done, task, kind)
-        return every, next((each for each in every if each.plan is best), None)
-
-    layers, best = entrants(Sweep(side.spec, side.subject, side.workspace))
-    _, untrained = entrants(Sweep(side.spec, side.subject, side.workspace, UNTRAINED))
-    return _Model(layers, best, untrained) if best else None
+def _model(spec: ProbingSpec, results: Results, task: str, kind: str) -> _Model | None:
+    cells = [cell for cell in at_each_layer(spec, task, kind) if cell in results]
+    if (best := results.best(cells)) is None:
+        return None
+    untrained = results.best(at_each_layer(spec, task, kind, UNTRAINED))
+    layers = [_Entrant(results, cell) for cell in cells]
+    return _Model(layers, _Entrant(results, best), _Entrant(results, untrained) if untrained else None)
 
 
 def _pairs(first: _Model, second: _Model) -> Iterator[tuple[str, _Entrant, _Entrant]]:
@@ -126,34 +126,36 @@ def _pairs(first: _Model, second: _Model) -> Iterator[tuple[str, _Entrant, _Entr
         yield AT_DEPTH, nearest(first, each), nearest(second, each)
 
 
-def _compared(kind: str, measure: str, at: str, first: _Entrant, second: _Entrant) -> ComparisonRow:
-    ours, theirs = first.score(measure), second.score(measure)
-    difference = interval_of(ours - theirs if ours and theirs else None)
-    task = first.plan.tasks[first.task]
+def _compared(measure: str, at: str, first: _Entrant, second: _Entrant) -> ComparisonRow:
+    task, both = first.results.task(first.cell), (first.predictions, second.predictions)
 
-    def judge(test: Target) -> tuple[str, Estimate | None]:
-        narrowed, both = replace(task, test=test), (first.reading.test, second.reading.test)
+    def rule(test: Target) -> tuple[str, Estimate | None]:
+        narrowed = replace(task, test=test)
         one, other = (measure_of(measure, narrowed, each) for each in both)
-        lead = one - other if one and other else None
+        contrast = compare(one, [other]) if one else None
         if not any(judged(narrowed, each).verdict == READS for each in both):
-            return UNREAD, lead
-        found = interval_of(lead)
-        return LEVEL if not found else AHEAD if found.low > 0 else BEHIND if found.high < 0 else LEVEL, lead
+            verdict = UNREAD
+        elif contrast and (contrast.is_above or contrast.is_below):
+            verdict = AHEAD if contrast.is_above else BEHIND
+        else:
+            verdict = LEVEL
+        return verdict, contrast.margin if contrast else None
 
-    without_copies = WithoutCopies.of(task.test, judge)
-    verdict = without_copies.confirmed(judge(task.test)[0], claims=(AHEAD, BEHIND), otherwise=LEVEL)
+    reason = first.results.reason(first.cell) or second.results.reason(second.cell)
+    decision = decide(task.test, rule, claims=(AHEAD, BEHIND), otherwise=LEVEL, reason=reason)
+    ours, theirs, difference = first.score(measure), second.score(measure), interval_of(decision.figure)
     return ComparisonRow(
-        first.task,
-        kind,
-        first.plan.subject.model,
-        second.plan.subject.model,
-        at,
-        first.plan.layer,
-        second.plan.layer,
-        measure,
+        first.cell.probe.task,
+        first.cell.probe.kind,
+        first=first.model,
+        second=second.model,
+        at=at,
+        first_layer=first.cell.layer,
+        second_layer=second.cell.layer,
+        measure=measure,
         first_score=ours.value if ours and difference else None,
         second_score=theirs.value if theirs and difference else None,
         difference=difference,
-        verdict=first.obstacle or second.obstacle or verdict,
-        without_copies=without_copies,
+        verdict=decision.verdict,
+        without_copies=decision.without_copies,
     )

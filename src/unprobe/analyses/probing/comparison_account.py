@@ -16,9 +16,10 @@ from unprobe.analyses.probing.comparison import (
     DepthRow,
 )
 from unprobe.analyses.probing.measures import MEASURES, lead_in_words
-from unprobe.analyses.probing.spec import LINEAR, RIDGE
+from unprobe.measure.names import LINEAR, RIDGE
+from unprobe.measure.verdicts import no_verdict
 from unprobe.probes.kinds import PROBES
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import by_layer, panels, series_style, shared_legend
 from unprobe.report.rows import Tables
 
@@ -32,13 +33,12 @@ _CLAIMS = {
     LEVEL: "A {probe} does not clearly read {task} better in either {first} or {second}.",
     UNREAD: "A {probe} clearly reads {task} in neither {first} nor {second}.",
 }
-_NO_VERDICT = "There is no verdict on {task} in {first} against {second} ({verdict})."
 _PLACES = {AT_BEST: "best on dev", AT_DEPTH: "like depth", UNTRAINED_BEST: "untrained, best on dev"}
 
 
-def account_of_models(tables: Tables) -> Account:
+def report_of_models(tables: Tables) -> ReportPart:
     if not (rows := tables.rows(ComparisonRow)):
-        return Account([], [])
+        return ReportPart([], [])
     table = Table.of(
         "comparison",
         "Each pair of models on the same test rows. The difference is the first's score less the second's.",
@@ -57,14 +57,15 @@ def account_of_models(tables: Tables) -> Account:
     chart = Chart("by_depth", caption, lambda: _draw(tables.rows(DepthRow)))
     # The other pairs are in the table.
     findings = [_finding(tables, row) for row in rows if row.at == AT_BEST and row.first == rows[0].first]
-    return Account(findings, [Section("The models side by side", [chart], [table])], RULE)
+    return ReportPart(findings, [Section("The models side by side", [chart], [table])], RULE)
 
 
 def _finding(tables: Tables, best: ComparisonRow) -> Finding:
     pair = {"task": best.task, "probe": best.probe, "first": best.first, "second": best.second}
-    claim = _CLAIMS.get(best.verdict, _NO_VERDICT).format_map(
-        pair | {"probe": PROBES[best.probe].title, "verdict": best.verdict}
-    )
+    if best.verdict in _CLAIMS:
+        claim = _CLAIMS[best.verdict].format_map(pair | {"probe": PROBES[best.probe].title})
+    else:
+        claim = no_verdict(f"on {best.task} in {best.first} against {best.second}", best.verdict)
     measure = MEASURES[best.measure]
     evidence = [
         f"{measure.title} is {measure.worded(best.first_score)} at layer {best.first_layer} of {best.first}, and "
@@ -79,7 +80,7 @@ def _finding(tables: Tables, best: ComparisonRow) -> Finding:
             f"Of {verdicts.total()} like depths, {best.first} is ahead at {verdicts[AHEAD]} of them, and behind at "
             f"{verdicts[BEHIND]}."
         )
-    return Finding(claim, " ".join(evidence), evidence[0] if best.probe in (LINEAR, RIDGE) else None)
+    return Finding(claim, " ".join(evidence), evidence[0] if best.probe in (LINEAR, RIDGE) else None).of(best)
 
 
 def _draw(rows: list[DepthRow]) -> Figure:

@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from unprobe.analyses.base import ONE_LABEL, Outcome
+from unprobe.analyses.base import Outcome
 from unprobe.analyses.baselines import BaselineRow
-from unprobe.analyses.conditions import UNTOUCHED
-from unprobe.analyses.copies import ONLY_COPIES
 from unprobe.analyses.coverage import scored_on
 from unprobe.analyses.probing.measures import lead_in_words
 from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
-from unprobe.analyses.probing.spec import LINEAR, ProbingSpec
-from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, LOSS, READS, UNCLEAR
-from unprobe.analyses.rows import ResultRow
-from unprobe.analyses.sources import INDEPENDENT, REFERENCES
+from unprobe.analyses.probing.spec import ProbingSpec
+from unprobe.analyses.probing.verdicts import AUC, INVERTED, LOSS, READS, UNCLEAR
+from unprobe.measure.names import LINEAR
+from unprobe.measure.sources import INDEPENDENT, source_named
+from unprobe.measure.verdicts import Reason, no_verdict
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Finding
 from unprobe.report.phrases import by_verdict, interval, joined, percent, standing
@@ -25,11 +24,6 @@ _CLAIMS = {
     READS: "A {probe} reads {task}{where}",
     UNCLEAR: "A {probe} does not clearly read {task}",
     INVERTED: "The {probe} for {task} is inverted: it is well below chance on test, which reverses what it learnt",
-    "constant": "There is no verdict on reading {task}: every vector at layer {layer} is the same",
-    "not converged": "There is no verdict on reading {task}: its probe did not converge",
-    "too few sentences": "There is no verdict on reading {task}: test has too few sentences or groups, under five",
-    ONE_LABEL: "There is no verdict on reading {task}: every test row has the same label",
-    ONLY_COPIES: "There is no verdict on reading {task}: nearly every test row has a copy in train",
 }
 NOT_BY_ACCURACY = {
     AUC: ", by its AUC though not by its accuracy",
@@ -37,31 +31,12 @@ NOT_BY_ACCURACY = {
 }
 
 
-def readability(outcome: Outcome[ProbingSpec]) -> list[ReadabilityRow]:
-    return outcome.tables.rows(ReadabilityRow) or list(_from_accuracy_alone(outcome))
-
-
-def _from_accuracy_alone(outcome: Outcome[ProbingSpec]) -> Iterator[ReadabilityRow]:
-    """For a run that is older than the table."""
-    for row in (row for row in outcome.tables.rows(ResultRow, UNTOUCHED) if row.cell.probe):
-        if row.majority is None:
-            continue
-        cell, verdict = row.cell, READS if row.accuracy.low > row.majority else UNCLEAR
-        if cell.layer in outcome.constant_layers or not row.converged:
-            verdict = "constant" if row.converged else "not converged"
-        layers = outcome.tables.rows(ResultRow, UNTOUCHED, task=cell.task, probe=cell.probe)
-        is_best = row == max(layers, key=lambda each: each.dev_accuracy or 0)
-        yield ReadabilityRow(
-            cell.layer, cell.task, cell.probe or LINEAR, verdict, ACCURACY, is_best, row.accuracy, row.majority
-        )
-
-
 def references_of(tables: Tables, task: str, kind: str = LINEAR) -> list[ReferenceRow]:
-    return [row for row in tables.rows(ReferenceRow, task=task) if (row.probe or LINEAR) == kind]
+    return [row for row in tables.rows(ReferenceRow, task=task) if row.probe == kind]
 
 
 def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
-    rows = readability(outcome)
+    rows = outcome.tables.rows(ReadabilityRow)
     bests = [row for row in rows if row.is_best]
     linear = [row for row in bests if row.probe == LINEAR]
     for best in bests:
@@ -69,15 +44,16 @@ def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
         references = [row for row in references_of(outcome.tables, best.task, best.probe) if row.is_best]
         evidence = [_scores(outcome.tables, best, len(layers)), *(_beside(row, len(layers)) for row in references)]
         evidence.append(by_verdict({row.layer: row.verdict for row in layers}))
-        gist = _gist(outcome.tables, best) if len(bests) <= MOST_NAMED or best.probe == LINEAR else None
+        summary = _summary(outcome.tables, best) if len(bests) <= MOST_NAMED or best.probe == LINEAR else None
         is_tallied = len(linear) > MOST_NAMED
         yield Finding(
-            _claim(best, len(layers), references), " ".join(filter(None, evidence)), None if is_tallied else gist
-        )
+            _claim(best, len(layers), references), " ".join(filter(None, evidence)), None if is_tallied else summary
+        ).of(best)
     if len(linear) > MOST_NAMED:
         figures = "; ".join(f"{row.task} {percent(row.accuracy.value)} ({_tallied(row)})" for row in linear)
         claim = f"A linear probe reads {sum(row.verdict == READS for row in linear)} of the {len(linear)} tasks."
-        yield Finding(claim, *[f"At the best layer of each, accuracy is: {figures}."] * 2)
+        tally = f"At the best layer of each, accuracy is: {figures}."
+        yield Finding(claim, tally, summary=tally)
 
 
 def _is_lifted_by_copies(row: ReadabilityRow) -> bool:
@@ -91,13 +67,13 @@ def _tallied(row: ReadabilityRow) -> str:
     return row.verdict
 
 
-def _gist(tables: Tables, best: ReadabilityRow) -> str:
+def _summary(tables: Tables, best: ReadabilityRow) -> str:
     """The lookup is named where the probe falls short of it, since the probe then shows less than it seems to."""
     lookups = [row.metrics["accuracy"].value for row in tables.rows(BaselineRow, task=best.task, baseline="word")]
     better = [f", and each word's most frequent tag {percent(each)}" for each in lookups if each > best.accuracy.value]
     scores = f"Accuracy is {interval(best.accuracy, unit='%')}{scored_on(tables, best.task)}"
     scores += f"; the majority class gives {percent(best.majority)}{''.join(better)}."
-    if best.verdict == ONE_LABEL:
+    if best.verdict == Reason.ONE_LABEL:
         return "No probe can do better or worse than chance there. Give test rows of at least two classes."
     if best.verdict == INVERTED and best.chance is not None:
         scores += f" Chance is {percent(best.chance)}. On a small test set, luck alone sometimes does this."
@@ -109,8 +85,9 @@ def _gist(tables: Tables, best: ReadabilityRow) -> str:
 
 def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) -> str:
     where = (f", best at layer {best.layer}" if layers > 1 else "") + NOT_BY_ACCURACY.get(best.measure, "")
-    template = _CLAIMS.get(best.verdict, "There is no verdict on reading {task}")
-    claim = template.format(probe=PROBES[best.probe].title, task=best.task, layer=best.layer, where=where) + "."
+    if best.verdict not in _CLAIMS:
+        return no_verdict(f"on reading {best.task}", best.verdict)
+    claim = _CLAIMS[best.verdict].format(probe=PROBES[best.probe].title, task=best.task, where=where) + "."
     if best.verdict != READS:
         return claim
     claim += f" There it is {standing(best.over_linear)} the linear probe." if best.over_linear else ""
@@ -118,7 +95,7 @@ def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) ->
     sources = defaultdict(list)
     for row in (row for row in references if row.source != INDEPENDENT and row.converged and row.best_lead):
         assert row.best_lead is not None
-        sources[standing(row.best_lead)].append(REFERENCES[row.source].title)
+        sources[standing(row.best_lead)].append(source_named(row.source).title)
     # "Ahead of" comes first, so that it is not read as a part of "not clearly ahead of".
     comparisons = [
         f"{place} {joined(sources[place], 'or' if place.startswith('not') else 'and')}" for place in sorted(sources)
@@ -148,7 +125,7 @@ def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
 
 
 def _beside(row: ReferenceRow, layers: int) -> str:
-    source = REFERENCES[row.source]
+    source = source_named(row.source)
     title = source.title + (f" at its best layer, {row.layer}" if source.has_layers and layers > 1 else "")
     title += ", planted at a set strength" if row.source == INDEPENDENT else ""
     text = f"On {title}, the probe gets {percent(row.accuracy.value)}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
 from unprobe.report.rows import Row
 
@@ -53,7 +53,6 @@ class ReferenceRow(Row):
         is_best: Whether this is the reference's own best layer on dev.
         model_lead: The model's `measure` at this layer, less this.
         best_lead: The model's at its best layer, less this.
-        probe: Its kind. A run that is older than the column has None, for the linear one.
     """
 
     table = "references"
@@ -67,4 +66,4 @@ class ReferenceRow(Row):
     measure: str
     model_lead: Interval | None
     best_lead: Interval | None
-    probe: str | None = None
+    probe: str

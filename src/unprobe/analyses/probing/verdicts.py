@@ -1,24 +1,24 @@
-"""The rule that says whether a probe reads a task, and which layer it reads best."""
+"""The rule that says whether a probe decodes a task."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unprobe.analyses.copies import WithoutCopies
+from unprobe.measure.cells import Cell
+from unprobe.measure.results import Results
+from unprobe.measure.verdicts import Decision, compare, decide
 from unprobe.metrics.auc import auc
 from unprobe.metrics.chance import chance_accuracy, loss_saved
 from unprobe.metrics.estimate import Estimate
 from unprobe.metrics.means import accuracy
 from unprobe.metrics.predictions import Predictions, Target, Task
-from unprobe.metrics.r2 import r2
-from unprobe.probes.base import Reading
+from unprobe.metrics.r2 import r2, score
 
 READS, INVERTED, UNCLEAR = "reads", "inverted", "unclear"
 ACCURACY, AUC, LOSS, R2 = "accuracy", "auc", "loss", "r2"
 UNBALANCED = 1.2
-"""Labels are unbalanced when the commonest has this many times an equal share: 60% of two classes."""
+"""Rows are unbalanced when the commonest has this many times an equal share: 60% of two classes."""
 FAR_ABOVE = 3
 """Standard errors. Accuracy misses much on a small test set, and a second look this strict adds few false alarms."""
 WELL_BELOW = 0.8
@@ -51,9 +51,10 @@ def judged(task: Task, predictions: Predictions) -> Judgement:
     if task.test.is_numeric:
         return Judgement(READS if r2(task.test, predictions).exceeds() else UNCLEAR, R2)
     right, chance = accuracy(task.test, predictions), chance_accuracy(task.test, predictions)
-    if (right - accuracy(task.test, task.majority())).exceeds() and (right - chance).exceeds():
+    over_chance = compare(right, [chance])
+    if over_chance.is_above and compare(right, [accuracy(task.test, task.majority())]).is_above:
         return Judgement(READS)
-    if (chance - right).exceeds() and right.value < WELL_BELOW * chance.value:
+    if over_chance.is_below and right.value < WELL_BELOW * chance.value:
         return Judgement(INVERTED)
     area = auc(task.test, predictions)
     # A shift between train and test can put every row on one side, and leave only the ranking to show a reversal.
@@ -67,36 +68,21 @@ def judged(task: Task, predictions: Predictions) -> Judgement:
     return Judgement(READS if area.exceeds(0.5) else UNCLEAR, AUC)
 
 
-def judged_without_copies(
-    task: Task, predictions: Predictions, measure: str, rule: Callable[[Task, Predictions], Judgement] = judged
-) -> WithoutCopies:
-    def judge(test: Target) -> tuple[str, Estimate | None]:
-        narrowed = replace(task, test=test)
-        return rule(narrowed, predictions).verdict, measure_of(measure, narrowed, predictions)
+def decided(results: Results, cell: Cell, rule: Callable[[Task, Predictions], Judgement] = judged) -> Decision:
+    """Its figure is the accuracy or R²."""
+    task, predictions = results.task(cell), results[cell].predictions
 
-    return WithoutCopies.of(task.test, judge)
+    def on(test: Target) -> tuple[str, Estimate]:
+        return rule(replace(task, test=test), predictions).verdict, score(test, predictions)
+
+    return decide(task.test, on, claims=(READS, INVERTED), otherwise=UNCLEAR, reason=results.reason(cell))
 
 
-def confirmed(judgement: Judgement, without_copies: WithoutCopies) -> str:
-    return without_copies.confirmed(judgement.verdict, claims=(READS, INVERTED), otherwise=UNCLEAR)
+def measure_in(results: Results, cell: Cell, name: str) -> Estimate | None:
+    """None too if the cell's job failed."""
+    return measure_of(name, results.task(cell), results[cell].predictions) if cell in results else None
 
 
 def _is_unbalanced(task: Task) -> bool:
     counts = np.bincount(task.train.codes)
     return bool(counts.max() >= UNBALANCED * counts.mean())
-
-
-def best_layer(task: Task, readings: Mapping[int, Reading]) -> int | None:
-    """By dev accuracy or, where that is nowhere clear of the majority class, by dev loss. A tie goes to the lower."""
-    candidates = {layer: reading for layer, reading in readings.items() if reading.converged} or readings
-    if not candidates:
-        return None
-    if task.dev.is_numeric:
-        return min(sorted(candidates), key=lambda layer: candidates[layer].dev_loss)
-    majority = np.mean(task.dev.codes == np.bincount(task.train.codes).argmax())
-    clear = majority + 2 * math.sqrt(majority * (1 - majority) / len(task.dev.codes))
-
-    def rank(layer: int) -> tuple[float, float]:
-        return max(candidates[layer].dev_accuracy, clear), -candidates[layer].dev_loss
-
-    return max(sorted(candidates), key=rank)

@@ -3,28 +3,31 @@
 from collections.abc import Iterator
 from typing import Any
 
-from unprobe.analyses.base import Outcome, Subject, Workspace, dropped_values
-from unprobe.analyses.conditions import erasures
-from unprobe.analyses.labels import Labels
-from unprobe.analyses.probing.following import AfterProbing
-from unprobe.analyses.probing.plan import BYTES_PER_PREDICTION
+from unprobe.analyses.base import BYTES_PER_PREDICTION, Outcome, dropped_values
+from unprobe.analyses.probing.cells import AfterProbing
 from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability import costs
-from unprobe.analyses.separability.comparison import separability_rows
+from unprobe.analyses.separability.angles import Angles, MeasureAngles
 from unprobe.analyses.separability.findings import findings
 from unprobe.analyses.separability.numbers import account_of_numbers
-from unprobe.analyses.separability.plan import ErasurePlan
+from unprobe.analyses.separability.rows import AngleRow
 from unprobe.analyses.separability.sections import sections
 from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.spec import SeparabilitySpec
-from unprobe.analyses.separability.tables import ErasureTables, angle_rows
-from unprobe.analyses.separability.trial import Trial
+from unprobe.analyses.separability.tables import erasure_rows, separability_rows
+from unprobe.analyses.separability.trial import Trial, overlap_job
 from unprobe.analyses.separability.verdicts import RULE
-from unprobe.analyses.sources import REFERENCES
 from unprobe.erasers.methods import METHODS, first_exact
 from unprobe.errors import UnprobeError
-from unprobe.jobs.job import Done, Job
-from unprobe.report.content import Account
+from unprobe.jobs.job import Job
+from unprobe.measure.cells import Cell
+from unprobe.measure.conditions import erasures
+from unprobe.measure.on_arrays import job_name, layer_inputs
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.sources import MODEL
+from unprobe.measure.workspace import Subject
+from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
 
 JUDGING_ERASER = "conditional"
@@ -47,9 +50,10 @@ class Separability(AfterProbing[SeparabilitySpec]):
         if idle := set(spec.erasers) - {erasure.eraser for erasure in self._reported}:
             raise UnprobeError(f"The eraser {min(idle)} is for classes, and every task is numeric.")
         if unusual := [erasure for erasure in self._reported if erasure.method.has_covariances]:
-            labels = Labels.of(subject.corpus, self.tasks, spec)
+            labels = Rows.of(subject.corpus, self.tasks, spec)
             for erasure in unusual:
-                erasure.check(labels, subject.encoder.width)
+                for width in set(map(subject.width_at, self.layers)):
+                    erasure.check(labels, width)
         # The verdicts rest on conditional erasure, so a study that erases at all has it, named or not.
         is_judged = spec.erasers and len(spec.class_tasks) > 1 and not RECIPES[spec.recipe].is_the_papers
         judging = [name for name in (JUDGING_ERASER, first_exact(spec.erasers)) if name and is_judged]
@@ -59,42 +63,50 @@ class Separability(AfterProbing[SeparabilitySpec]):
     def is_asked(spec: SeparabilitySpec) -> bool:
         return spec.probing and spec.erasing
 
-    def _plans(self, workspace: Workspace) -> list[ErasurePlan]:
-        return [ErasurePlan(self.spec, self.subject, workspace, layer) for layer in self.layers]
+    def _sources(self, results: Results, layer: int) -> list[str]:
+        """Only the deepest layer has baselines."""
+        return [MODEL, *results.workspace.baselines] if layer == max(self.layers) else [MODEL]
 
-    def _references(self, workspace: Workspace, layer: int) -> list[ErasurePlan]:
-        """Only the deepest layer has them."""
-        sources = workspace.references if self.spec.references and layer == max(self.layers) else []
-        return [ErasurePlan(self.spec, self.subject, workspace, layer, source) for source in sources]
+    def _angles(self, results: Results, layer: int) -> Job[list[Angles]]:
+        tasks, seed = self.spec.class_tasks, self.spec.seeds[0]
+        name = job_name(layer, MODEL, "principal angles")
+        return Job(name, lambda _: MeasureAngles(layer_inputs(results.workspace, layer), tasks, seed))
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        for plan in self._plans(workspace):
-            yield from plan.jobs(list(dict.fromkeys([*self._reported, *self._judging])))
-            for reference in self._references(workspace, plan.layer):
-                yield from reference.jobs(self._judging)
+    def cells(self, results: Results) -> Iterator[Cell | Job[Any]]:
+        for layer in self.layers:
+            for source in self._sources(results, layer):
+                for erasure in dict.fromkeys([*self._reported, *self._judging] if source == MODEL else self._judging):
+                    yield from Trial(self.spec, results, source, layer, erasure).cells()
+                if len(self.spec.class_tasks) > 1:
+                    yield overlap_job(self.spec, results, source, layer)
+            if len(self.spec.class_tasks) > 1:
+                yield self._angles(results, layer)
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        for plan in self._plans(workspace):
-            yield from angle_rows(plan, done)
+    def tables(self, results: Results) -> Iterator[Row]:
+        for layer in self.layers:
+            for pair in results.done.get(self._angles(results, layer)) or []:
+                for index, degrees in enumerate(pair.true):
+                    shuffled = pair.shuffled[index] if index < len(pair.shuffled) else None
+                    yield AngleRow(layer, pair.first, pair.second, index + 1, degrees, shuffled)
             for erasure in self._reported:
-                yield from ErasureTables(Trial(plan, done, erasure)).rows()
-            yield from separability_rows(plan, self._references(workspace, plan.layer), done, self._judging)
+                yield from erasure_rows(Trial(self.spec, results, MODEL, layer, erasure))
+            yield from separability_rows(self.spec, results, layer, self._sources(results, layer), self._judging)
 
-    def disk_needed(self, labels: Labels) -> int:
-        width, reading = self.subject.encoder.width, BYTES_PER_PREDICTION * int(labels.sizes[-1])
+    def disk_needed(self, labels: Rows) -> int:
+        width, reading = self.subject.model.width, BYTES_PER_PREDICTION * int(labels.sizes[-1])
         # What is left, what is removed, shuffled labels, and random directions for each seed.
         predictions = len(self.tasks) * (3 + len(self.spec.seeds)) * reading
         reported = sum(predictions + erasure.most_bytes(labels, width) for erasure in self._reported)
         brief = len(self._judging) * 2 * len(self.tasks) * reading
-        return len(self.layers) * (reported + brief) + len(REFERENCES) * self.spec.references * brief
+        return len(self.layers) * (reported + brief) + len(self.subject.baselines) * brief
 
     @staticmethod
-    def account(outcome: Outcome[SeparabilitySpec]) -> Account:
+    def report(outcome: Outcome[SeparabilitySpec]) -> ReportPart:
         numbers = account_of_numbers(outcome.tables, first_exact(outcome.spec.erasers or []))
         if (shown := Shown.of(outcome)) is None:
             return numbers
         rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
-        return Account([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule) + numbers
+        return ReportPart([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule) + numbers
 
     @staticmethod
     def replaced(old: SeparabilitySpec, new: SeparabilitySpec) -> list[str]:

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from unprobe.analyses.separability.rows import SeparabilityRow
 from unprobe.analyses.separability.shown import Shown
-from unprobe.analyses.sources import MODEL, SOURCE_STYLES, SOURCES
 from unprobe.erasers.methods import METHODS
+from unprobe.measure.sources import MODEL, source_named, source_styles
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Section, Table
 from unprobe.report.drawing import CONTROL, ITS_MARK, MAIN, Style, by_layer, panels, series_style, shared_legend
@@ -30,7 +30,7 @@ def _table(shown: Shown) -> Table:
         {
             "Erased": lambda row: row.erased,
             "Probed": lambda row: row.task,
-            "Vectors": lambda row: SOURCES[row.source].label,
+            "Vectors": lambda row: source_named(row.source).label,
             "Layer": lambda row: row.layer,
             "Share lost %": lambda row: interval(row.share_lost),
             "Overlap": lambda row: decimal(row.overlap),
@@ -54,7 +54,7 @@ def _shares_lost(shown: Shown) -> list[Chart]:
             _dots(axes, [row.share_lost for row in rows], "Only what it adds beyond the other", series_style(2))
             if shown.exact:
                 _dots(axes, [row.cost for row in rows], f"All of it, by {METHODS[shown.exact].title}", MAIN)
-            axes.set_yticks(range(len(rows)), [SOURCES[row.source].label for row in rows])
+            axes.set_yticks(range(len(rows)), [source_named(row.source).label for row in rows])
             axes.set(title=f"Erasing {erased}", xlabel=f"Share of {task}'s lead lost (%)", ylim=(len(rows) - 0.5, -0.5))
         return shared_legend(figure)
 
@@ -90,10 +90,10 @@ def _overlap(shown: Shown) -> list[Chart]:
 def _draw_overlaps(axes: Axes, rows: list[SeparabilityRow]) -> None:
     layers = sorted({row.layer for row in rows})
     step = REFERENCE_STEP * (layers[-1] - layers[0])
-    for position, (name, source) in enumerate(SOURCES.items()):
+    for position, (name, style) in enumerate(source_styles(row.source for row in rows).items()):
         own = {row.layer + position * step: row for row in rows if row.source == name}
         overlaps = {place: row.overlap for place, row in own.items() if row.overlap}
-        by_layer(axes, overlaps, source.label, SOURCE_STYLES[name], scale=1)
+        by_layer(axes, overlaps, source_named(name).label, style, scale=1)
         chances, line = [row.chance or 0.0 for row in own.values()], ":" if name == MODEL else ""
         if overlaps:
             axes.plot(list(own), chances, "_", label="Chance", color=CONTROL["color"], ms=12, ls=line, gid=ITS_MARK)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from unprobe.analyses.separability.findings import WITHHELD
 from unprobe.analyses.separability.rows import AuditRow, RoundRow, VerdictRow
 from unprobe.analyses.separability.shown import Shown
-from unprobe.analyses.separability.verdicts import COSTLY, SEPARABLE, as_cost
-from unprobe.analyses.sources import REFERENCES
+from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
 from unprobe.corpus.wording import count
+from unprobe.measure.sources import source_named
+from unprobe.measure.verdicts import Reason, no_verdict
 from unprobe.report.content import Finding
 from unprobe.report.phrases import by_verdict, interval, joined, percent
 
@@ -28,17 +28,17 @@ def findings(shown: Shown) -> list[Finding]:
 
 
 def _cost(shown: Shown, row: VerdictRow) -> Finding:
-    template = (_CLAIMS | WITHHELD).get(as_cost(row.verdict), "There is no verdict on {erasure}.")
-    share = percent(row.share_lost.value if row.share_lost else None, digits=0)
-    claim = template.format(
-        title=row.title, erasure=row.title, task=row.task, erased=row.erasure.erased, layer=row.layer, share=share
-    )
+    if template := _CLAIMS.get(_as_cost(row.verdict)):
+        share = percent(row.share_lost.value if row.share_lost else None, digits=0)
+        claim = template.format(title=row.title, task=row.task, share=share)
+    else:
+        claim = no_verdict(f"on what {row.title} costs {row.task}", row.verdict)
     evidence = [
         f"At layer {row.layer}, {row.title} removes {count(row.directions_removed, 'direction')} "
         f"and leaves {row.task} at {interval(row.accuracy, unit='%')}, against {percent(row.random.value)} "
         f"after as many random directions and {percent(row.majority)} for the majority class."
     ]
-    if row.verdict == "not specific":
+    if row.verdict == Reason.NOT_SPECIFIC:
         evidence.append(f"Fitted on shuffled labels, the same eraser leaves {percent(row.shuffled)}.")
     if row.share_lost:
         evidence.append(
@@ -46,12 +46,17 @@ def _cost(shown: Shown, row: VerdictRow) -> Finding:
         )
         references = shown.references(row.erasure.erased, row.task)
         costs = [
-            f"{interval(each.cost, unit='%')} in {REFERENCES[each.source].title}" for each in references if each.cost
+            f"{interval(each.cost, unit='%')} in {source_named(each.source).title}" for each in references if each.cost
         ]
         evidence.append(f"It is {joined(costs)}." if costs else "")
-    verdicts = {each.layer: as_cost(each.verdict) for each in shown.verdicts(row.erasure, task=row.task)}
+    verdicts = {each.layer: _as_cost(each.verdict) for each in shown.verdicts(row.erasure, task=row.task)}
     evidence.append(by_verdict(verdicts, even_if_alike=True))
-    return Finding(claim, " ".join(filter(None, evidence)))
+    return Finding(claim, " ".join(filter(None, evidence))).of(row, _as_cost(row.verdict))
+
+
+def _as_cost(verdict: str) -> str:
+    """A cost alone says nothing of how two codes lie."""
+    return COSTLY if verdict in (PARTLY_SHARED, INSEPARABLE) else verdict
 
 
 def _rounds(shown: Shown) -> Iterator[Finding]:
@@ -61,7 +66,7 @@ def _rounds(shown: Shown) -> Iterator[Finding]:
         last, method, erased = path[-1], erasure.method.title, erasure.erased
         removed = f"{last.rank} of {shown.width} directions"
         if not all(step.converged for step in path):
-            claim = f"There is no verdict on {erasure.title}: one of its probes did not converge."
+            claim = no_verdict(f"on {erasure.title}", Reason.NOT_CONVERGED)
         elif last.stop_reason == "collapsed":
             claim = f"{erasure.title} collapses the space, so it says nothing about separability."
         elif last.stop_reason == "majority":
@@ -75,19 +80,19 @@ def _rounds(shown: Shown) -> Iterator[Finding]:
         for exact in shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact, erased=erased)[:1]:
             evidence += f" {exact.erasure.method.title} removes {exact.rank}."
         # A collapse is the answer of a study by the paper's recipe.
-        gist = f"At layer {shown.focus}, it removes {removed}." if last.stop_reason == "collapsed" else None
-        yield Finding(claim, evidence, gist)
+        summary = f"At layer {shown.focus}, it removes {removed}." if last.stop_reason == "collapsed" else None
+        yield Finding(claim, evidence, summary)
 
 
 def _what_remains(shown: Shown) -> Iterator[Finding]:
     if audits := shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact):
         evidence = " ".join(map(_left, audits))
         # With one task there is no separability, and what the erasure left is the answer.
-        gist = evidence if len(audits) == 1 else None
+        summary = evidence if len(audits) == 1 else None
         yield Finding(
             f"{audits[0].erasure.method.title} is linear only, and is no guarantee against other readers.",
             evidence,
-            gist,
+            summary,
         )
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unprobe.analyses.conditions import UNTOUCHED, Erasure
 from unprobe.analyses.probing.account import draw_references
-from unprobe.analyses.probing.spec import MLP
-from unprobe.analyses.rows import ResultRow
 from unprobe.analyses.separability.rows import AuditRow, RoundRow
 from unprobe.analyses.separability.shown import Shown
 from unprobe.erasers.methods import METHODS, family_of
+from unprobe.measure.conditions import UNTOUCHED, Condition, Erasure
+from unprobe.measure.names import MLP
+from unprobe.measure.tables import ResultRow
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart
 from unprobe.report.drawing import (
@@ -38,7 +38,7 @@ def _style(eraser: str) -> Style:
 
 
 def _accuracies(rows: list[ResultRow]) -> dict[int, Interval]:
-    return {row.cell.layer: row.accuracy for row in rows}
+    return {row.layer: row.accuracy for row in rows}
 
 
 def accuracy_by_layer(shown: Shown) -> list[Chart]:
@@ -54,7 +54,7 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
                 title = erasure.label
                 by_layer(
                     axes,
-                    _accuracies(shown.results(erasure.condition(), task=task)),
+                    _accuracies(shown.results(Condition(erasure), task=task)),
                     title,
                     _style(erasure.eraser),
                     unfinished=shown.unfinished(erasure),
@@ -78,7 +78,7 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
 
 def erased_by_probed(shown: Shown) -> list[Chart]:
     def mean_accuracy(rows: list[ResultRow], task: str) -> float:
-        accuracies = [100 * row.accuracy.value for row in rows if row.cell.task == task]
+        accuracies = [100 * row.accuracy.value for row in rows if row.task == task]
         return float(np.mean(accuracies)) if accuracies else np.nan
 
     def draw() -> Figure:
@@ -141,7 +141,7 @@ def what_an_mlp_reads(shown: Shown) -> list[Chart]:
         figure, grid = panels(len(tasks))
         for axes, task in zip(grid, tasks, strict=True):
             own = [row for row in audits if row.erasure.erased == task]
-            for before in shown.tables.rows(ResultRow, UNTOUCHED, layer=shown.focus, task=task, probe=MLP):
+            for before in shown.tables.rows(ResultRow, **UNTOUCHED.columns, layer=shown.focus, task=task, probe=MLP):
                 axes.plot(0, 100 * before.accuracy.value, label="Original", **ORIGINAL | {"linestyle": ""})
             for position, row in enumerate(own):
                 place, style = (100 * row.variance_changed, 100 * (row.mlp_accuracy or 0)), series_style(position)

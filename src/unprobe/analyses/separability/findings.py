@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
-from unprobe.analyses.base import ONE_LABEL
-from unprobe.analyses.copies import ONLY_COPIES
 from unprobe.analyses.separability.rows import SeparabilityRow
 from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
-from unprobe.analyses.sources import MODEL, REFERENCES, UNTRAINED
 from unprobe.erasers.methods import METHODS
+from unprobe.measure.sources import MODEL, UNTRAINED, source_named
+from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
 from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, joined, number
@@ -22,17 +21,6 @@ _CLAIMS = {
     INSEPARABLE: "{erased} and {task} lie in the same directions, and {title} of {erased} harms {task}: inseparable.",
     COSTLY: "Erasing what {erased} adds beyond {task}, by {title}, costs it, but their codes are not shown to overlap.",
     "inconclusive": "The test set does not settle how separable {task} is from {erased} under {title}: inconclusive.",
-    "nothing erased": "There is no verdict on {erasure}: no probe was reading more of it than {task} tells.",
-}
-WITHHELD = {
-    "collapsed": "Under {erasure}, the space collapsed, which says nothing about {task}.",
-    "not erased": "Under {erasure}, it was not fully erased, so there is no verdict on {task}.",
-    "unreadable": "There is no verdict on {erasure}: {erased} or {task} is not read above majority in the controls.",
-    "not converged": "There is no verdict on {erasure}: a probe behind it did not converge.",
-    "constant": "There is no verdict on {erasure}: every vector at layer {layer} is the same.",
-    "not specific": "There is no verdict on {erasure}: shuffled labels may harm {task} just as much.",
-    ONE_LABEL: "There is no verdict on {erasure}: every test row has the same label for it or for {task}.",
-    ONLY_COPIES: "There is no verdict on {erasure}: nearly every test row has a copy in train.",
 }
 _DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
@@ -44,8 +32,8 @@ def findings(shown: Shown) -> Iterator[Finding]:
         yield Finding(
             _claim(row, references),
             _evidence(shown, row, references),
-            _gist(row, shown.exact) if len(rows) <= 2 else None,
-        )
+            _summary(row, shown.exact) if len(rows) <= 2 else None,
+        ).of(row)
     if len(rows) > 2:
         yield _tally(shown, rows)
     for first, second in combinations(shown.tasks, 2):
@@ -53,7 +41,7 @@ def findings(shown: Shown) -> Iterator[Finding]:
             yield _overlap(row, shown.references(first, second))
 
 
-def _gist(row: SeparabilityRow, exact: str | None) -> str:
+def _summary(row: SeparabilityRow, exact: str | None) -> str:
     if row.share_lost is None:
         return ""
     lost = (
@@ -79,14 +67,13 @@ def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:
 
 
 def _claim(row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
-    template = (_CLAIMS | WITHHELD).get(row.verdict, "There is no verdict on {erasure}.")
-    claim = template.format(
-        task=row.task, erased=row.erased, layer=row.layer, title=ERASER, erasure=f"{ERASER} of {row.erased}"
-    )
+    if row.verdict not in _CLAIMS:
+        return no_verdict(f"on what {ERASER} of {row.erased} costs {row.task}", row.verdict)
+    claim = _CLAIMS[row.verdict].format(task=row.task, erased=row.erased, title=ERASER)
     if row.verdict not in _DECIDED or not references:
         return claim
     alike = [each.source for each in references if each.verdict == row.verdict]
-    same = f"{claim} The same is true of {joined([REFERENCES[source].title for source in alike])}" if alike else ""
+    same = f"{claim} The same is true of {joined([source_named(source).title for source in alike])}" if alike else ""
     if UNTRAINED in alike:
         return f"{same}, so that verdict does not depend on training."
     untrained = next((each for each in references if each.source == UNTRAINED), None)
@@ -106,7 +93,7 @@ def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityR
             "of its lead over the majority class." + row.without_copies.sentence(unit="%")
         )
     for each in references:
-        title = REFERENCES[each.source].title
+        title = source_named(each.source).title
         if each.share_lost is None:
             sentences.append(f"There is none to compare in {title} ({each.verdict}).")
         else:
@@ -143,7 +130,7 @@ def _overlap(row: SeparabilityRow, references: list[SeparabilityRow]) -> Finding
     sources = defaultdict(list)
     for each in references:
         if each.overlap and each.chance is not None:
-            title = REFERENCES[each.source].title
+            title = source_named(each.source).title
             sources[_standing(row.overlap, row.chance, each.overlap, each.chance)].append(title)
             evidence += f" In {title} it is {decimal(each.overlap)}, and chance {decimal(each.chance)}."
     if comparisons := [f"{standing} in {joined(titles, 'or')}" for standing, titles in sources.items()]:

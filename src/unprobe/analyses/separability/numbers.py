@@ -6,8 +6,9 @@ from typing import Annotated
 from unprobe.analyses.separability.rows import ErasureRow
 from unprobe.corpus.wording import count
 from unprobe.erasers.numeric_audit import NumericAudit
+from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
-from unprobe.report.content import Account, Finding, Section, Table
+from unprobe.report.content import Finding, ReportPart, Section, Table
 from unprobe.report.phrases import decimal, interval, number
 from unprobe.report.rows import Column, Tables
 
@@ -35,7 +36,7 @@ class NumericAuditRow(ErasureRow):
     audit: NumericAudit
 
 
-def account_of_numbers(tables: Tables, exact: str | None) -> Account:
+def account_of_numbers(tables: Tables, exact: str | None) -> ReportPart:
     """Its findings are of the `exact` eraser at the deepest layer."""
     costs, audits = tables.rows(NumericCostRow), tables.rows(NumericAuditRow)
     focus = max((row.layer for row in (*costs, *audits)), default=None)
@@ -69,7 +70,7 @@ def account_of_numbers(tables: Tables, exact: str | None) -> Account:
             "Nearest neighbours": lambda row: decimal(row.audit.nonlinear_r2),
         },
     )
-    return Account(findings, [Section("Erasure and numeric tasks", tables=[cost_table, audit_table])])
+    return ReportPart(findings, [Section("Erasure and numeric tasks", tables=[cost_table, audit_table])])
 
 
 def _left(row: NumericAuditRow) -> Finding:
@@ -91,6 +92,8 @@ def _cost(row: NumericCostRow) -> Finding:
     )
     evidence += f"after as many random directions and {decimal(row.shuffled)} when it is fitted on shuffled labels."
     if row.share_lost is None:
-        return Finding(f"There is no figure for what {row.title} costs {row.task} ({row.withheld}).", evidence)
+        return Finding(no_verdict(f"on what {row.title} costs {row.task}", row.withheld or ""), evidence).of(
+            row, row.withheld
+        )
     claim = f"{row.title} costs {row.task} {interval(row.share_lost, digits=0, unit='%')} of its lead."
-    return Finding(claim, f"{evidence} Correlated labels alone can cause such a cost.")
+    return Finding(claim, f"{evidence} Correlated labels alone can cause such a cost.").of(row)

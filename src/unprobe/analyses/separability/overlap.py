@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from scipy import stats
 
-from unprobe.analyses.probing.jobs import LayerInputs
 from unprobe.linalg.moments import Design, SharedRows
 from unprobe.linalg.rows import read, spans
 from unprobe.linalg.subspaces import column_space
 from unprobe.linalg.whitening import safe_colouring
+from unprobe.measure.probe_jobs import LayerInputs
 from unprobe.metrics.estimate import Interval
 from unprobe.metrics.predictions import Target
 

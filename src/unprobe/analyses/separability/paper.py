@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure
 from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability.rows import RoundRow
 from unprobe.analyses.separability.shown import Shown
+from unprobe.measure.conditions import RANDOM, UNTOUCHED, Condition, Erasure
 from unprobe.report.content import Section, Table
 from unprobe.report.phrases import NOTHING, layer_list, number
 
@@ -27,12 +27,12 @@ _NO_SEM, _NO_SYN = Erasure("inlp", "sem", None), Erasure("inlp", "ccg", None)
 _ROWS = {
     "v_orig": _Printed(UNTOUCHED, "0", "84.75", "88.56"),
     "Majority": _Printed(UNTOUCHED, NOTHING, *_MAJORITY, is_majority=True),
-    "Rand(v, |v_nosem|)": _Printed(_NO_SEM.control("random"), "792", *_MAJORITY),
-    "Rand(v, |v_nosyn|)": _Printed(_NO_SYN.control("random"), "795", *_MAJORITY),
-    "v_nosem": _Printed(_NO_SEM.condition(), "792", *_MAJORITY),
-    "v_nosyn": _Printed(_NO_SYN.condition(), "795", *_MAJORITY),
-    "v_sem": _Printed(_NO_SEM.condition("removed")),
-    "v_syn": _Printed(_NO_SYN.condition("removed")),
+    "Rand(v, |v_nosem|)": _Printed(Condition(_NO_SEM, RANDOM), "792", *_MAJORITY),
+    "Rand(v, |v_nosyn|)": _Printed(Condition(_NO_SYN, RANDOM), "795", *_MAJORITY),
+    "v_nosem": _Printed(Condition(_NO_SEM), "792", *_MAJORITY),
+    "v_nosyn": _Printed(Condition(_NO_SYN), "795", *_MAJORITY),
+    "v_sem": _Printed(Condition(_NO_SEM, keep="removed")),
+    "v_syn": _Printed(Condition(_NO_SYN, keep="removed")),
 }
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
+from unprobe.measure.conditions import Erasure
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies
 from unprobe.metrics.estimate import Interval
 from unprobe.report.rows import Column, Row
 

@@ -4,7 +4,6 @@ from unprobe.analyses.separability import beside_references, figures
 from unprobe.analyses.separability.paper import beside_the_paper
 from unprobe.analyses.separability.rows import AuditRow
 from unprobe.analyses.separability.shown import Shown
-from unprobe.analyses.separability.verdicts import as_cost
 from unprobe.report.content import Section, Table
 from unprobe.report.phrases import NOTHING, interval, number
 
@@ -23,7 +22,6 @@ def sections(shown: Shown) -> list[Section]:
 
 
 def _verdicts(shown: Shown) -> Table:
-    is_older = not shown.separability()
     return Table.of(
         "verdicts",
         "What each erasure costs the other tasks.",
@@ -36,7 +34,7 @@ def _verdicts(shown: Shown) -> Table:
             "Random %": lambda row: number(row.random.value),
             "Erased %": lambda row: interval(row.accuracy),
             "Share lost %": lambda row: interval(row.share_lost),
-            "Verdict": lambda row: as_cost(row.verdict) if is_older else row.verdict,
+            "Verdict": lambda row: row.verdict,
         },
     )
 
@@ -45,8 +43,8 @@ def _scores(shown: Shown) -> Table:
     header = ["Vectors", "Task", "Directions", "Accuracy %", "Change, points", "Macro-F1 %", "Cross-entropy"]
     lines = [
         [
-            f"{title}, seed {row.cell.seed}" if row.cell.condition.eraser == "random" else title,
-            row.cell.task,
+            f"{title}, seed {row.seed}" if row.eraser == "random" else title,
+            row.task,
             NOTHING if row.directions_removed is None else str(row.directions_removed),
             interval(row.accuracy),
             interval(row.change),

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.conditions import UNTOUCHED, Condition, Erasure, erasures
 from unprobe.analyses.probing.account import focus_of
-from unprobe.analyses.probing.spec import LINEAR
-from unprobe.analyses.rows import ResultRow, WarningRow
 from unprobe.analyses.separability.rows import SeparabilityRow, TagRow, VerdictRow
 from unprobe.analyses.separability.spec import SeparabilitySpec
-from unprobe.analyses.sources import MODEL
 from unprobe.erasers.methods import first_exact
+from unprobe.measure.conditions import RANDOM, SHUFFLED, UNTOUCHED, Condition, Erasure, erasures
+from unprobe.measure.names import LINEAR
+from unprobe.measure.sources import MODEL
+from unprobe.measure.tables import ResultRow, WarningRow
 from unprobe.report.rows import Scalar, Tables
 
 MOST_TAGS = 10
@@ -54,7 +54,7 @@ class Shown:
         return list(erasures(self.erasers, self.tasks, self.spec.tasks or []))
 
     def results(self, condition: Condition, **columns: Scalar) -> list[ResultRow]:
-        return self.tables.rows(ResultRow, condition, probe=LINEAR, **columns)
+        return self.tables.rows(ResultRow, **condition.columns, probe=LINEAR, **columns)
 
     def verdicts(self, *erasure: Erasure, **columns: Scalar) -> list[VerdictRow]:
         return self.tables.rows(VerdictRow, *erasure, **columns)
@@ -74,12 +74,12 @@ class Shown:
         """A title, and the results at the focus, for each set of vectors that was probed."""
         titled = [("Original", UNTOUCHED)]
         for erasure in self.erasures:
-            if self.results(erasure.condition(), layer=self.focus):
+            if self.results(Condition(erasure), layer=self.focus):
                 titled += [
-                    (erasure.title, erasure.condition()),
-                    ("... only the part removed", erasure.condition("removed")),
-                    ("... random, same rank", erasure.control("random")),
-                    ("... shuffled labels", erasure.control("shuffled")),
+                    (erasure.title, Condition(erasure)),
+                    ("... only the part removed", Condition(erasure, keep="removed")),
+                    ("... random, same rank", Condition(erasure, RANDOM)),
+                    ("... shuffled labels", Condition(erasure, SHUFFLED)),
                 ]
         for title, condition in titled:
             if rows := self.results(condition, layer=self.focus):

@@ -1,113 +1,156 @@
-"""One erasure at one layer beside its controls, and what it shows of each other task."""
+"""One erasure at one layer beside its controls: its cells, and what they show of each other task."""
 
-import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from unprobe.analyses.conditions import Erasure
-from unprobe.analyses.copies import NO_COPIES, ONLY_COPIES, WithoutCopies
-from unprobe.analyses.separability.jobs import Erased
-from unprobe.analyses.separability.plan import ErasurePlan
-from unprobe.analyses.separability.verdicts import (
-    COSTLY,
-    INSEPARABLE,
-    PARTLY_SHARED,
-    SEPARABLE,
-    Evidence,
-    leaks,
-    verdict_on,
-)
-from unprobe.jobs.job import Done
+from unprobe.analyses.probing.cells import probe_readout
+from unprobe.analyses.separability.overlap import MeasureOverlaps, Overlap, Overlaps
+from unprobe.analyses.separability.spec import SeparabilitySpec
+from unprobe.analyses.separability.verdicts import CLAIMS, INCONCLUSIVE, Evidence, leaks, verdict_on
+from unprobe.jobs.job import Job
+from unprobe.measure.cells import Cell, EraserReadout, Site
+from unprobe.measure.conditions import RANDOM, SHUFFLED, Condition, Erasure
+from unprobe.measure.eraser_jobs import Erased
+from unprobe.measure.names import MLP
+from unprobe.measure.on_arrays import job_name, layer_inputs
+from unprobe.measure.results import Results
+from unprobe.measure.sources import MODEL
+from unprobe.measure.verdicts import Decision, Reason, decide
 from unprobe.metrics.estimate import Estimate
 from unprobe.metrics.predictions import Target
 from unprobe.metrics.r2 import score
-from unprobe.probes.base import Reading
 
-CLAIMS = (SEPARABLE, PARTLY_SHARED, INSEPARABLE, COSTLY)
+
+def overlap_job(spec: SeparabilitySpec, results: Results, source: str, layer: int) -> Job[Overlaps]:
+    return Job(
+        job_name(layer, source, "overlap of the codes"),
+        lambda _: MeasureOverlaps(layer_inputs(results.workspace, layer, source), spec.class_tasks, spec.seeds[0]),
+    )
+
+
+def overlap_of(overlaps: Overlaps | None, *pair: str) -> Overlap | None:
+    pairs = overlaps.pairs if overlaps else []
+    return next((each for each in pairs if {each.first, each.second} == set(pair)), None)
 
 
 @dataclass(frozen=True)
-class Judged:
-    """A verdict, and the share lost that it rests on."""
-
-    verdict: str
-    share: Estimate | None = None
-    without_copies: WithoutCopies = NO_COPIES
-
-
 class Trial:
-    """`real`, `shuffled` and `randoms`, by seed, are what those jobs stored, if they finished."""
+    spec: SeparabilitySpec
+    results: Results
+    source: str
+    layer: int
+    erasure: Erasure
 
-    def __init__(self, plan: ErasurePlan, done: Done, erasure: Erasure) -> None:
-        self.plan, self.done, self.erasure = plan, done, erasure
-        self._tests = {name: task.test for name, task in plan.tasks.items()}
-        self.real = done.get(plan.erased(erasure))
-        self.shuffled = done.get(plan.erased(erasure, shuffled=True))
-        if self.shuffled and self.shuffled.rank == 0:
-            self.shuffled = replace(self.shuffled, rest={task: self.before(task) for task in plan.tasks})
-        randoms = {seed: done.get(plan.random(erasure, seed)) for seed in plan.seeds(erasure)}
-        self.randoms = {seed: random for seed, random in randoms.items() if random and random.rest}
+    @property
+    def is_reported(self) -> bool:
+        """Whether it gets rows of results. Any other has only the probes that its verdict needs."""
+        return self.source == MODEL and self.erasure.eraser in (self.spec.erasers or [])
 
-    def before(self, task: str) -> Reading:
-        return self.done[self.plan.original(task)].reading
+    @cached_property
+    def real(self) -> Condition:
+        return Condition(self.erasure, draw=self.spec.seeds[0])
 
-    def accuracy(self, task: str, reading: Reading) -> Estimate:
-        """Or R², for a numeric task."""
-        return score(self._tests[task], reading.test)
+    @cached_property
+    def shuffled(self) -> Condition:
+        return Condition(self.erasure, SHUFFLED, self.spec.seeds[0])
 
-    def _majority(self, task: str) -> Estimate:
-        return score(self._tests[task], self.plan.tasks[task].majority())
+    @cached_property
+    def randoms(self) -> list[Condition]:
+        seeds = self.spec.seeds if self.is_reported else self.spec.seeds[:1]
+        return [Condition(self.erasure, RANDOM, seed) for seed in seeds]
 
-    def obstacle(self, real: Erased) -> str | None:
-        """Why this erasure can say nothing of any other task, if so."""
-        erased = self.erasure.erased
-        if self.plan.obstacle(erased) or real.collapsed:
-            return self.plan.obstacle(erased) or "collapsed"
-        stopped_early = real.rounds is not None and not real.rounds.finished
-        is_still_read = leaks(self.accuracy(erased, real.rest[erased]), self._majority(erased))
-        return "not erased" if stopped_early or (is_still_read and not self.erasure.method.spares_second) else None
+    def cell(self, task: str, condition: Condition) -> Cell:
+        return Cell(Site(self.layer), probe_readout(self.spec, task), condition, self.source)
 
-    def evidence(self, task: str) -> Evidence | None:
-        """None if the erasure or its random controls are missing."""
-        if not (self.real and self.real.rest and self.randoms):
+    def cells(self) -> Iterator[Cell]:
+        erased, given = self.erasure.erased, self.erasure.given
+        if self.is_reported:
+            conditions = [self.real, Condition(self.erasure, None, self.real.draw, "removed"), self.shuffled]
+            yield from (
+                self.cell(task, each) for each in (*conditions, *self.randoms) for task in self.spec.tasks or []
+            )
+            yield Cell(Site(self.layer), EraserReadout(is_audited=True, with_mlp=MLP in self.spec.probes), self.real)
+            return
+        others = [given] if given else [task for task in self.spec.class_tasks if task != erased]
+        # Shuffled labels bear only on a verdict, and an erasure that is not conditional gives only a cost.
+        controls = [self.shuffled, *self.randoms] if self.erasure.method.spares_second else self.randoms
+        yield self.cell(erased, self.real)
+        yield from (self.cell(task, condition) for condition in (self.real, *controls) for task in others)
+
+    def edit(self, condition: Condition) -> Erased | None:
+        return self.results.edits.get(self.cell(self.erasure.erased, condition))
+
+    def score(self, cell: Cell, test: Target | None = None) -> Estimate:
+        """Accuracy, or R² for a numeric task."""
+        return score(test or self.results[cell].target, self.results[cell].predictions)
+
+    def _majority(self, cell: Cell, test: Target | None = None) -> Estimate:
+        return score(test or self.results[cell].target, self.results.task(cell).majority())
+
+    def reason(self) -> Reason | None:
+        """Why this erasure can say nothing of any other task, if so. Convergence is left to `decision`."""
+        cell, edit = self.cell(self.erasure.erased, self.real), self.edit(self.real)
+        assert edit is not None
+        if (reason := self.results.reason(cell)) not in (None, Reason.NOT_CONVERGED):
+            return reason
+        if edit.collapsed:
+            return Reason.COLLAPSED
+        stopped_early = edit.rounds is not None and not edit.rounds.finished
+        is_still_read = leaks(self.score(cell), self._majority(cell)) and not self.erasure.method.spares_second
+        return Reason.NOT_ERASED if stopped_early or is_still_read else None
+
+    def _controls(self, task: str) -> tuple[list[Cell], Cell | None]:
+        """Those that finished: of random directions, and of shuffled labels."""
+        randoms, shuffled = (self.cell(task, each) for each in self.randoms), self.cell(task, self.shuffled)
+        return [cell for cell in randoms if cell in self.results], shuffled if shuffled in self.results else None
+
+    def evidence(self, task: str, tests: Mapping[str, Target] | None = None) -> Evidence | None:
+        """None if the erasure or its random controls are missing. `tests` narrows the rows that count."""
+        own, concept = self.cell(task, self.real), self.cell(self.erasure.erased, self.real)
+        randoms, shuffled = self._controls(task)
+        if own not in self.results or not randoms:
             return None
-        erased, shuffled = self.erasure.erased, self.shuffled.rest.get(task) if self.shuffled else None
-        erased_before, erased_after = (self.accuracy(erased, r) for r in (self.before(erased), self.real.rest[erased]))
+        test, concepts_test = ((tests or {}).get(name) for name in (task, self.erasure.erased))
+        before, after = (self.score(cell, concepts_test) for cell in (concept.untouched, concept))
         is_conditional = self.erasure.method.spares_second and self.erasure.given == task
+        overlaps = self.results.done.get(overlap_job(self.spec, self.results, self.source, self.layer))
         return Evidence(
-            after=self.accuracy(task, self.real.rest[task]),
-            random=Estimate.mean_of([self.accuracy(task, random.rest[task]) for random in self.randoms.values()]),
-            shuffled=self.accuracy(task, shuffled) if shuffled else None,
-            majority=self._majority(task),
-            erased_lead=erased_before - self._majority(erased),
-            erased_drop=erased_before - erased_after if is_conditional else None,
-            overlap=self.plan.overlap(self.done, erased, task),
+            after=self.score(own, test),
+            random=Estimate.mean_of([self.score(cell, test) for cell in randoms]),
+            shuffled=self.score(shuffled, test) if shuffled else None,
+            majority=self._majority(own, test),
+            erased_lead=before - self._majority(concept, concepts_test),
+            erased_drop=before - after if is_conditional else None,
+            overlap=overlap_of(overlaps, self.erasure.erased, task),
         )
 
-    def judged(self, task: str, evidence: Evidence) -> Judged:
-        assert self.real is not None
-        obstacle = self.plan.obstacle(task) or self.obstacle(self.real)
-        if obstacle in (None, "not erased") and not self._has_converged(self.real, task):
-            obstacle = "not converged"
-        if obstacle:
-            return Judged(obstacle)
+    def decision(self, task: str) -> Decision:
+        """Its figure is the share lost."""
+        if (evidence := self.evidence(task)) is None:
+            return Decision(Reason.FAILED)
+        own, concept = self.cell(task, self.real), self.cell(self.erasure.erased, self.real)
+        if (reason := self.results.reason(own)) in (None, Reason.NOT_CONVERGED):
+            reason = self.reason()
+        if reason in (None, Reason.NOT_ERASED) and not self._has_converged(own, concept):
+            reason = Reason.NOT_CONVERGED
+        if reason:
+            return Decision(reason)
 
-        without_copies = WithoutCopies.of(self._tests[task], partial(self._judged_on, task))
-        verdict = without_copies.confirmed(verdict_on(evidence), claims=CLAIMS, otherwise="inconclusive")
-        return Judged(verdict, evidence.share_lost, without_copies)
+        def rule(test: Target) -> tuple[str, Estimate | None]:
+            found: Evidence | None = evidence
+            if test is not self.results[own].target:
+                new = self.results[concept].target.without_copies()
+                if new and not new.unit_count:
+                    return Reason.ONLY_COPIES, None
+                found = self.evidence(task, {self.erasure.erased: new or self.results[concept].target, task: test})
+            assert found is not None
+            return verdict_on(found), found.share_lost
 
-    def _judged_on(self, task: str, test: Target) -> tuple[str, Estimate | None]:
-        narrowed, erased = copy.copy(self), self._tests[self.erasure.erased]
-        if (new := erased.without_copies()) and not new.unit_count:
-            return ONLY_COPIES, None
-        narrowed._tests = {self.erasure.erased: new or erased, task: test}
-        evidence = narrowed.evidence(task)
-        assert evidence is not None
-        return verdict_on(evidence), evidence.share_lost
+        return decide(self.results[own].target, rule, claims=CLAIMS, otherwise=INCONCLUSIVE, reason=None)
 
-    def _has_converged(self, real: Erased, task: str) -> bool:
-        erased, controls = self.erasure.erased, [*self.randoms.values(), *filter(None, [self.shuffled])]
-        readings = [self.before(erased), self.before(task), real.rest[erased], real.rest[task]]
-        readings += [control.rest[task] for control in controls if task in control.rest]
-        rounds = real.rounds.history if real.rounds else []
-        return all(reading.converged for reading in readings) and all(step["converged"] for step in rounds)
+    def _has_converged(self, own: Cell, concept: Cell) -> bool:
+        (randoms, shuffled), edit = self._controls(own.probe.task), self.edit(self.real)
+        cells = [own, concept, own.untouched, concept.untouched, *randoms, *filter(None, [shuffled])]
+        rounds = edit.rounds.history if edit and edit.rounds else []
+        return all(self.results[cell].converged for cell in cells) and all(step["converged"] for step in rounds)

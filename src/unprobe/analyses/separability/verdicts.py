@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from unprobe.analyses.separability.overlap import Overlap
+from unprobe.measure.verdicts import Reason, compare
 from unprobe.metrics.estimate import Estimate
 
 SEPARABLE, PARTLY_SHARED, INSEPARABLE, COSTLY = "separable", "partly shared", "inseparable", "costly"
+CLAIMS, INCONCLUSIVE, NOT_TESTED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE, COSTLY), "inconclusive", "not tested"
 # An eraser estimated from a sample misses a little even of an identical subspace, so LARGE is not 1 - SMALL.
 SMALL, LARGE = 0.1, 0.8
 LEAK_MARGIN = 0.01
@@ -53,16 +55,16 @@ def leaks(after: Estimate, majority: Estimate) -> bool:
 
 def verdict_on(evidence: Evidence) -> str:
     if (lost := evidence.share_lost) is None:
-        return "unreadable"
+        return Reason.UNREADABLE
     share = lost.interval
     if share.high < SMALL:
         if evidence.erased_drop and not evidence.erased_drop.exceeds():
-            return "nothing erased"
+            return Reason.NOTHING_ERASED
         return SEPARABLE
     if share.low > 0 and not _is_specific(evidence):
-        return "not specific"
+        return Reason.NOT_SPECIFIC
     if share.low < SMALL:
-        return "inconclusive"
+        return INCONCLUSIVE
     # Where labels go together, each code helps to read both tasks, so even independent codes lose by an erasure.
     overlap = evidence.overlap
     if evidence.erased_drop is None or overlap is None or not overlap.is_above_chance:
@@ -71,12 +73,7 @@ def verdict_on(evidence: Evidence) -> str:
     measures = [share, *filter(None, [overlap.relative])]
     if any(measure.low > LARGE for measure in measures):
         return INSEPARABLE
-    return PARTLY_SHARED if all(measure.high <= LARGE for measure in measures) else "inconclusive"
-
-
-def as_cost(verdict: str) -> str:
-    """Release 1 called any clear loss partly shared or inseparable, with no check on the codes."""
-    return COSTLY if verdict in (PARTLY_SHARED, INSEPARABLE) else verdict
+    return PARTLY_SHARED if all(measure.high <= LARGE for measure in measures) else INCONCLUSIVE
 
 
 def _is_specific(evidence: Evidence) -> bool:
@@ -84,4 +81,4 @@ def _is_specific(evidence: Evidence) -> bool:
     if evidence.shuffled is None:
         return False
     lost, lost_to_shuffled = evidence.random - evidence.after, evidence.random - evidence.shuffled
-    return (lost - lost_to_shuffled).exceeds() and lost_to_shuffled.value < LARGE * lost.value
+    return compare(lost, [lost_to_shuffled]).is_above and lost_to_shuffled.value < LARGE * lost.value

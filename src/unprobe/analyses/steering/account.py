@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, no_verdict
 from unprobe.metrics.estimate import Interval
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import MAIN, PLACEBO, blank, by_layer, shared_legend
 from unprobe.report.phrases import decimal, joined, number
 from unprobe.report.rows import Row, Tables
@@ -53,7 +53,7 @@ class GenerationRow(Row):
     text: str
 
 
-def account(tables: Tables) -> Account:
+def account(tables: Tables) -> ReportPart:
     rows = tables.rows(SteeringRow)
     sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
     sweep = Table.of(
@@ -81,7 +81,7 @@ def account(tables: Tables) -> Account:
         },
     )
     charts = [Chart("steering", "The effect beside its cost, with 95% intervals.", lambda: _draw(sweeps))] * bool(rows)
-    return Account(list(map(_finding, sweeps)), [Section("Steering", charts, [sweep, samples])], RULE * bool(rows))
+    return ReportPart(list(map(_finding, sweeps)), [Section("Steering", charts, [sweep, samples])], RULE * bool(rows))
 
 
 def _finding(sweep: list[SteeringRow]) -> Finding:
@@ -93,22 +93,24 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
     elif reversing or shown.verdict == NOT_BEYOND_PLACEBOS:
         claim = f"{subject} does not clearly steer the model more than placebos do."
     else:
-        claim = f"{subject} has no verdict ({shown.verdict})."
+        claim = no_verdict(f"on steering by {shown.concept} at layer {shown.layer}", shown.verdict)
     claim += f" At {_strengths(reversing)}, it works the other way." * bool(reversing)
     evidence = f"Over {shown.sentences} test sentences, strength {shown.strength:g} moves the log probability of that "
     evidence += f"class's pieces by {decimal(shown.effect)} nats beside the others'"
     if placebos := shown.placebo_effect:
         evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
-    gist = (
+    summary = (
         f"At {shown.strength:g}, the effect is {decimal(shown.effect)} nats, and the cost {decimal(shown.added_loss)}."
     )
     if excess := shown.effect_beyond_placebos:
-        gist += f" Beyond the placebos, the effect is {decimal(excess)}."
+        summary += f" Beyond the placebos, the effect is {decimal(excess)}."
         is_close = not steering and shown.effect.low * shown.effect.high > 0
-        gist += " More --placebos, or fewer strengths, would narrow that." * is_close
+        summary += " More --placebos, or fewer strengths, would narrow that." * is_close
     without_copies = shown.without_copies.sentence("the effect", digits=3, scale=1)
-    gist += without_copies if shown.without_copies.differs_from(shown.effect) else ""
-    return Finding(claim, f"{evidence}. It adds {decimal(shown.added_loss)} nats of loss.{without_copies}", gist)
+    summary += without_copies if shown.without_copies.differs_from(shown.effect) else ""
+    return Finding(claim, f"{evidence}. It adds {decimal(shown.added_loss)} nats of loss.{without_copies}", summary).of(
+        shown
+    )
 
 
 def _strengths(rows: list[SteeringRow]) -> str:

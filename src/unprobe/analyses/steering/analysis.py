@@ -1,43 +1,38 @@
 """A sweep over the strength with which a concept's direction is added, with its cost and samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from unprobe.analyses.base import Analysis, Outcome, Subject, TokenizerWarnings, Workspace
-from unprobe.analyses.copies import WithoutCopies
+from unprobe.analyses.base import Analysis, Outcome
 from unprobe.analyses.interventions.agenda import in_jobs
-from unprobe.analyses.interventions.swept import Swept
-from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, beyond_placebos
-from unprobe.analyses.interventions.workbench import (
-    PIECES_PER_WORD,
-    check_model,
-    inputs_for,
-    reader_for,
-    scored_sentences,
-    write_sentences,
-)
-from unprobe.analyses.labels import Labels, checked_tasks
-from unprobe.analyses.rows import FittedRow
-from unprobe.analyses.steering.account import (
-    REVERSES,
-    STEERS,
-    GenerationRow,
-    SteeringRow,
-    account,
-)
-from unprobe.analyses.steering.jobs import Directions, FindDirections, Generate, Sample, ScoreSteering, Steered
+from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS
+from unprobe.analyses.steering.account import REVERSES, STEERS, GenerationRow, SteeringRow, account
 from unprobe.analyses.steering.spec import SteeringSpec
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
-from unprobe.metrics.estimate import Estimate, Interval, interval_of, resampled_mean
+from unprobe.measure.cells import Cell, Site
+from unprobe.measure.conditions import PLACEBO, Addition, Condition
+from unprobe.measure.in_model.behaviours import OfLanguage
+from unprobe.measure.in_model.inputs import PIECES_PER_WORD, check_model, inputs_for, reader_for, scored_sentences
+from unprobe.measure.in_model.plan import ModelReadout
+from unprobe.measure.in_model.steering import DirectionsInModel, FindDirections, Generate, Sample
+from unprobe.measure.in_model.where import Where
+from unprobe.measure.names import MODES, TASK_PREFIX
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows, checked_tasks
+from unprobe.measure.tables import FittedRow
+from unprobe.measure.verdicts import Contrast, Reason, compare, decide
+from unprobe.measure.workspace import Subject
+from unprobe.metrics.estimate import Estimate, interval_of, resampled_mean
 from unprobe.metrics.predictions import Target
 from unprobe.models.sites.hooks import check_layer
 from unprobe.models.sites.positions import Positions
-from unprobe.report.content import Account
+from unprobe.models.tokens.warnings import TokenizerWarnings
+from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
 
 CHAT_PROMPTS, PLAIN_PROMPTS = ["Tell me about your day.", "Describe a city."], ["Yesterday, the", "I think that"]
@@ -53,7 +48,7 @@ class Steering(Analysis[SteeringSpec]):
         assert spec.steering is not None
         self._own = own = spec.steering
         (own.concept,) = self.tasks = checked_tasks(subject.corpus, [own.concept], spec)
-        self._reader, labels = reader_for(subject, spec), Labels.of(subject.corpus, self.tasks, spec)
+        self._reader, labels = reader_for(subject), Rows.of(subject.corpus, self.tasks, spec)
         if (is_classifier := self._reader.source.classifier_kind()) or not self._reader.predicts_next:
             what = "is a classifier" if is_classifier else "predicts masked tokens"
             raise UnprobeError(f"Steering needs a model that writes, and {spec.model.name} {what}.")
@@ -92,85 +87,79 @@ class Steering(Analysis[SteeringSpec]):
     def check(self, has_model: bool) -> TokenizerWarnings:
         return check_model(self._reader, self.subject, self._layers if has_model else None)
 
-    def write_inputs(self, workspace: Workspace) -> None:
-        write_sentences(inputs_for(self._reader, self.subject, workspace), self.subject.corpus)
-
-    def _finding(self, workspace: Workspace) -> Job[list[Directions]]:
-        own, inputs = self._own, inputs_for(self._reader, self.subject, workspace)
-        work = FindDirections(
-            inputs, own.concept, self._toward, self._layers, own.placebos, own.seed, own.train_sentences
+    def _directions(self, results: Results) -> DirectionsInModel:
+        own, inputs = self._own, inputs_for(self._reader, results.workspace)
+        return DirectionsInModel(
+            FindDirections(inputs, own.concept, self._toward, self._layers, own.placebos, own.seed, own.train_sentences)
         )
-        return Job("steering: find the directions", lambda _: work)
 
-    def _scoring(self, workspace: Workspace, layer: int) -> list[Job[Steered]]:
-        inputs, finding = inputs_for(self._reader, self.subject, workspace), self._finding(workspace)
+    def _cells(self, directions: DirectionsInModel, layer: int, strength: float, is_by_tag: bool) -> list[Cell]:
+        """The concept's direction, and then each placebo's. The cost is over all tokens, and the effect by tag."""
+        own = self._own
+        parts = {name: OfLanguage(part, MODES["next"]) for name, part in in_jobs("sentences", self._sentences)}
+        readout = ModelReadout(TASK_PREFIX + "next", own.concept, Where(), "pieces", is_by_tag, parts, directions)
+        edit = Addition(own.concept, own.toward, strength)
+        conditions = [Condition(edit), *(Condition(edit, PLACEBO, draw) for draw in range(own.placebos))]
+        return [Cell(Site(layer), readout, condition) for condition in conditions]
 
-        def job(title: str, sentences: list[int]) -> Job[Steered]:
-            def work(done: Done) -> ScoreSteering:
-                directions = done[finding][self._layers.index(layer)]
-                return ScoreSteering(inputs, self._own.concept, directions, self._strengths, sentences)
-
-            return Job(f"steering at layer {layer}, {title}", work, needs=[finding])
-
-        return [job(*part) for part in in_jobs("sentences", self._sentences)]
-
-    def _sampling(self, workspace: Workspace, layer: int) -> Job[list[Sample]]:
-        own, inputs, finding = self._own, inputs_for(self._reader, self.subject, workspace), self._finding(workspace)
+    def _sampling(self, directions: DirectionsInModel, layer: int) -> Job[list[Sample]]:
+        own, strengths = self._own, sorted([0.0, *self._strengths])
 
         def work(done: Done) -> Generate:
-            direction, strengths = done[finding][self._layers.index(layer)].real, sorted([0.0, *self._strengths])
-            return Generate(inputs, layer, direction, strengths, own.prompts or [], own.new_tokens, own.positions)
+            real = directions.at(done, layer).real
+            return Generate(directions.inputs, layer, real, strengths, own.prompts or [], own.new_tokens, own.positions)
 
-        return Job(f"steering at layer {layer}, samples", work, needs=[finding])
+        return Job(f"steering at layer {layer}, samples", work, needs=[directions.job])
 
-    def plan(self, workspace: Workspace) -> Iterator[Job[Any]]:
-        yield self._finding(workspace)
+    def cells(self, results: Results) -> Iterator[Cell | Job[Any]]:
+        directions = self._directions(results)
         for layer in self._layers:
-            yield from (*self._scoring(workspace, layer), self._sampling(workspace, layer))
+            for strength, is_by_tag in product(self._strengths, (True, False)):
+                yield from self._cells(directions, layer, strength, is_by_tag)
+            yield self._sampling(directions, layer)
 
-    def tables(self, workspace: Workspace, done: Done) -> Iterator[Row]:
-        labels, concept = workspace.labels, self._own.concept
-        for directions in done.get(self._finding(workspace)) or []:
-            layer, jobs = directions.layer, self._scoring(workspace, directions.layer)
-            yield FittedRow("direction", "steer", concept, None, layer, "pieces", directions.real)
-            if all(job in done for job in jobs):
-                parts, variants = [done[job].scored for job in jobs], done[jobs[0]].variants
-                labelled, every_piece = (Swept(parts, variants, own, labels) for own in (labels.classes[concept], []))
-                for at in range(len(self._strengths)):
-                    yield self._row(workspace, layer, at, labelled=labelled, every_piece=every_piece)
-            for sample in done.get(self._sampling(workspace, layer)) or []:
-                yield GenerationRow(layer, sample.strength, sample.prompt, sample.text)
+    def tables(self, results: Results) -> Iterator[Row]:
+        directions = self._directions(results)
+        for found in results.done.get(directions.job) or []:
+            yield FittedRow("direction", "steer", self._own.concept, None, found.layer, "pieces", found.real)
+            for strength in self._strengths:
+                by_tag, overall = (
+                    [cell for cell in self._cells(directions, found.layer, strength, is_by_tag) if cell in results]
+                    for is_by_tag in (True, False)
+                )
+                if by_tag:
+                    yield self._row(results, strength, by_tag=by_tag, overall=overall)
+            for sample in results.done.get(self._sampling(directions, found.layer)) or []:
+                yield GenerationRow(found.layer, sample.strength, sample.prompt, sample.text)
 
-    def _row(self, workspace: Workspace, layer: int, at: int, *, labelled: Swept, every_piece: Swept) -> SteeringRow:
-        strength, tried = self._strengths[at], len(self._layers) * len(self._strengths)
+    def _row(self, results: Results, strength: float, *, by_tag: list[Cell], overall: list[Cell]) -> SteeringRow:
+        found, tried = results[by_tag[0]], len(self._layers) * len(self._strengths)
 
-        def effects_on(target: Target) -> list[Estimate]:
-            return [self._effect(added, target) for added in _added_losses(labelled, at)]
+        def effect_on(test: Target) -> Contrast:
+            own, *placebos = (self._effect(_added_losses(results, cell), test) for cell in by_tag)
+            return compare(own, placebos, drawn_at=tried)
 
-        def judge(target: Target) -> tuple[str, Estimate]:
-            effect, *placebos = effects_on(target)
-            return _verdict_on(strength, effect, beyond_placebos(effect, placebos, tried)), effect
+        def rule(test: Target) -> tuple[str, Estimate]:
+            contrast = effect_on(test)
+            return _verdict_on(strength, contrast), contrast.own
 
-        effect, *placebo_effects = effects_on(labelled.target)
-        cost, *placebo_costs = (
-            resampled_mean(added, every_piece.target.units) for added in _added_losses(every_piece, at)
-        )
-        without_copies = WithoutCopies.of(labelled.target, judge)
-        verdict, _ = judge(labelled.target)
-        verdict = without_copies.confirmed(verdict, claims=(STEERS, REVERSES), otherwise=NOT_BEYOND_PLACEBOS)
+        reason = results.reason(by_tag[0])
+        decision = decide(found.target, rule, claims=(STEERS, REVERSES), otherwise=NOT_BEYOND_PLACEBOS, reason=reason)
+        own, *placebos = (resampled_mean(_added_losses(results, cell), results[cell].target.units) for cell in overall)
+        effect, cost = effect_on(found.target), compare(own, placebos)
         return SteeringRow(
-            layer,
+            by_tag[0].layer,
             self._own.concept,
             self._own.toward,
             strength,
-            labelled.sentences,
-            effect=effect.interval,
-            added_loss=cost.interval,
-            verdict=workspace.obstacle(labelled.units) or verdict,
-            placebo_effect=_range(placebo_effects),
-            placebo_added_loss=_range(placebo_costs),
-            effect_beyond_placebos=beyond_placebos(effect, placebo_effects, tried),
-            without_copies=without_copies,
+            found.sentences,
+            effect=effect.own.interval,
+            added_loss=cost.own.interval,
+            verdict=decision.verdict,
+            placebo_effect=effect.null_range,
+            placebo_added_loss=cost.null_range,
+            effect_beyond_placebos=effect.interval,
+            without_copies=decision.without_copies,
         )
 
     def _effect(self, added_losses: np.ndarray, target: Target) -> Estimate:
@@ -180,12 +169,12 @@ class Steering(Analysis[SteeringSpec]):
         )
         return others - ours
 
-    def disk_needed(self, labels: Labels) -> int:
+    def disk_needed(self, labels: Rows) -> int:
         words = sum(len(word.split()) for sentence in self.subject.corpus.sentences("train") for word in sentence)
         return int(BYTES_PER_STATE_VALUE * PIECES_PER_WORD * words * self.subject.encoder.width)
 
     @staticmethod
-    def account(outcome: Outcome[SteeringSpec]) -> Account:
+    def report(outcome: Outcome[SteeringSpec]) -> ReportPart:
         return account(outcome.tables)
 
     @classmethod
@@ -201,26 +190,17 @@ class Steering(Analysis[SteeringSpec]):
         )
 
 
-def _added_losses(swept: Swept, at: int) -> Iterator[np.ndarray]:
-    """For each piece, at the strength in that position: under the concept's direction, and then each placebo's."""
-    for variant, run in swept.edited.items():
-        assert run.losses is not None and swept.untouched.losses is not None
-        if variant.rank == at:
-            yield run.losses - swept.untouched.losses
+def _added_losses(results: Results, cell: Cell) -> np.ndarray:
+    edited, untouched = (results[each].predictions.losses for each in (cell, cell.untouched))
+    assert edited is not None and untouched is not None
+    return edited - untouched
 
 
-def _verdict_on(strength: float, estimate: Estimate, excess: Interval | None) -> str:
-    """The effect, and its excess over the placebos', must both lie clearly on one side of zero."""
-    if excess is None:
-        return "too few placebos"
-    if (effect := interval_of(estimate)) is None:
-        return NOT_BEYOND_PLACEBOS
-    if min(effect.low, excess.low) > 0 or max(effect.high, excess.high) < 0:
-        return STEERS if effect.value * strength > 0 else REVERSES
+def _verdict_on(strength: float, effect: Contrast) -> str:
+    """The effect, and its margin over the placebos', must both lie clearly on one side of zero."""
+    if effect.interval is None:
+        return Reason.TOO_FEW_PLACEBOS
+    own = interval_of(effect.own)
+    if own and ((effect.is_above and own.low > 0) or (effect.is_below and own.high < 0)):
+        return STEERS if own.value * strength > 0 else REVERSES
     return NOT_BEYOND_PLACEBOS
-
-
-def _range(placebos: Sequence[Estimate]) -> Interval | None:
-    """Their mean, from the least to the most."""
-    values = [placebo.value for placebo in placebos]
-    return Interval(fmean(values), min(values), max(values)) if values else None

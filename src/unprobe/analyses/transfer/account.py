@@ -5,14 +5,15 @@ from matplotlib.figure import Figure
 from unprobe.analyses.probing.findings import NOT_BY_ACCURACY
 from unprobe.analyses.probing.measures import MEASURES
 from unprobe.analyses.probing.rows import ReadabilityRow
-from unprobe.analyses.probing.spec import LINEAR, RIDGE
 from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, R2, READS, UNCLEAR
-from unprobe.analyses.sources import MODEL, SOURCES, UNTRAINED
 from unprobe.analyses.transfer.verdicts import RANKS, RULE, TransferRow
 from unprobe.corpus.wording import count
+from unprobe.measure.names import LINEAR, RIDGE
+from unprobe.measure.sources import MODEL, UNTRAINED, source_named
+from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
-from unprobe.report.content import Account, Chart, Finding, Section, Table
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import ORIGINAL, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, percent
 from unprobe.report.rows import Tables
@@ -22,14 +23,13 @@ _CLAIMS = {
     UNCLEAR: "On {set}, the {probe} does not clearly read {task}",
     INVERTED: "On {set}, the {probe} for {task} is inverted: it is well below chance, and reverses the labels",
 }
-_NO_VERDICT = "There is no verdict on the {probe} for {task} on {set} ({verdict})"
 _RANKINGS = {AUC: "AUC", RANKS: "rank correlation"}
 _ONLY_BY = NOT_BY_ACCURACY | {RANKS: ", by its rank correlation though not by its R²"}
 
 
-def account(tables: Tables) -> Account:
+def account(tables: Tables) -> ReportPart:
     if not (rows := tables.rows(TransferRow)):
-        return Account([], [])
+        return ReportPart([], [])
     table = Table.of(
         "transfer",
         "Each probe on each other set, whole.",
@@ -38,7 +38,7 @@ def account(tables: Tables) -> Account:
             "Set": lambda row: row.eval_set,
             "Task": lambda row: row.task,
             "Probe": lambda row: row.probe,
-            "Vectors": lambda row: SOURCES[row.source].label,
+            "Vectors": lambda row: source_named(row.source).label,
             "Layer": lambda row: f"{row.layer}, best on dev" if row.is_best else row.layer,
             "Accuracy or R²": lambda row: MEASURES[_main(row)].with_interval(_score(row)),
             "AUC or rank correlation": lambda row: interval(_ranking(row), digits=2, scale=1),
@@ -48,7 +48,7 @@ def account(tables: Tables) -> Account:
     own = [row for row in rows if row.source == MODEL]
     chart = Chart("transfer", "The same probes on test and on each other set, with 95% intervals.", lambda: _draw(own))
     findings = [_finding(tables, row) for row in own if row.is_best]
-    return Account(findings, [Section("On other sets", [chart], [table])], RULE)
+    return ReportPart(findings, [Section("On other sets", [chart], [table])], RULE)
 
 
 def _main(row: TransferRow) -> str:
@@ -64,8 +64,13 @@ def _ranking(row: TransferRow) -> Interval | None:
 
 
 def _finding(tables: Tables, best: TransferRow) -> Finding:
-    names = {"set": best.eval_set, "task": best.task, "probe": PROBES[best.probe].title, "verdict": best.verdict}
-    claim = _CLAIMS.get(best.verdict, _NO_VERDICT).format_map(names)
+    names = {"set": best.eval_set, "task": best.task, "probe": PROBES[best.probe].title}
+    if best.verdict in _CLAIMS:
+        claim = _CLAIMS[best.verdict].format_map(names)
+    else:
+        claim = no_verdict(f"on the {names['probe']} for {best.task} on {best.eval_set}", best.verdict).removesuffix(
+            "."
+        )
     score = _score(best)
     measure = MEASURES[_main(best)]
     if best.verdict == READS:
@@ -84,7 +89,7 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
     text += best.without_copies.sentence(
         "R²" if _main(best) == R2 else "accuracy", measure.digits, measure.scale, measure.unit
     )
-    gist = text if best.probe in (LINEAR, RIDGE) else None
+    summary = text if best.probe in (LINEAR, RIDGE) else None
     same = {"eval_set": best.eval_set, "task": best.task, "probe": best.probe}
     caveats = ""
     if best.verdict == INVERTED:
@@ -98,7 +103,7 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
         text += f", with an AUC of {area.value:.2f}" if (area := null.metrics.get(AUC)) else ""
         text += f"; the model's lead is {decimal(null.model_lead)}." if null.model_lead else "."
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
-    return Finding(f"{claim}.{caveats}", f"{text} {by_verdict(layers)}".strip(), gist)
+    return Finding(f"{claim}.{caveats}", f"{text} {by_verdict(layers)}".strip(), summary).of(best)
 
 
 def _how_far(lead: Interval | None) -> str:

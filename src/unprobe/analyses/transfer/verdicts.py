@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from unprobe.analyses.copies import NO_COPIES, WithoutCopies
 from unprobe.analyses.probing.verdicts import AUC, INVERTED, READS, UNCLEAR, Judgement, judged
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies
 from unprobe.metrics.auc import auc
 from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.metrics.means import accuracy

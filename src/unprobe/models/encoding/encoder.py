@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from unprobe.activations.cache import activations_root
-from unprobe.activations.stored import Activations, split_sizes
+from unprobe.activations.stored import Activations, LayerFile, split_sizes
 from unprobe.corpus.corpus import Corpus, as_written, trimming_notes
 from unprobe.corpus.whole import of_texts
 from unprobe.edits.projection import Projection
@@ -196,9 +196,8 @@ class Encoder:
             checksums |= found_checksums
             remove_leftovers(entry.folder, ABANDONED_SECONDS)
         notes = _noted(manifest["notes"], inputs.corpus)
-        activations = Activations(
-            entry, split_sizes(corpus), self.width, tuple(wanted), notes, checksums, manifest["unknown_share"]
-        )
+        files = {layer: LayerFile(checksums[layer], self.width, entry.layer_path(layer)) for layer in wanted}
+        activations = Activations(files, split_sizes(corpus), corpus.fingerprint, notes, manifest["unknown_share"])
         if edited:
             weakref.finalize(activations, shutil.rmtree, entry.folder, ignore_errors=True)
         return activations

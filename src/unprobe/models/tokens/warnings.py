@@ -1,13 +1,22 @@
 """Saying what a model does not see as it was written. Runs get shared, so no note quotes the corpus."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from unprobe.corpus.wording import count, name_some
 from unprobe.models.tokens.subwords import Splitter
 
 MOSTLY_UNKNOWN = 0.5
 """With this share unknown, a probe reads little but positions and lengths, and no verdict is given."""
+
+
+@dataclass(frozen=True)
+class TokenizerWarnings:
+    """What the model does not see as written, and the share of the corpus that it sees as its unknown token."""
+
+    notes: Sequence[str] = ()
+    unknown_share: float = 0.0
 
 
 def unknown_share(

@@ -1,0 +1,1 @@
+"""Each verb as a Python function. Its keywords are its options."""

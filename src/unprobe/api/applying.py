@@ -1,0 +1,152 @@
+"""The verb that scores new texts or arrays with a probe."""
+
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, Unpack
+
+import pandas as pd
+
+from unprobe.activations.array_files import SUFFIXES
+from unprobe.activations.cache import activations_root
+from unprobe.activations.given import ArraySource, GivenArrays
+from unprobe.api.options import ApplyOptions, Data, PathLike
+from unprobe.api.progress import progress_bars
+from unprobe.applying.scoring import encoder_of, origin_of, rows_of, scored, vectors_of
+from unprobe.applying.texts import Columns, read_texts, rows_as_read
+from unprobe.applying.writing import check_out, write_rows
+from unprobe.corpus.corpus import is_chat
+from unprobe.corpus.label_tables import read_labelled_rows
+from unprobe.corpus.options import Options
+from unprobe.corpus.table import with_numbers
+from unprobe.corpus.whole import as_test_set
+from unprobe.errors import NoteWarning, UnprobeError
+from unprobe.execution import Progress
+from unprobe.keywords import into_groups
+from unprobe.loading import load
+from unprobe.models.spec import Machine
+from unprobe.overwriting import make_way_for
+from unprobe.probes.base import Probe
+from unprobe.study import verbs
+from unprobe.study.record import inputs_behind
+from unprobe.study.run import Run, open_run
+
+
+def apply(
+    probe: PathLike | Run | Probe,
+    texts: Data = None,
+    *,
+    activations: ArraySource | None = None,
+    out: PathLike | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    layer: int | None = None,
+    kind: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[ApplyOptions],
+) -> pd.DataFrame:
+    """Score new texts or arrays. It returns their rows, with `prediction` and a `probability_CLASS` for each class.
+
+    Args:
+        probe: A probe or its file, or a run or its folder.
+        texts: A path, a data frame, records, or a list of strings. With `activations`, a table to pass through.
+        activations: Arrays to score in place of the texts, as in `probe`.
+        out: A .csv, .tsv or .jsonl file to write as well. `force` replaces one that exists, unless it is an input.
+        model: Where the probe's model is now, or which one of a run's several.
+        task, layer, kind: Which of a run's probes. By default, the linear one at the best layer.
+
+    Example:
+        >>> unprobe.apply(run, ["A fine film.", "A dull one."])
+    """
+    chosen = into_groups({"machine": verbs.APPLY_MACHINE, "reading": verbs.APPLY_READING}, options)
+    machine, reading = Machine.parse(chosen["machine"], "The options"), Options.parse(chosen["reading"], "The options")
+    out = None if out is None else Path(out).expanduser()
+    if out:
+        make_way(out, probe, [texts, activations], force)
+    fitted, model = chosen_probe(probe, model, task, layer, kind)
+
+    def note(text: str) -> None:
+        warnings.warn(text, NoteWarning, stacklevel=4)
+
+    with progress_bars(progress) as bars:
+        columns = score(
+            fitted, texts, activations, model=model, machine=machine, reading=reading, note=note, progress=bars
+        )
+    if out:
+        write_rows(out, list(columns), zip(*columns.values(), strict=True))
+    frame = pd.DataFrame({name: list(map(with_numbers, cells)) for name, cells in columns.items()})
+    is_row_for_row = isinstance(texts, pd.DataFrame) and len(texts) == len(frame)
+    return frame.set_axis(texts.index) if is_row_for_row else frame
+
+
+def make_way(out: Path, probe: PathLike | Run | Probe, inputs: list[object], force: bool) -> None:
+    check_out(out)
+    paths = [Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike)]
+    if not isinstance(probe, Probe):
+        paths += inputs_behind(probe.folder if isinstance(probe, Run) else Path(probe).expanduser(), out)
+    make_way_for(out, paths, force)
+
+
+def chosen_probe(
+    source: PathLike | Run | Probe, model: str | None, task: str | None, layer: int | None, kind: str | None
+) -> tuple[Probe, str | None]:
+    """With where its model is now, if that was said."""
+    if isinstance(source, Run) or (not isinstance(source, Probe) and Path(source).expanduser().is_dir()):
+        run = source if isinstance(source, Run) else open_run(Path(source))
+        at: int | Literal["best"] = "best" if layer is None else layer
+        # Among several, `model` chooses one, which is then looked for where the run found it.
+        if len(run.models) > 1:
+            return run.probe(task, at, kind=kind or "linear", model=model), None
+        return run.probe(task, at, kind=kind or "linear"), model
+    if (task, layer, kind) != (None, None, None):
+        raise UnprobeError(f"--task, --layer and --kind choose among a run's probes, and {source} is not a run folder.")
+    if not isinstance(found := source if isinstance(source, Probe) else load(Path(source).expanduser()), Probe):
+        raise UnprobeError(f"{source} is an eraser, and not a probe.")
+    return found, model
+
+
+def score(
+    probe: Probe,
+    texts: Data,
+    activations: ArraySource | None,
+    *,
+    model: str | None,
+    machine: Machine,
+    reading: Options,
+    note: Callable[[str], None],
+    progress: Progress,
+) -> Columns:
+    texts = Path(texts).expanduser() if isinstance(texts, str | os.PathLike) else texts
+    if activations is None and isinstance(texts, Path) and _holds_arrays(texts):
+        texts, activations = None, texts
+    if activations is not None:
+        return _score_arrays(probe, texts, activations, machine, reading)
+    if texts is None:
+        raise UnprobeError("Give texts or activations to score.")
+    origin = origin_of(probe, "The probe")
+    corpus = read_texts(texts, reading, origin)
+    for text in corpus.notes:
+        note(text)
+    if origin.chat and not is_chat(corpus):
+        note("The probe was fitted on conversations, so each text is taken as a user's turn.")
+    vectors = vectors_of(encoder_of(origin, model, machine), corpus, origin.layer, progress)
+    return scored(probe, rows_as_read(corpus), vectors, corpus.name)
+
+
+def _holds_arrays(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES or (path.is_dir() and any(path.glob("*.npy")))
+
+
+def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machine, reading: Options) -> Columns:
+    scratch = activations_root(machine.cache)
+    if table is None:
+        arrays = GivenArrays.open(source, None, scratch)
+        name, columns = arrays.name, {"row": list(range(arrays.rows))}
+    else:
+        name, whole = read_labelled_rows(table, reading)
+        arrays, columns = GivenArrays.open(source, whole.rows, scratch), rows_as_read(as_test_set(name, whole, reading))
+        if arrays.encoded:
+            raise UnprobeError("What Encoder.encode gives is not in its table's order. Use Encoder.embed.")
+    return scored(probe, columns, rows_of(arrays, probe), name)

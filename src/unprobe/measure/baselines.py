@@ -1,0 +1,105 @@
+"""The vectors of the baselines, which are kept in the cache beside the model's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unprobe.activations.cache import activations_root
+from unprobe.activations.generated import cached_layer
+from unprobe.activations.stored import Activations, split_sizes
+from unprobe.corpus import Corpus
+from unprobe.corpus.words import WORD
+from unprobe.errors import UnprobeError
+from unprobe.execution import Progress, in_stage
+from unprobe.linalg.rows import spans
+from unprobe.measure.cells import TEST
+from unprobe.measure.rows import Rows
+from unprobe.measure.sources import INDEPENDENT, UNTRAINED, WORDS
+from unprobe.measure.workspace import Subject, Workspace
+from unprobe.models.encoding.encoder import untrained_twin
+
+CODE_LENGTH = 4.16
+"""Beside noise of 1 in each direction. With this, a hundred or so tags are read about as well as they are in BERT."""
+
+
+def cache_needed(subject: Subject, layers: Sequence[int], seed: int) -> int:
+    """The most bytes that the subject's baselines add to the cache."""
+    corpus, needed = subject.corpus, 0
+    if given := subject.given_baselines:
+        needed += sum(each.at_every(layers).disk_needed(corpus, layers) for each in given.values())
+    if UNTRAINED in subject.baselines and UNTRAINED not in given:
+        twin, others = untrained_twin(subject.encoder, seed), (other.corpus for other in subject.other_sets.values())
+        needed += sum(twin.disk_needed(each, layers) for each in (corpus, *others))
+    generated = len({WORDS, INDEPENDENT} & set(subject.baselines))
+    return needed + generated * sum(split_sizes(corpus).values()) * subject.model.width * np.float32().itemsize
+
+
+def baseline_activations(
+    workspace: Workspace, tasks: Sequence[str], layers: Sequence[int], seed: int, executor: Executor | None,
+    progress: Progress,
+) -> tuple[dict[tuple[str, str], Activations], list[str]]:  # fmt: skip
+    """By their source and set, and a note if the untrained model gives none."""
+    subject, labels, notes = workspace.subject, workspace.labels, []
+    found: dict[tuple[str, str], Activations] = {}
+    corpus, width, root = subject.corpus, subject.width_at(max(layers)), activations_root(subject.machine.cache)
+    if UNTRAINED in subject.baselines and UNTRAINED not in subject.given_baselines:
+        encode = partial(untrained_twin(subject.encoder, seed).encode, layers=layers, executor=executor)
+        try:
+            untrained = {(UNTRAINED, TEST): encode(corpus, progress=in_stage(progress, "untrained"))}
+            for name, other in subject.other_sets.items():
+                untrained[UNTRAINED, name] = encode(other.corpus, progress=in_stage(progress, f"{name}, untrained"))
+            found |= untrained
+        except UnprobeError as refusal:
+            notes.append(f"The findings are not compared with an untrained model, which failed: {refusal}")
+
+    def at_every_layer(name: str, settings: list[object], blocks: Iterable[np.ndarray]) -> Activations:
+        file = cached_layer(root, corpus, width, name, settings, blocks)
+        return Activations(dict.fromkeys(layers, file), split_sizes(corpus), corpus.fingerprint)
+
+    if WORDS in subject.baselines:
+        found[WORDS, TEST] = at_every_layer("random word vectors", [seed], word_vectors(corpus, labels, width, seed))
+    if INDEPENDENT in subject.baselines:
+        planted = [task for task in tasks if labels.classes[task]]
+        settings: list[object] = [seed, *planted]
+        if labels.key != corpus.fingerprint:
+            settings.append(labels.key)
+        codes = independent_codes(labels, planted, width, seed)
+        found[INDEPENDENT, TEST] = at_every_layer("independent codes", settings, codes)
+    for name, given in subject.given_baselines.items():
+        found[name, TEST] = given.at_every(layers).stored(corpus, layers, root)
+    return found, notes
+
+
+def word_shares(texts: Iterable[str]) -> sparse.csr_array:
+    """The share of each text's words that are of each type, shape (texts, types)."""
+    words = [WORD.findall(text.lower()) or [""] for text in texts]
+    rows = np.repeat(np.arange(len(words)), list(map(len, words)))
+    types = pd.factorize(np.array([word for own in words for word in own], dtype=object))[0]
+    return sparse.csr_array((1 / np.bincount(rows)[rows], (rows, types)), dtype=np.float32)
+
+
+def word_vectors(corpus: Corpus, labels: Rows, width: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of rows: a standard normal vector for each word type. A whole text gets the mean of its words'."""
+    if corpus.level == "word":
+        rows = np.arange(len(labels.word_types))
+        shares = sparse.csr_array((np.ones(len(rows)), (rows, labels.word_types)), dtype=np.float32)
+    else:
+        shares = word_shares(text for split in corpus.splits for (text,) in corpus.sentences(split))
+    table = np.random.default_rng([seed, 1]).standard_normal((shares.shape[1], width), np.float32)
+    for block in spans(shares.shape[0]):
+        yield shares[block] @ table
+
+
+def independent_codes(labels: Rows, tasks: Sequence[str], width: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of rows: for each task a random vector for the row's tag, and standard normal noise, all added."""
+    generator, scale = np.random.default_rng([seed, 2]), CODE_LENGTH / width**0.5
+    codes = {task: scale * generator.standard_normal((len(labels.classes[task]), width), np.float32) for task in tasks}
+    # A row with no label gets no code.
+    codes = {task: np.pad(code, ((0, 1), (0, 0))) for task, code in codes.items()}
+    for block in spans(int(labels.sizes.sum())):
+        noise = generator.standard_normal((block.stop - block.start, width), np.float32)
+        yield noise + sum(code[labels.column(task)[block]] for task, code in codes.items())

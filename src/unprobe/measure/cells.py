@@ -1,0 +1,107 @@
+"""What an analysis asks the engine for: a readout of one source's activations, at one site, under one condition."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
+
+from unprobe.measure.cohort import Cohort, Labelling, OwnRows
+from unprobe.measure.conditions import NO_EDIT, UNTOUCHED, Condition
+from unprobe.measure.sources import MODEL
+from unprobe.probes.base import Tuning
+from unprobe.report.phrases import EVERY_LAYER, EVERY_NORM
+from unprobe.saved import Origin
+
+TEST = "test"
+FAIRNESS, FROZEN, REFITTED = "fairness", "frozen", "refitted"
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in a model. With no `layer`, it is that component of every layer at once."""
+
+    layer: int | None
+    component: Literal["residual", "norms"] = "residual"
+
+    @property
+    def number(self) -> int:
+        """As the column `layer` has it."""
+        if self.layer is not None:
+            return self.layer
+        return EVERY_LAYER if self.component == "residual" else EVERY_NORM
+
+
+class Readout(Protocol):
+    """What turns activations into predictions."""
+
+    @property
+    def columns(self) -> dict[str, str | None]:
+        """Its `task`, `probe` and `positions` in results.csv."""
+
+
+@dataclass(frozen=True)
+class ProbeReadout:
+    """A probe for one task. Under an edit it is fitted again, with the C that dev chose before, unless it is `frozen`.
+
+    With `beside_layer_0`, it gets layer 0 together with its own, and takes the C with the least loss.
+    """
+
+    task: str
+    kind: str
+    tuning: Tuning
+    labelling: Labelling = field(default_factory=OwnRows)
+    frozen: bool = False
+    beside_layer_0: bool = False
+
+    @property
+    def columns(self) -> dict[str, str | None]:
+        if isinstance(self.labelling, Cohort):
+            return {"task": FAIRNESS, "probe": FROZEN if self.frozen else REFITTED, "positions": None}
+        return {"task": self.task, "probe": self.kind, "positions": None}
+
+
+@dataclass(frozen=True)
+class EraserReadout:
+    """The eraser itself, which is then saved. It gives no predictions, but an audit if that is asked for."""
+
+    labelling: Labelling = field(default_factory=OwnRows)
+    is_audited: bool = False
+    with_mlp: bool = False
+    origin: Origin | None = None
+
+    @property
+    def columns(self) -> dict[str, str | None]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One measurement of one model."""
+
+    site: Site
+    readout: Readout
+    condition: Condition = UNTOUCHED
+    source: str = MODEL
+    eval_set: str = TEST
+
+    @property
+    def layer(self) -> int:
+        assert self.site.layer is not None
+        return self.site.layer
+
+    @property
+    def probe(self) -> ProbeReadout:
+        assert isinstance(self.readout, ProbeReadout)
+        return self.readout
+
+    def under(self, condition: Condition) -> "Cell":
+        return replace(self, condition=condition)
+
+    @property
+    def untouched(self) -> "Cell":
+        """The same with no edit. A cohort's first classifier counts as frozen."""
+        readout = self.readout
+        if not isinstance(readout, ProbeReadout):
+            # The model's own predictions are scored afresh beside each edit.
+            return self.under(Condition(self.condition.edit, NO_EDIT))
+        if isinstance(readout.labelling, Cohort):
+            readout = replace(readout, frozen=True)
+        return replace(self, readout=readout, condition=UNTOUCHED)

@@ -1,0 +1,110 @@
+"""Which rows a probe or an eraser gets, and with which classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from unprobe.corpus.wording import name_some
+from unprobe.errors import UnprobeError
+from unprobe.measure.rows import Rows
+from unprobe.metrics.predictions import Task
+from unprobe.report.phrases import joined
+
+CROSS = " x "
+
+
+@dataclass(frozen=True)
+class OwnRows:
+    """Each task has the rows with a label for it, and its own classes."""
+
+    def needs(self, name: str) -> list[str]:
+        return [name]
+
+    def labelled(self, labels: Rows, name: str) -> Task:
+        """On all the rows of `labels`, whether or not they have such a label."""
+        return labels.task_of(labels.column(name), tuple(labels.classes[name]))
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The rows that have the task's label and every protected one. `positive` merges the task's classes into two."""
+
+    task: str
+    protected: tuple[str, ...]
+    positive: tuple[str, ...] | None
+
+    def needs(self, name: str) -> list[str]:
+        return self.columns
+
+    def labelled(self, labels: Rows, name: str) -> Task:
+        return self.classes(labels) if name == self.task else self.groups(labels)[name]
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.task, *self.protected]
+
+    @property
+    def concept(self) -> str:
+        """What is erased. To erase the intersections is to erase each column too."""
+        return CROSS.join(self.protected)
+
+    def classes(self, labels: Rows) -> Task:
+        """`labels` are those of the cohort's rows, here and below."""
+        names, codes = labels.classes[self.task], labels.column(self.task)
+        if not self.positive:
+            return _recoded(labels, codes, names.__getitem__)
+        sides = [[name for name in sorted(names) if (name in self.positive) == side] for side in (False, True)]
+        is_positive = np.isin(codes, [names.index(name) for name in self.positive])
+        return _recoded(labels, is_positive.astype(int), lambda side: joined(sides[side], "or"))
+
+    def groups(self, labels: Rows) -> dict[str, Task]:
+        """By each protected column, and last by `concept`."""
+        each = {
+            column: _recoded(labels, labels.column(column), labels.classes[column].__getitem__)
+            for column in self.protected
+        }
+        cells, codes = np.unique(
+            np.stack(list(map(labels.column, self.protected)), axis=1), axis=0, return_inverse=True
+        )
+
+        def named(cell: int) -> str:
+            parts = zip(self.protected, cells[cell], strict=True)
+            return CROSS.join(labels.classes[column][code] for column, code in parts)
+
+        return each | {self.concept: _recoded(labels, codes, named)}
+
+    def check(self, every_row: Rows) -> None:
+        if unknown := [name for name in self.positive or [] if name not in every_row.classes[self.task]]:
+            names = name_some(every_row.classes[self.task], 30)
+            raise UnprobeError(f"--positive: {self.task} is never {unknown[0]!r}. It has {names}.")
+        labels, among = every_row.subset(*self.columns), f"Among the rows that have {joined(self.columns)}"
+        if not labels.sizes.all():
+            raise UnprobeError(f"{among}, a split has none.")
+        for name, task in {self.task: self.classes(labels), **self.groups(labels)}.items():
+            for split, target in (("train", task.train), ("test", task.test)):
+                if len(found := np.unique(target.codes)) < 2:
+                    raise UnprobeError(f"{among}, {name} is always {target.classes[found[0]]!r} in {split}.")
+
+
+Labelling = OwnRows | Cohort
+
+
+def control_task(labels: Rows, task: str, seed: int) -> Task:
+    """Each word type gets one tag, drawn at the task's training frequencies (Hewitt and Liang, 2019)."""
+    labels = labels.subset(task)
+    types = labels.word_types
+    drawn = np.random.default_rng(seed).choice(labels.task(task).train.codes, size=types.max() + 1)[types]
+    trained = np.unique(drawn[labels.rows("train")])
+    # The tags that no training word drew count as one class, which the probe can never give.
+    codes = np.where(np.isin(drawn, trained), np.searchsorted(trained, drawn), len(trained))
+    return labels.task_of(codes, tuple(map(str, range(codes.max() + 1))))
+
+
+def _recoded(labels: Rows, codes: np.ndarray, name_of: Callable[[int], str]) -> Task:
+    """With the classes that these rows have, those of train first."""
+    trained = np.unique(codes[labels.rows("train")])
+    order = np.concatenate([trained, np.setdiff1d(codes, trained)])
+    positions = np.zeros(order.max() + 1, int)
+    positions[order] = np.arange(len(order))
+    return labels.task_of(positions[codes], tuple(map(name_of, order.tolist())))

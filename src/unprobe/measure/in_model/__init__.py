@@ -1,0 +1,1 @@
+"""Fitting edits inside a model, and scoring the model's own predictions under them."""

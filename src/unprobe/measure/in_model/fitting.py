@@ -1,0 +1,277 @@
+"""The jobs that fit erasers inside the model."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unprobe.edits.projection import Projection, leaves_nothing
+from unprobe.erasers.methods import Fitted, family_of
+from unprobe.erasers.splince import NoSolution
+from unprobe.jobs.files import FittedFile, keep_fitted
+from unprobe.linalg.moments import Design, SharedRows
+from unprobe.linalg.rows import Matrix, float64_device, is_constant, read, resident, spans
+from unprobe.measure.conditions import Condition, Erasure
+from unprobe.measure.in_model.decoding import TEST_SENTENCES, Decoding, Pieces, decoding
+from unprobe.measure.in_model.inputs import ModelAndCorpus, ModelInputs, NothingToFitOn
+from unprobe.measure.in_model.placebos import placebo_for
+from unprobe.measure.in_model.sparing import Spared
+from unprobe.measure.in_model.where import Tokens
+from unprobe.measure.rows import Rows
+from unprobe.models.heads.walk import ByToken, Erasers
+from unprobe.models.sites.hooks import one_thread_at_a_time
+from unprobe.saved import Saved, opened
+
+
+@dataclass(frozen=True)
+class LayerEraser:
+    """`variance` is that of the states that it was fitted on, summed over their dimensions.
+
+    `components` holds what the eraser takes from each tag's mean, which the restoring control adds back. A placebo
+    has them only for a counterfactual. For an eraser after a norm, `layer` is that norm's site. With `at_head`, it is
+    only for the tokens that the model's head reads. Only the concept's own erasers that are used alone have a
+    `decoding`.
+    """
+
+    layer: int
+    eraser: FittedFile
+    components: FittedFile | None
+    variance: float
+    collapsed: bool
+    at_head: bool = False
+    decoding: Decoding | None = None
+
+
+@dataclass(frozen=True)
+class Caution:
+    layer: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class InModel:
+    """One condition's erasers. A layer where it has no solution is left out."""
+
+    erasers: list[LayerEraser] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FitInModel:
+    """Fit at each layer, on `sample` sentences of train. With `scrubs`, each layer is erased before the next."""
+
+    inputs: ModelInputs
+    conditions: list[Condition]
+    layers: list[int]
+    sample: int
+    seed: int
+    scrubs: bool = False
+    tokens: Tokens = "pieces"
+    moves_placebos: bool = False
+
+    @one_thread_at_a_time()
+    def run(self, folder: Path) -> list[InModel]:
+        bench = ModelAndCorpus(self.inputs, self.layers)
+        fitter = _Fitter(folder, bench, self.conditions, self.sample, self.seed, self.tokens, self.moves_placebos)
+        if not self.scrubs:
+            fitter.hold_out()
+        below: Erasers = {}
+        for layer in self.layers:
+            for walk in fitter.walks.values():
+                walk.advance(layer, below)
+            edit = fitter.fit(layer, {split: walk.pieces() for split, walk in fitter.walks.items()})
+            if self.scrubs:
+                if edit is None:
+                    return fitter.abandoned()
+                below = {layer: edit}
+        return fitter.results
+
+
+@dataclass(frozen=True)
+class ScrubNorms:
+    """Scrubbing as Belrose et al. (2023) do it: after each norm in these blocks, and never in the residual stream."""
+
+    inputs: ModelInputs
+    condition: Condition
+    blocks: list[int]
+    sample: int
+    seed: int
+    tokens: Tokens
+
+    @one_thread_at_a_time()
+    def run(self, folder: Path) -> list[InModel]:
+        bench = ModelAndCorpus(self.inputs, [block - 1 for block in self.blocks])
+        fitter, erasers = (
+            _Fitter(folder, bench, [self.condition], self.sample, self.seed, self.tokens),
+            dict[int, ByToken](),
+        )
+        for block in self.blocks:
+            for walk in fitter.walks.values():
+                walk.advance(block - 1, erasers)
+            erasers = {}
+            for site in bench.model.norms_of(block):
+                pieces = {split: next(walk.pieces_after(erasers, [site]))[1] for split, walk in fitter.walks.items()}
+                if (edit := fitter.fit(site, pieces)) is None:
+                    return fitter.abandoned()
+                erasers[site] = edit
+        return fitter.results
+
+
+class _Fitter:
+    """Fits every condition at one site after another. `walks` has train's, and dev's if an eraser needs that."""
+
+    def __init__(
+        self, folder: Path, bench: ModelAndCorpus, conditions: list[Condition], sample: int, seed: int, tokens: Tokens,
+        moves_placebos: bool = False,
+    ) -> None:  # fmt: skip
+        self._folder, self._bench, self._conditions, self._moves_placebos = folder, bench, conditions, moves_placebos
+        self._tokens = tokens
+        self._concepts = concepts = list(dict.fromkeys(each.erasure.erased for each in conditions))
+        splits = ["train", "dev"] if any(each.erasure.method.trains_probes for each in conditions) else ["train"]
+        self.walks = {
+            split: bench.walk(split, bench.sample(split, sample, concepts), tokens, concepts) for split in splits
+        }
+        fitted_on = self.walks["train"].words
+        self._codes = [
+            placebo_for(bench.labels, bench.texts, each.erasure.erased, seed, each.draw, fitted_on)
+            if each.control
+            else bench.labels.column(each.erasure.erased)
+            for each in conditions
+        ]
+        self.results = [InModel() for _ in conditions]
+
+    def hold_out(self) -> None:
+        """From now on, try each concept's eraser on test sentences that have no copy in train."""
+        bench = self._bench
+        if chosen := bench.sample("test", TEST_SENTENCES, self._concepts, with_copies=False):
+            with suppress(NothingToFitOn):
+                self.walks["test"] = bench.walk("test", chosen, self._tokens, self._concepts)
+
+    def abandoned(self) -> list[InModel]:
+        """Scrubbing that has a gap is no scrubbing."""
+        return [InModel(cautions=result.cautions) for result in self.results]
+
+    def fit(self, site: int, states: dict[str, np.ndarray]) -> ByToken | None:
+        """The last condition's erasers, or None if one has no solution."""
+        found = {at_head: self._fit_each(site, own, at_head) for at_head, own in self._by_token(site, states).items()}
+        return None if None in found.values() else ByToken(head=found.get(True), others=found.get(False))
+
+    def _by_token(self, site: int, states: dict[str, np.ndarray]) -> dict[bool, dict[str, Pieces]]:
+        """Each split's pieces, by whether they are those that the head reads."""
+        labels, is_head = self._bench.labels, self.walks["train"].is_head
+        whole = {split: Pieces(X, self.walks[split].words + labels.rows(split).start) for split, X in states.items()}
+        if not is_head.any():
+            return {False: whole}
+        kinds = [False, True]
+        if is_head.all() or site == self._bench.model.sites.depth:
+            kinds = [True]
+        elif (site == 0 and self._tokens == "masking") or is_constant(states["train"][is_head]):
+            # At layer 0, a mask holds only its position, and [CLS] is the same in every text.
+            kinds = [False]
+        return {
+            kind: {split: own.only(self.walks[split].is_head == kind) for split, own in whole.items()} for kind in kinds
+        }
+
+    def _fit_each(self, site: int, pieces: dict[str, Pieces], at_head: bool) -> Projection | None:
+        labels, model = self._bench.labels, self._bench.model
+        layer = model.sites.norms.get(site, site)
+        labelled = lru_cache(maxsize=1)(partial(_Labelled.of, labels, pieces, model.device))
+        spared_for = lru_cache(maxsize=1)(partial(_Labelled.spared, labels=labels))
+        for condition, tags, result in zip(self._conditions, self._codes, self.results, strict=True):
+            erasure, projection = condition.erasure, None
+            rows = labelled(None if labels.kept(erasure.erased).all() else erasure.erased)
+            train = rows.pieces["train"]
+            y, second = tags[train.words], labels.column(erasure.given)[train.words] if erasure.given else None
+            is_placebo_of_texts = condition.control is not None and self._bench.texts is not None
+            spared = spared_for(rows, erasure.erased) if is_placebo_of_texts else None
+            shown = spared or rows
+            dev = None if shown.dev is None else (shown.dev, tags[rows.pieces["dev"].words])
+            try:
+                if len(np.unique(y)) < 2:
+                    raise NoSolution(
+                        "An eraser needs two kinds of word among those that it is fitted on, and there is one."
+                    )
+                fitted = erasure.method.fit(shown.train, y, second, dev)
+            except NoSolution as refusal:
+                result.cautions.append(Caution(layer, "refused", str(refusal)))
+                continue
+            assert isinstance(fitted.edit, Projection)
+            projection = spared.lifted(fitted.edit) if spared else fitted.edit
+            classes, with_components = labels.classes[erasure.erased], self._moves_placebos or not condition.control
+            kept = _kept(self._folder, site, condition, projection, rows.train, y, classes, with_components)
+            if (test := rows.pieces.get("test")) and not condition.control:
+                kept = replace(
+                    kept, decoding=decoding(projection, train=train, test=test, codes=tags, units=labels.units)
+                )
+            result.erasers.append(replace(kept, at_head=at_head))
+            result.cautions.extend(_cautions(erasure, fitted, kept, layer))
+        return projection
+
+
+@dataclass(frozen=True, eq=False)
+class _Labelled:
+    """Each split's pieces whose words have a label for a concept, with those that are fitted on at hand."""
+
+    pieces: dict[str, Pieces]
+    train: SharedRows
+    dev: Matrix | None
+
+    @classmethod
+    def of(cls, labels: Rows, pieces: dict[str, Pieces], device: torch.device, concept: str | None) -> "_Labelled":
+        """With no `concept`, all of them."""
+        if concept is not None:
+            pieces = {split: own.only(labels.kept(concept)[own.words]) for split, own in pieces.items()}
+        dev = resident(pieces["dev"].states, device) if "dev" in pieces else None
+        return cls(pieces, SharedRows(resident(pieces["train"].states, device)), dev)
+
+    def spared(self, concept: str, labels: Rows) -> Spared | None:
+        return Spared.of(self.train, self.dev, labels.column(concept)[self.pieces["train"].words])
+
+
+def _kept(
+    folder: Path,
+    layer: int,
+    condition: Condition,
+    projection: Projection,
+    train: SharedRows,
+    y: np.ndarray,
+    classes: list[str],
+    with_components: bool,
+) -> LayerEraser:
+    stem, components = "placebo", None
+    if condition.control is None:
+        stem, projection.labels = family_of(condition.erasure.eraser), tuple(classes[code] for code in np.unique(y))
+    if with_components:
+        components = keep_fitted(folder, "tags", _gold_components(projection, train.X, y, len(classes)).write)
+    file = keep_fitted(folder, stem, projection.save)
+    return LayerEraser(layer, file, components, train.moments.variance, leaves_nothing(projection, train.X))
+
+
+def _cautions(erasure: Erasure, fitted: Fitted, kept: LayerEraser, layer: int) -> list[Caution]:
+    cautions = [Caution(layer, "ill-conditioned", text) for text in fitted.cautions]
+    if kept.collapsed:
+        cautions.append(Caution(layer, "collapse", f"Erasing {erasure.erased} removes every direction."))
+    if fitted.rounds and not fitted.rounds.finished:
+        text = f"{erasure.method.title} stopped before {erasure.erased} was at majority."
+        cautions.append(Caution(layer, "incomplete erasure", text))
+    return cautions
+
+
+def _gold_components(projection: Projection, X: Matrix, y: np.ndarray, classes: int) -> Saved:
+    """A tag that train lacks gets nothing back."""
+    design = Design(torch.from_numpy(y)[:, None], classes)
+    device = float64_device(X)
+    sums = sum(design.transposed_times(rows, read(X, rows, torch.float64, device)).cpu() for rows in spans(len(X)))
+    counts = torch.from_numpy(np.bincount(y, minlength=classes))[:, None]
+    components = projection.removed(sums / counts.clamp(min=1)) * (counts > 0)
+    return Saved("table of tag components", {"components": components.float().numpy()}, {})
+
+
+def load_components(path: Path) -> torch.Tensor:
+    """Shape (tags, width)."""
+    with opened(path) as saved:
+        return torch.from_numpy(saved.arrays["components"])

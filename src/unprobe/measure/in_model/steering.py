@@ -1,0 +1,147 @@
+"""The jobs that find a concept's direction inside the model, and sample under it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unprobe.edits.steer import Steer
+from unprobe.errors import UnprobeError
+from unprobe.jobs.files import FittedFile, keep_fitted
+from unprobe.jobs.job import Done, Job
+from unprobe.linalg.rows import spans
+from unprobe.loading import load
+from unprobe.measure.cells import Cell
+from unprobe.measure.conditions import Addition
+from unprobe.measure.in_model.inputs import ModelAndCorpus, ModelInputs
+from unprobe.measure.in_model.placebos import placebo_for
+from unprobe.measure.in_model.scoring import Intervention
+from unprobe.models.heads.generation import continuation
+from unprobe.models.sites.hooks import one_thread_at_a_time
+from unprobe.models.sites.intervention import intervene
+
+
+@dataclass(frozen=True)
+class Directions:
+    """One layer's saved `Steer`s, of strength 1. The placebos' are as long as the concept's."""
+
+    layer: int
+    real: FittedFile
+    placebos: list[FittedFile]
+
+
+def _at_strength(path: Path, strength: float) -> Steer:
+    saved = load(path)
+    assert isinstance(saved, Steer)
+    return Steer(saved.direction, strength)
+
+
+@dataclass(frozen=True)
+class FindDirections:
+    """The mean state of the pieces of the class `toward`, by its code, less that of the other labelled pieces."""
+
+    inputs: ModelInputs
+    concept: str
+    toward: int
+    layers: list[int]
+    placebos: int
+    seed: int
+    sample: int
+
+    @one_thread_at_a_time()
+    def run(self, folder: Path) -> list[Directions]:
+        bench = ModelAndCorpus(self.inputs, self.layers)
+        labels, walk = bench.labels, bench.walk("train", bench.sample("train", self.sample, [self.concept]))
+        drawn = (
+            placebo_for(labels, bench.texts, self.concept, self.seed, draw, walk.words) for draw in range(self.placebos)
+        )
+        has_label = labels.kept(self.concept)[walk.words]
+        inside = np.stack([codes[walk.words] == self.toward for codes in (labels.column(self.concept), *drawn)])
+        sides = inside & has_label, ~inside & has_label
+        if not (has_both := sides[0].any(axis=1) & sides[1].any(axis=1))[0]:
+            raise UnprobeError("The sample of train lacks that class, or every other. Raise --train-sentences.")
+        ours, others = (side[has_both] / side[has_both].sum(axis=1, keepdims=True) for side in sides)
+        found = []
+        for layer in self.layers:
+            walk.advance(layer)
+            X = walk.pieces()
+            real, *placebos = np.sum([(ours - others)[:, rows] @ X[rows] for rows in spans(len(X))], axis=0)
+            scaled = (Steer(each * np.linalg.norm(real) / np.linalg.norm(each)) for each in placebos)
+            files = [keep_fitted(folder, "placebo", each.save) for each in scaled]
+            found.append(Directions(layer, keep_fitted(folder, Steer.kind, Steer(real).save), files))
+        return found
+
+
+@dataclass(frozen=True)
+class StoredAddition:
+    layer: int
+    direction: FittedFile
+    strength: float
+
+    def load(self, folder: Path) -> tuple[Intervention, int]:
+        return Intervention({self.layer: _at_strength(folder / self.direction, self.strength)}), 0
+
+
+@dataclass(frozen=True, eq=False)
+class DirectionsInModel:
+    finding: FindDirections
+
+    @property
+    def inputs(self) -> ModelInputs:
+        return self.finding.inputs
+
+    @property
+    def job(self) -> Job[list[Directions]]:
+        return Job("steering: find the directions", lambda _: self.finding)
+
+    def at(self, done: Done, layer: int) -> Directions:
+        return done[self.job][self.finding.layers.index(layer)]
+
+    def title(self, cell: Cell) -> str:
+        return f"steering at layer {cell.layer}"
+
+    def needs(self, cell: Cell) -> list[Job[list[Directions]]]:
+        return [self.job]
+
+    def stored(self, done: Done, cell: Cell) -> StoredAddition | None:
+        """None for a placebo that the sample of train could not give."""
+        directions, condition = self.at(done, cell.layer), cell.condition
+        assert isinstance(condition.edit, Addition)
+        if condition.control and condition.draw >= len(directions.placebos):
+            return None
+        file = directions.placebos[condition.draw] if condition.control else directions.real
+        return StoredAddition(cell.layer, file, condition.edit.strength)
+
+
+@dataclass(frozen=True)
+class Sample:
+    strength: float
+    prompt: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Generate:
+    inputs: ModelInputs
+    layer: int
+    direction: FittedFile
+    strengths: list[float]
+    prompts: list[str]
+    new_tokens: int
+    positions: str
+
+    @one_thread_at_a_time()
+    @torch.no_grad()
+    def run(self, folder: Path) -> list[Sample]:
+        model, samples = ModelAndCorpus(self.inputs, [self.layer]).language_model, []
+        tokenizer = self.inputs.reader.source.tokenizer(verbatim=True)
+        for strength in self.strengths:
+            with intervene(
+                model.model, {self.layer: _at_strength(folder / self.direction, strength)}, positions=self.positions
+            ):
+                samples += [
+                    Sample(strength, each, continuation(model, tokenizer, each, self.new_tokens))
+                    for each in self.prompts
+                ]
+        return samples

@@ -1,0 +1,88 @@
+"""Another set to score on, with its labels in the training set's codes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unprobe.activations.given import GivenArrays
+from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import columns_of, copies_in_train, is_chat, task_named
+from unprobe.corpus.names import whole_number
+from unprobe.corpus.wording import count, name_some
+from unprobe.errors import UnprobeError
+from unprobe.measure.rows import Rows
+from unprobe.selection.spec import Selection
+from unprobe.storage import digest
+
+
+@dataclass(frozen=True)
+class OtherSet:
+    """All its rows are in test. `labels` has the classes and codes of the study's own.
+
+    It has `arrays` if the study is of the user's own activations.
+    """
+
+    corpus: Corpus
+    labels: Rows
+    notes: list[str]
+    arrays: GivenArrays | None
+
+    @classmethod
+    def of(
+        cls, corpus: Corpus, arrays: GivenArrays | None, own: Corpus, trained: Rows, selection: Selection, wraps: bool
+    ) -> "OtherSet":
+        """With `wraps`, plain texts go in the chat template."""
+        _require_alike(corpus, own, list(trained.classes), wraps)
+        labels = _recoded(Rows.of(corpus, list(trained.classes), selection), trained)
+        has_copy = copies_in_train(own, corpus)
+        notes = [*corpus.notes, *_shared(corpus, own, has_copy)]
+        return cls(corpus, replace(labels, has_copy=has_copy[corpus.sentence_ids("test")]), notes, arrays)
+
+
+def _require_alike(corpus: Corpus, own: Corpus, tasks: list[str], wraps: bool) -> None:
+    if corpus.level != own.level:
+        ours, theirs = ("each word" if each.level == "word" else "whole texts" for each in (own, corpus))
+        raise UnprobeError(f"{own.name} has labels for {ours}, and {corpus.name} for {theirs}.")
+    if is_chat(corpus) != is_chat(own) and not wraps:
+        chats, texts = (corpus, own) if is_chat(corpus) else (own, corpus)
+        advice = "Pass --chat to take each text as a user's turn."
+        raise UnprobeError(f"{chats.name} holds conversations, and {texts.name} plain texts. {advice}")
+    if absent := [task for task in tasks if task_named(corpus, task) not in columns_of(corpus)]:
+        raise UnprobeError(
+            f"{corpus.name} has no column {name_some(absent)}. It has {name_some(columns_of(corpus), 30)}. "
+            "Name the tasks that both sets have with --tasks."
+        )
+
+
+def _recoded(found: Rows, trained: Rows) -> Rows:
+    columns = dict(found.columns)
+    for task in trained.class_tasks:
+        known = {label: code for code, label in enumerate(trained.task(task).trained_classes)}
+        by_number = {whole_number(label): code for label, code in known.items()}
+        codes_of = {label: known.get(label, by_number.get(whole_number(label))) for label in found.classes[task]}
+        if unknown := [label for label, code in codes_of.items() if code is None]:
+            rows = Counter(found.columns[task].tolist())
+            affected = sum(rows[found.classes[task].index(label)] for label in unknown)
+            raise UnprobeError(
+                f"its labels for {task} do not match the training classes. {count(affected, 'row')} "
+                f"{'has' if affected == 1 else 'have'} {name_some(unknown)}, and the classes are "
+                f"{name_some(known, 20)}. Rename them, or leave those rows out with --ignore-label."
+            )
+        # The last code is that of a row with no label.
+        codes = [*codes_of.values(), len(trained.classes[task])]
+        columns[task] = np.array(codes)[found.columns[task]]
+    return replace(found, key=digest([found.key, trained.classes]), classes=trained.classes, columns=columns)
+
+
+def _shared(corpus: Corpus, own: Corpus, has_copy: np.ndarray) -> Iterator[str]:
+    """What would make this set easier than one that is truly new."""
+    if has_copy.any():
+        yield f"train has a copy or a near copy of {has_copy.sum():,} of its {count(len(has_copy), 'sentence')}."
+    if own.split_by and corpus.split_by:
+        groups = set(corpus.column(corpus.split_by, "test"))
+        if common := groups & set(own.column(own.split_by, "train")):
+            yield f"train also has {len(common):,} of its {count(len(groups), 'value')} of {own.split_by}."
+    elif own.split_by:
+        yield f"it has no column {own.split_by}, so it is resampled by sentence."

@@ -1,0 +1,81 @@
+"""Probes' predictions, row by row, in files that a user can open."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from unprobe.jobs.files import keep_fitted
+from unprobe.linalg.rows import spans
+from unprobe.loading import load
+from unprobe.measure.cells import FAIRNESS, TEST, Cell, ProbeReadout, Site
+from unprobe.measure.cohort import Cohort
+from unprobe.measure.results import Results
+from unprobe.measure.sources import MODEL
+from unprobe.measure.tables import PredictionsRow
+from unprobe.probes.base import Probe
+
+PREDICTIONS_FOLDER = "predictions"
+MOST_CLASSES = 20
+"""With more, only the best layer's probabilities are kept, as those of every layer would dwarf the rest of a run."""
+
+
+def write_predictions(results: Results) -> Iterator[PredictionsRow]:
+    """Of the model's probes, on its vectors as they are and on what each eraser leaves."""
+    sweeps: dict[Cell, list[Cell]] = defaultdict(list)
+    for cell in filter(_is_kept, results.cells):
+        sweeps[replace(cell, site=Site(None))].append(cell)
+    for cells in sweeps.values():
+        best = results.best(replace(cell, eval_set=TEST) for cell in cells)
+        for cell in cells:
+            frame, columns = (
+                _frame(results, cell, is_best=best is not None and cell.site == best.site),
+                cell.condition.columns,
+            )
+            file = keep_fitted(
+                results.workspace.folder, "rows", frame.to_parquet, subfolder=PREDICTIONS_FOLDER, suffix=".parquet"
+            )
+            is_of_fairness = isinstance(cell.probe.labelling, Cohort)
+            yield PredictionsRow(
+                cell.probe.task,
+                cell.probe.kind,
+                cell.layer,
+                cell.eval_set,
+                eraser=columns["eraser"] or "",
+                erased=columns["erased"],
+                given=columns["given"],
+                fitted_on=FAIRNESS if is_of_fairness else "vectors",
+                file=file,
+            )
+
+
+def _is_kept(cell: Cell) -> bool:
+    readout, condition = cell.readout, cell.condition
+    if not isinstance(readout, ProbeReadout) or readout.beside_layer_0 or (readout.frozen and condition.edit):
+        return False
+    return cell.source == MODEL and condition.control is None and condition.keep == "rest"
+
+
+def _frame(results: Results, cell: Cell, is_best: bool) -> pd.DataFrame:
+    found, labels = results[cell], results.workspace.labels_of(cell.eval_set)
+    target, predictions, test = found.target, found.predictions, labels.rows("test")
+    rows = test.start + np.flatnonzero(labels.kept(*cell.probe.labelling.needs(cell.probe.task))[test])
+    frame = pd.DataFrame({"row": labels.places[rows], "fold": 0})
+    if target.is_numeric:
+        return frame.assign(label=target.codes, prediction=predictions.numbers).sort_values("row", ignore_index=True)
+
+    classes, chances = np.array(target.classes, object), np.empty((len(rows), 0))
+    if predictions.scores is not None:
+        chances = expit(np.outer(predictions.scores, [-1, 1]))
+    elif found.probe and (is_best or len(classes) <= MOST_CLASSES):
+        probe = load(results.workspace.folder / found.probe)
+        assert isinstance(probe, Probe)
+        X = results.workspace.activations[MODEL, cell.eval_set].every_row(cell.layer)
+        chances = np.concatenate([probe.predict_proba(X[rows[span]]) for span in spans(len(rows))])
+    frame = frame.assign(label=classes[target.codes], prediction=classes[predictions.classes])
+    names = [f"probability_{label}" for label in classes[: chances.shape[1]]]
+    frame = pd.concat([frame, pd.DataFrame(chances.astype(np.float32), columns=names)], axis=1)
+    return frame.sort_values("row", ignore_index=True)

@@ -1,0 +1,36 @@
+"""Where a layer's vectors come from: the model, or a baseline that shows what a finding is worth without it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from unprobe.report.drawing import ORIGINAL, REFERENCE_STYLES, Style, series_style
+
+
+@dataclass(frozen=True)
+class Source:
+    """`title` is for a sentence, and `label` for a legend. One with no layers has the same vectors at every layer."""
+
+    title: str
+    label: str
+    has_layers: bool = True
+
+
+MODEL, UNTRAINED, WORDS, INDEPENDENT = "model", "untrained", "words", "independent"
+BASELINES = {
+    UNTRAINED: Source("the untrained model", "Untrained model"),
+    WORDS: Source("random word vectors", "Random word vectors", has_layers=False),
+    INDEPENDENT: Source("independent codes", "Independent codes", has_layers=False),
+}
+SOURCES = {MODEL: Source("the model", "Model"), **BASELINES}
+
+
+def source_named(name: str) -> Source:
+    """Any that is not one of ours is a user's own baseline."""
+    return SOURCES.get(name) or Source(f"the baseline {name}", name)
+
+
+def source_styles(names: Iterable[str]) -> dict[str, Style]:
+    """Ours look the same in every study, whichever it has."""
+    theirs = dict.fromkeys(name for name in names if name not in SOURCES)
+    ours = {MODEL: ORIGINAL, **dict(zip(BASELINES, REFERENCE_STYLES, strict=True))}
+    return ours | {name: series_style(position) for position, name in enumerate(theirs)}

@@ -1,0 +1,97 @@
+"""What is studied, and what a run has ready for its jobs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unprobe.activations.given import GivenArrays
+from unprobe.activations.stored import Activations
+from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import is_chat
+from unprobe.errors import UnprobeError
+from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.measure.other_sets import OtherSet
+from unprobe.measure.rows import Rows
+from unprobe.models.encoding.encoder import Encoder, checked_layers
+from unprobe.models.spec import Machine, ModelSpec
+from unprobe.saved import Origin
+from unprobe.storage import digest
+
+NO_POOLING = "none"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A corpus, and a model or the arrays that stand in for one.
+
+    Attributes:
+        label: The name that rows of results give it.
+        baselines: The names of the sources that are to stand beside it.
+        given_baselines: Those of them that are the user's own arrays.
+    """
+
+    corpus: Corpus
+    model: Encoder | GivenArrays
+    model_spec: ModelSpec
+    label: str
+    machine: Machine
+    baselines: Sequence[str] = ()
+    given_baselines: Mapping[str, GivenArrays] = field(default_factory=dict)
+    other_sets: Mapping[str, OtherSet] = field(default_factory=dict)
+
+    @property
+    def encoder(self) -> Encoder:
+        if not isinstance(self.model, Encoder):
+            raise UnprobeError("Edits inside a model need the model itself, and this study has only --activations.")
+        return self.model
+
+    def checked_layers(self, layers: Iterable[int] | None) -> list[int]:
+        if isinstance(self.model, GivenArrays):
+            return self.model.checked_layers(layers)
+        return checked_layers(self.model, self.corpus, layers)
+
+    def width_at(self, layer: int) -> int:
+        return self.model.by_layer[layer].shape[1] if isinstance(self.model, GivenArrays) else self.model.width
+
+    def origin(self, layer: int, task: str) -> Origin:
+        """What a saved probe or eraser says of the vectors that it is for."""
+        level, revision = self.corpus.level, self.model.revision
+        if isinstance(self.model, GivenArrays):
+            return Origin(self.model.name, revision, layer, NO_POOLING, None, False, "float32", level, task)
+        return origin_of(self.model_spec, revision, level, layer, task, is_chat(self.corpus))
+
+
+def origin_of(model: ModelSpec, revision: str, level: str, layer: int, task: str, of_chats: bool = False) -> Origin:
+    settings = (model.pooling, model.bos, model.verbatim, model.dtype)
+    return Origin(
+        model.name, revision, layer, *settings, level, task, chat=model.chat or of_chats, hashes_all_files=True
+    )
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """In a dry run, nothing is on disk and there are no activations.
+
+    Attributes:
+        activations: By their source and their set: the model's, and those of its baselines that could be made.
+    """
+
+    subject: Subject
+    folder: Path
+    labels: Rows
+    activations: Mapping[tuple[str, str], Activations] = field(default_factory=dict)
+    unknown_share: float = 0.0
+    constant_layers: Sequence[int] = ()
+
+    @property
+    def baselines(self) -> list[str]:
+        """A dry run expects all that were asked for."""
+        made = {source for source, _ in self.activations}
+        return [name for name in self.subject.baselines if name in made or not made]
+
+    def labels_of(self, eval_set: str) -> Rows:
+        return other.labels if (other := self.subject.other_sets.get(eval_set)) else self.labels
+
+    def file_of(self, labels: Rows) -> Path:
+        """Where workers find them."""
+        return self.folder / JOBS_FOLDER / f"codes-{digest([labels.key, list(labels.classes)])}.npz"
