@@ -52,7 +52,7 @@ def saved(layers, path):
 
 
 def run_on(layers, study, folder, corpus):
-    return unprobe.run_study(study | {"activations": saved(layers, folder / "arrays.npz")}, folder, corpus=corpus)
+    return unprobe.run_study(study | {"activations": saved(layers, folder.with_suffix(".npz"))}, folder, corpus=corpus)
 
 
 def with_signal(signal, strength, seed):

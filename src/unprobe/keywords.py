@@ -62,7 +62,7 @@ def _from_python(value: Any, leaves: set[Any], flag: Flag, keyword: str) -> obje
         return Path(value)
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
-    if not leaves & {list, dict}:
+    if not (flag.repeats or leaves & {list, dict}):
         return _plain(value)
     if isinstance(value, str) and leaves & {int, float}:
         return decimals(value, keyword) if float in leaves else numbers(value, keyword)

@@ -47,7 +47,7 @@ def _worded(fault: Any) -> str:
     if fault["type"] == "literal_error":
         return f"Unknown {key.rpartition('.')[2]} {fault['input']!r}. Choose from {fault['ctx']['expected']}"
     if fault["type"] in ("value_error", "missing"):
-        return f"{key}: " * bool(key) + fault["msg"].removeprefix("Value error, ").rstrip(".")
+        return (f"{key}: " if key else "") + fault["msg"].removeprefix("Value error, ").rstrip(".")
     return f"{key}: {fault['msg']}, not {fault['input']!r}"
 
 

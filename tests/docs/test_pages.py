@@ -11,8 +11,7 @@ from fill_docs import MARKED, PAGES, filled
 
 import unprobe
 from unprobe.analyses.fairness.spec import FairnessSettings
-from unprobe.analyses.interventions.spec import AmnesicSpec
-from unprobe.analyses.steering.spec import SteeringSettings
+from unprobe.analyses.reliance.spec import AmnesicSpec, SteeringSettings
 from unprobe.cli.main import app
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.models.spec import ModelSpec

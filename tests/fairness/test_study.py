@@ -12,7 +12,7 @@ from samples import write_jsonl
 from sklearn.linear_model import LogisticRegression
 
 from unprobe import LEACE, Encoder, UnprobeError, open_run, read_corpus
-from unprobe.analyses.fairness.account import account
+from unprobe.analyses.fairness.report import report_part
 from unprobe.report.rows import Tables
 
 ROWS, TEST = 6000, slice(4000, None)
@@ -84,7 +84,7 @@ def test_levelling_down_is_named_only_where_the_last_group_gains_nothing(run):
     stored = run._tables.stored
     fallen = [row | {"tpr": 0.0} if row["eraser"] == "conditional" else row for row in stored["group_rates"]]
     claims = [
-        account(Tables(stored | {"group_rates": rates}), run._study).findings[2].claim
+        report_part(Tables(stored | {"group_rates": rates}), run._study).findings[2].claim
         for rates in (stored["group_rates"], fallen)
     ]
     assert ["levelling down" in claim for claim in claims] == [False, True]

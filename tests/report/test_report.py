@@ -139,4 +139,4 @@ def test_the_page_in_a_browser(folder, tmp_path, width):
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert re.search(r"<body>one, two in bert\d*\|1\|7(\|true){4}</body>", page), page[-300:]
+    assert re.search(r"<body>one, two in the activations\|1\|7(\|true){4}</body>", page), page[-300:]

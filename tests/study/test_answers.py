@@ -6,7 +6,7 @@ from locations import real
 from planted import planted_study
 
 from unprobe import read_corpus, run_study
-from unprobe.analyses.baselines import baselines, label_overlap
+from unprobe.analyses.labels import baselines, label_overlap
 from unprobe.analyses.separability.verdicts import Evidence, verdict_on
 from unprobe.measure.rows import Rows
 from unprobe.metrics.estimate import Estimate

@@ -14,7 +14,7 @@ import tomlkit
 from samples import tagged_sentences, write_jsonl
 
 from unprobe import run_study
-from unprobe.analyses.interventions import agenda
+from unprobe.analyses.reliance import scorings as agenda
 from unprobe.analyses.separability import angles
 from unprobe.jobs.cluster import worker_environments
 from unprobe.models.encoding import shards

@@ -10,9 +10,8 @@ from samples import tagged_sentences, write_jsonl
 from sklearn.metrics import r2_score, roc_auc_score
 
 from unprobe import Encoder, UnprobeError, UnprobeWarning, open_run, read_corpus, run_study
-from unprobe.analyses.probing.rows import ReadabilityRow
-from unprobe.analyses.transfer.account import account
-from unprobe.analyses.transfer.verdicts import TransferRow
+from unprobe.analyses.probing.tables import ReadabilityRow
+from unprobe.analyses.probing.transfer_report import TransferRow, report_part
 from unprobe.metrics.estimate import Interval
 from unprobe.models.encoding.shards import Shard
 from unprobe.report.rows import Tables
@@ -152,7 +151,7 @@ def test_two_inversions_are_called_alike_only_where_their_difference_shows_it(le
         TransferRow("negated", "model", *figures, metrics),
         TransferRow("negated", "untrained", *figures, metrics, model_lead=lead),
     ]
-    (finding,) = account(Tables.of(rows)).findings
+    (finding,) = report_part(Tables.of(rows)).findings
     assert words in finding.claim
 
 
@@ -167,6 +166,6 @@ def test_the_claim_says_when_an_inversion_owes_nothing_to_training_or_rests_on_a
         for source, verdict in (("model", "inverted"), ("untrained", untrained))
     ]
     own = ReadabilityRow(1, "label", "linear", on_test, "accuracy", True, half, 0.5)
-    (finding,) = account(Tables.of([*rows, own])).findings
+    (finding,) = report_part(Tables.of([*rows, own])).findings
     assert ("untrained model's is inverted too" in finding.claim) == (untrained == "inverted")
     assert ("its own test set" in finding.claim) == (on_test == "unclear")

@@ -11,7 +11,7 @@ from locations import real
 from tiny_models import LETTERS, SHAPE, VOCABULARY, save_with_tokenizer
 
 from unprobe import open_run, read_corpus
-from unprobe.analyses.interventions.verdicts import Trial, verdict_on
+from unprobe.analyses.reliance.verdicts import Trial, verdict_on
 from unprobe.measure.cells import Cell, Site
 from unprobe.measure.conditions import Condition, Erasure
 from unprobe.measure.in_model.decoding import Decodability, Decoding

@@ -4,19 +4,19 @@ from typing import Any
 
 from unprobe.analyses.base import Analysis
 from unprobe.analyses.fairness.analysis import Fairness
-from unprobe.analyses.information.beyond import BeyondLayerZero
-from unprobe.analyses.information.code_length import CodeLength
-from unprobe.analyses.interventions.analysis import Interventions
-from unprobe.analyses.picture.analysis import Picture
 from unprobe.analyses.probing.analysis import Probing
+from unprobe.analyses.probing.beyond_layer_0 import BeyondLayerZero
+from unprobe.analyses.probing.code_length import CodeLength
+from unprobe.analyses.probing.picture import Picture
+from unprobe.analyses.probing.transfer import Transfer
+from unprobe.analyses.reliance.amnesic import Amnesic
+from unprobe.analyses.reliance.steering import Steering
 from unprobe.analyses.separability.analysis import Separability
 from unprobe.analyses.spec import CommonSpec
-from unprobe.analyses.steering.analysis import Steering
-from unprobe.analyses.transfer.analysis import Transfer
 
 ANALYSES: tuple[type[Analysis[Any]], ...] = (
     *(Probing, Transfer, Picture, BeyondLayerZero, CodeLength),
-    *(Separability, Interventions, Steering, Fairness),
+    *(Separability, Amnesic, Steering, Fairness),
 )
 
 

@@ -38,7 +38,7 @@ def start(
     """With `adds`, what the folder holds is carried on. `name` is that of the default folder, if not the corpus's."""
     prepared = prepare(study, machine)
     name = name or prepared.subject.corpus.name + (
-        "-fair" if study.fairness and not study.probing else "-probe" * (not study.erasing)
+        "-fair" if study.fairness and not study.probing else ("-probe" if not study.erasing else "")
     )
     for note in prepared.subject.corpus.notes:
         say(f"Note: {note}", err=True)

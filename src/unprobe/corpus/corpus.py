@@ -169,7 +169,9 @@ class Corpus:
 def trimming_notes(corpus: Corpus) -> list[str]:
     trimmed = sum(sentence.untrimmed is not None for split in corpus.splits for sentence in corpus._split(split))
     advice = "Pass --verbatim to keep them as written."
-    return [f"Blanks or line breaks were trimmed from the ends of {count(trimmed, 'text')}. {advice}"] * bool(trimmed)
+    return (
+        [f"Blanks or line breaks were trimmed from the ends of {count(trimmed, 'text')}. {advice}"] if trimmed else []
+    )
 
 
 def as_written(corpus: Corpus) -> Corpus:

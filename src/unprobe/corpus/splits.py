@@ -74,7 +74,9 @@ def complete_splits(
         train, dev = cut(train, 0.1)
     notes = [f"{how}, by {unit} with seed {seed}: train {len(train):,}, dev {len(dev):,}, test {len(test):,}."]
     if not dev:
-        notes = notes if len(set(given)) == 1 else ["There is no train split, so dev serves."] * ("dev" in given)
+        notes = (
+            notes if len(set(given)) == 1 else (["There is no train split, so dev serves."] if "dev" in given else [])
+        )
         why = f"too few for a cut by {unit}" if len(train) < _FEWEST_FOR_DEV else f"all with the same {unit}"
         notes.append(f"Dev is empty: train has {count(len(train), 'sentence')}, {why}.")
     return [train, dev, test], notes

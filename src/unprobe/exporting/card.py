@@ -49,7 +49,7 @@ class Check:
         text = f"At {self.place}, a linear probe that is fitted on train gets {'R² ' * (after.measure == R2)}{score} "
         text += f"({low} to {high}) on {after.rows:,} test rows, against a baseline of {self._figure(after.baseline)}. "
         text += f"In the base model it gets {self._figure(before.score.value)}."
-        return text + " The concept can still be read there." * after.reads
+        return text + (" The concept can still be read there." if after.reads else "")
 
     @property
     def fresh_sentence(self) -> str:
@@ -85,7 +85,7 @@ class Exported:
             is_damaged = after - before > MOST_ADDED_LOSS
             found.append(
                 f"On {texts}, its loss goes from {before:.2f} to {after:.2f} nats a token."
-                + " The eraser damages the model: test it." * is_damaged
+                + (" The eraser damages the model: test it." if is_damaged else "")
             )
         return found
 
@@ -118,7 +118,7 @@ def write_card(folder: Path, done: Exported) -> None:
     described, (library, loader) = json.dumps(record, indent=1), export.loader
     record |= {"refitted": done.is_refitted, "probes": list(map(asdict, done.checks)), "loss": done.damage}
     tags = [f"library_name: {library.replace('_', '-')}", "tags: [concept-erasure, unprobe]"]
-    tags += [f"base_model: {json.dumps(base)}"] * bool(files.commit)
+    tags += [f"base_model: {json.dumps(base)}"] if files.commit else []
     load = f"{loader}.from_pretrained" if library == "transformers" else loader
     paragraphs = [
         "\n".join(["---", *tags, "---"]),

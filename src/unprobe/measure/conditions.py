@@ -35,12 +35,12 @@ class Erasure:
     def title(self) -> str:
         """Such as "Conditional LEACE of ccg given sem"."""
         second = f" {self.method.second.joiner} {self.given}" if self.method.second else ""
-        return f"{self.method.title} of {self.erased}{second}" + NEEDS_LABELS * (not self.method.projects)
+        return f"{self.method.title} of {self.erased}{second}" + (NEEDS_LABELS if not self.method.projects else "")
 
     @property
     def label(self) -> str:
         """For a legend, where the concept goes without saying."""
-        return self.method.title + NEEDS_LABELS * (not self.method.projects)
+        return self.method.title + (NEEDS_LABELS if not self.method.projects else "")
 
     def check(self, labels: Rows, width: int) -> None:
         self.method.check(labels.task(self.erased).trained_classes, width, self.erased)

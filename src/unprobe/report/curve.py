@@ -18,7 +18,7 @@ def curve_as_png(audits: Mapping[str, Audit], eraser: str) -> bytes:
             axes.plot(*zip(*places, strict=True), label="Covariance projection, by rank", **MAIN)
             for point, place in list(zip(audit.curve, places, strict=True))[1:]:
                 axes.annotate(str(point.rank), place, xytext=(4, 4), textcoords="offset points", fontsize=8)
-            label = method_named(eraser).title + NEEDS_LABELS * audit.needs_labels
+            label = method_named(eraser).title + (NEEDS_LABELS if audit.needs_labels else "")
             own = 100 * audit.variance_changed, 100 * (audit.mlp_accuracy or 0)
             axes.plot(*own, label=label, ms=9, **series_style(0) | {"linestyle": ""})
             axes.axhline(100 * audit.majority, color=CONTROL["color"], linestyle=":", label="Majority")

@@ -158,7 +158,7 @@ def _set_side_by_side(axes: Axes) -> list[Line2D]:
         return []
     series: list[Line2D] = []
     for line in lines:
-        series += [line] * (line.get_gid() == SERIES)
+        series += [line] if line.get_gid() == SERIES else []
         line.set_xdata(np.full(np.size(line.get_xdata()), len(series) - 1))
     for line in series:
         line.set(linestyle="", markersize=7)

@@ -54,7 +54,7 @@ class Page:
         advice = (
             "A numerical failure or a refusal comes of the data or the settings, and will recur until those change."
         )
-        return advice + " The other jobs are tried again by the same command." * (not all(lasting))
+        return advice + (" The other jobs are tried again by the same command." if not all(lasting) else "")
 
     def with_files(self) -> tuple[str, dict[str, bytes]]:
         """The HTML, and the content of each figure and table by its path."""

@@ -70,4 +70,4 @@ def by_verdict(verdicts: Mapping[int, str], even_if_alike: bool = False) -> str:
     """A sentence that says which layers got which verdict. There is none for one layer."""
     layers = {verdict: [layer for layer in verdicts if verdicts[layer] == verdict] for verdict in verdicts.values()}
     listed = "; ".join(f"{verdict} at {layer_list(found)}" for verdict, found in layers.items())
-    return f"By layer: {listed}." * (len(verdicts if even_if_alike else layers) > 1)
+    return f"By layer: {listed}." if len(verdicts if even_if_alike else layers) > 1 else ""

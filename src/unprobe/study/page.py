@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import PurePath
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.baselines import BaselineRow, account_of_labels
 from unprobe.analyses.catalogue import asked_by
-from unprobe.analyses.coverage import account_of_coverage
+from unprobe.analyses.labels import BaselineRow, report_of_coverage, report_of_labels
 from unprobe.corpus.names import SKIP
 from unprobe.corpus.wording import count
 from unprobe.measure.tables import ResultRow, WarningRow
@@ -57,10 +56,10 @@ class _Model:
         return Tables(as_reported(own.stored, self.record.constant_layers))
 
     @cached_property
-    def accounts(self) -> list[ReportPart]:
+    def parts(self) -> list[ReportPart]:
         outcome = Outcome(self.study, self.tables, self.record.width)
-        accounts = (analysis.report(outcome) for analysis in asked_by(self.study))
-        return [replace(account, sections=list(map(self._marked, account.sections))) for account in accounts]
+        parts = (analysis.report(outcome) for analysis in asked_by(self.study))
+        return [replace(part, sections=list(map(self._marked, part.sections))) for part in parts]
 
     def _marked(self, section: Section) -> Section:
         charts = [replace(chart, name=chart.name + self.file_ending) for chart in section.charts]
@@ -72,7 +71,7 @@ class _Model:
 
     @property
     def findings(self) -> list[Finding]:
-        found = _no_verdict(self.record) or [finding for account in self.accounts for finding in account.findings]
+        found = _no_verdict(self.record) or [finding for part in self.parts for finding in part.findings]
         return [replace(finding, claim=about(self.label, finding.claim)) for finding in found]
 
     @property
@@ -107,23 +106,23 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         _Model(label, own, tables, _file_ending(label, record.by_model)) for label, own in record.by_model.items()
     ]
     comparisons = [analysis.report_of_models(tables) for analysis in asked_by(study)]
-    of_labels = [account_of_labels(tables), account_of_coverage(tables, study)]
-    accounts = [*comparisons, *(account for model in models for account in model.accounts), *of_labels]
-    findings = [finding for account in comparisons for finding in account.findings]
+    of_labels = [report_of_labels(tables), report_of_coverage(tables, study)]
+    parts = [*comparisons, *(part for model in models for part in model.parts), *of_labels]
+    findings = [finding for part in comparisons for finding in part.findings]
     findings += [finding for model in models for finding in model.findings]
     if not all(_no_verdict(model.record) for model in models):
-        findings += [finding for account in of_labels for finding in account.findings]
+        findings += [finding for part in of_labels for finding in part.findings]
     sections = [
         replace(section, tables=[table for table in section.tables if table.rows])
-        for account in accounts
-        for section in account.sections
+        for part in parts
+        for section in part.sections
     ]
     tasks = dict.fromkeys(row.task for row in tables.rows(BaselineRow))
     fitted = "Erasers and probes" if study.erasing or study.amnesic or study.fairness else "Probes"
     method = [
         f"{fitted} are fitted on train, choices are made on dev, and test is only scored.",
         *dict.fromkeys(model.pooled_tokens for model in models),
-        *dict.fromkeys(account.method for account in accounts),
+        *dict.fromkeys(part.method for part in parts),
         "Texts were given to the model verbatim." if study.model.verbatim else "",
         "Each plain text was put in the model's chat template, as a user's turn." if study.model.chat else "",
     ]
@@ -138,7 +137,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         failures=record.failures,
         findings=findings,
         resampled=_resampled(study),
-        rules=list(dict.fromkeys(account.rule for account in accounts if account.rule)),
+        rules=list(dict.fromkeys(part.rule for part in parts if part.rule)),
         sections=sorted((each for each in sections if each.charts or each.tables), key=lambda each: each.is_supporting),
         warnings=_every_warning(models),
         provenance={
@@ -148,7 +147,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
             "Packages": ", ".join(f"{name} {version}" for name, version in record.packages.items()),
         },
         command=f"unprobe run {record.study_file} --out DIR",
-        lead=_lead([*models[0].accounts, *comparisons]),
+        lead=_lead([*models[0].parts, *comparisons]),
     )
 
 
@@ -160,10 +159,10 @@ def _resampled(study: Study) -> str:
     return f"the pairs, or {units} where those are scored" if study.amnesic and study.amnesic.pairs else units
 
 
-def _lead(accounts: list[ReportPart]) -> Chart | None:
+def _lead(parts: list[ReportPart]) -> Chart | None:
     """The first chart of the last analysis that has an answer, since each builds on those before it."""
-    answering = [account for account in accounts if any(each.summary is not None for each in account.findings)]
-    charts = (chart for account in reversed(answering) for section in account.sections for chart in section.charts)
+    answering = [part for part in parts if any(each.summary is not None for each in part.findings)]
+    charts = (chart for part in reversed(answering) for section in part.sections for chart in section.charts)
     return next(charts, None)
 
 
@@ -176,7 +175,7 @@ def _every_warning(models: list[_Model]) -> list[str]:
 def _subtitle(record: Record, study: Study) -> str:
     unit = "words" if record.corpus["level"] == "word" else "rows" if study.activations else "texts"
     sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
-    only = f" Only those with {study.conditions} count." * bool(study.conditions)
+    only = f" Only those with {study.conditions} count." if study.conditions else ""
     return f"An unprobe study of the corpus {record.corpus['name']}: {sizes} {unit}.{only}"
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unprobe.activations.cache import require_disk
-from unprobe.analyses.baselines import baselines, label_overlap
-from unprobe.analyses.coverage import coverage
+from unprobe.analyses.labels import baselines, coverage, label_overlap
 from unprobe.errors import UnprobeError, UnprobeWarning, concerning
 from unprobe.execution import Progress, in_stage
 from unprobe.jobs.job import Job

@@ -9,12 +9,10 @@ import tomlkit
 from pydantic import JsonValue
 
 from unprobe.analyses.fairness.spec import FairnessSpec
-from unprobe.analyses.information.spec import InformationSpec
-from unprobe.analyses.interventions.spec import InterventionsSpec
+from unprobe.analyses.probing.spec import InformationSpec, TransferSpec
+from unprobe.analyses.reliance.spec import AmnesicStudy, SteeringSpec
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.spec import FORMAT_VERSION
-from unprobe.analyses.steering.spec import SteeringSpec
-from unprobe.analyses.transfer.spec import TransferSpec
 from unprobe.corpus.source import Source
 from unprobe.errors import UnprobeError
 from unprobe.models.spec import OF_CACHED_VECTORS
@@ -28,7 +26,7 @@ SHARED_PARTS = 2
 """A nearby file shares this much of its path with the run. Any other's relative path would spell out its own."""
 
 
-class Study(InterventionsSpec, SeparabilitySpec, InformationSpec, TransferSpec, SteeringSpec, FairnessSpec):
+class Study(AmnesicStudy, SeparabilitySpec, InformationSpec, TransferSpec, SteeringSpec, FairnessSpec):
     """Each analysis reads the part that it declared. `compare_with` has further models, as NAME or NAME@REVISION."""
 
     compare_with: Names | None = None

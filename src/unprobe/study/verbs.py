@@ -7,8 +7,7 @@ from typing import Annotated, cast
 from pydantic import Field
 
 from unprobe.analyses.fairness.spec import FairnessSettings
-from unprobe.analyses.interventions.spec import AmnesicSpec
-from unprobe.analyses.steering.spec import SteeringSettings
+from unprobe.analyses.reliance.spec import AmnesicSpec, SteeringSettings
 from unprobe.corpus.options import Options
 from unprobe.errors import UnprobeError
 from unprobe.keywords import Chosen, Group

@@ -119,7 +119,7 @@ def _chosen_labels(
     columns = {name: (selected.numbers if selected.is_numeric(name) else selected.column)(name)[kept] for name in used}
     said = [text for name, tags in columns.items() if tags.dtype == object for text in class_warnings(name, tags)]
     left_out = f"{np.sum(~kept):,} of the {len(kept):,} rows were left out of the fit and the audit. All are cleaned."
-    return kept, columns, [*said, *selected.idle_labels(used), *[left_out] * (not kept.all())]
+    return kept, columns, [*said, *selected.idle_labels(used), *([left_out] if not kept.all() else [])]
 
 
 def fit_and_audit(

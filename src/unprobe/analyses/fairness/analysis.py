@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Analysis, Outcome, changed_values
-from unprobe.analyses.fairness.account import account
+from unprobe.analyses.fairness.report import report_part
 from unprobe.analyses.fairness.spec import FairnessSpec
 from unprobe.analyses.fairness.tables import Comparison, group_warnings
 from unprobe.erasers.methods import method_named
@@ -124,7 +124,7 @@ class Fairness(Analysis[FairnessSpec]):
 
     @staticmethod
     def report(outcome: Outcome[FairnessSpec]) -> ReportPart:
-        return account(outcome.tables, outcome.spec)
+        return report_part(outcome.tables, outcome.spec)
 
     @classmethod
     def carried_on(cls, old: FairnessSpec, new: FairnessSpec) -> Mapping[str, object]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Analysis, Outcome, changed_values, dropped_values
-from unprobe.analyses.probing.account import account
 from unprobe.analyses.probing.cells import at_each_layer, probe_readout, probed
 from unprobe.analyses.probing.comparison import comparison_rows
-from unprobe.analyses.probing.comparison_account import report_of_models
+from unprobe.analyses.probing.comparison_report import report_of_models
 from unprobe.analyses.probing.numbers import regression_rows
+from unprobe.analyses.probing.report import report_part
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import baseline_rows, control_rows, probe_rows, readability_rows
 from unprobe.errors import UnprobeError
@@ -101,7 +101,7 @@ class Probing(Analysis[ProbingSpec]):
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
-        return account(outcome)
+        return report_part(outcome)
 
     @staticmethod
     def compared(models: Sequence[tuple[ProbingSpec, Results]]) -> Iterator[Row]:

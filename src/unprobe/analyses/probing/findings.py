@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.baselines import BaselineRow
-from unprobe.analyses.coverage import scored_on
-from unprobe.analyses.probing.measures import lead_in_words
-from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
+from unprobe.analyses.labels import BaselineRow, scored_on
 from unprobe.analyses.probing.spec import ProbingSpec
-from unprobe.analyses.probing.verdicts import AUC, INVERTED, LOSS, READS, UNCLEAR
+from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, SelectivityRow
+from unprobe.analyses.probing.verdicts import AUC, INVERTED, LOSS, READS, UNCLEAR, lead_in_words
 from unprobe.measure.names import LINEAR
 from unprobe.measure.sources import INDEPENDENT, source_named
 from unprobe.measure.verdicts import Reason, no_verdict
@@ -31,8 +29,8 @@ NOT_BY_ACCURACY = {
 }
 
 
-def references_of(tables: Tables, task: str, kind: str = LINEAR) -> list[ReferenceRow]:
-    return [row for row in tables.rows(ReferenceRow, task=task) if row.probe == kind]
+def baselines_of(tables: Tables, task: str, kind: str = LINEAR) -> list[BaselineProbeRow]:
+    return [row for row in tables.rows(BaselineProbeRow, task=task) if row.probe == kind]
 
 
 def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
@@ -41,7 +39,7 @@ def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
     linear = [row for row in bests if row.probe == LINEAR]
     for best in bests:
         layers = [row for row in rows if (row.task, row.probe) == (best.task, best.probe)]
-        references = [row for row in references_of(outcome.tables, best.task, best.probe) if row.is_best]
+        references = [row for row in baselines_of(outcome.tables, best.task, best.probe) if row.is_best]
         evidence = [_scores(outcome.tables, best, len(layers)), *(_beside(row, len(layers)) for row in references)]
         evidence.append(by_verdict({row.layer: row.verdict for row in layers}))
         summary = _summary(outcome.tables, best) if len(bests) <= MOST_NAMED or best.probe == LINEAR else None
@@ -80,10 +78,10 @@ def _summary(tables: Tables, best: ReadabilityRow) -> str:
     if _is_lifted_by_copies(best):
         return scores + best.without_copies.sentence(unit="%")
     is_close = best.verdict == UNCLEAR and best.accuracy.low > best.majority
-    return scores + " Its paired lead over that, or over chance, may still be 0." * is_close
+    return scores + (" Its paired lead over that, or over chance, may still be 0." if is_close else "")
 
 
-def _claim(best: ReadabilityRow, layers: int, references: list[ReferenceRow]) -> str:
+def _claim(best: ReadabilityRow, layers: int, references: list[BaselineProbeRow]) -> str:
     where = (f", best at layer {best.layer}" if layers > 1 else "") + NOT_BY_ACCURACY.get(best.measure, "")
     if best.verdict not in _CLAIMS:
         return no_verdict(f"on reading {best.task}", best.verdict)
@@ -124,7 +122,7 @@ def _scores(tables: Tables, best: ReadabilityRow, layers: int) -> str:
     return f"{text}.{best.without_copies.sentence('accuracy', unit='%')}"
 
 
-def _beside(row: ReferenceRow, layers: int) -> str:
+def _beside(row: BaselineProbeRow, layers: int) -> str:
     source = source_named(row.source)
     title = source.title + (f" at its best layer, {row.layer}" if source.has_layers and layers > 1 else "")
     title += ", planted at a set strength" if row.source == INDEPENDENT else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.coverage import scored_on
+from unprobe.analyses.labels import scored_on
 from unprobe.analyses.probing.verdicts import R2, READS, UNCLEAR, decided, measure_in
 from unprobe.measure.cells import Cell
 from unprobe.measure.results import Results
@@ -61,7 +61,7 @@ def regression_rows(
             )
 
 
-def account_of_numbers(tables: Tables) -> ReportPart:
+def report_of_numbers(tables: Tables) -> ReportPart:
     if not (rows := tables.rows(RegressionRow)):
         return ReportPart([], [])
     table = Table.of(
@@ -97,7 +97,7 @@ def _finding(tables: Tables, best: RegressionRow) -> Finding:
         claim = no_verdict(f"on reading {best.task}", best.verdict)
     chosen = f", the best of {layers} on dev," if layers > 1 else ""
     evidence = [f"R² at layer {best.layer}{chosen} is {decimal(best.r2)}{scored_on(tables, best.task)}."]
-    evidence += [f"The rank correlation is {decimal(best.rank_correlation)}."] * bool(best.rank_correlation)
+    evidence += [f"The rank correlation is {decimal(best.rank_correlation)}."] if best.rank_correlation else []
     evidence += [
         f"On {source_named(row.source).title} it is {decimal(row.r2)}; the model's lead is {decimal(row.best_lead)}."
         for row in references

@@ -1,4 +1,4 @@
-"""The settings of probing, which stand at the top of a study file."""
+"""The settings of probing, of its other sets and of code lengths, which stand at the top of a study file."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -43,3 +43,25 @@ class ProbingSpec(CommonSpec):
     references: Annotated[bool, Flag("Leave out the untrained model and the other baselines.")] = True
     baselines: Annotated[NamedPaths | None, _BASELINE] = None
     C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None
+
+
+OWN_SPLITS = ("train", "dev", "test")
+
+
+def _not_our_splits(sets: dict[str, str] | None) -> dict[str, str] | None:
+    if taken := [name for name in sets or {} if name.lower() in OWN_SPLITS]:
+        raise ValueError(f"{taken[0]!r} is a split of the corpus itself. Choose another name")
+    return sets
+
+
+_EVAL = Flag("Also score the probes on this set, whole, as NAME=PATH. May be repeated.", repeats=True, splits=False)
+_ARRAYS = Flag("With --activations, those of each --eval set, as NAME=PATH.", repeats=True, splits=False)
+
+
+class TransferSpec(ProbingSpec):
+    eval: Annotated[NamedPaths | None, AfterValidator(_not_our_splits), _EVAL] = None
+    eval_activations: Annotated[NamedPaths | None, _ARRAYS] = None
+
+
+class InformationSpec(ProbingSpec):
+    mdl: Annotated[bool, Flag("Also give the labels' online code length, and its compression.")] = False

@@ -1,19 +1,81 @@
-"""From the results of probes on untouched vectors to rows."""
+"""The tables that probing has to itself, and their rows from the results of probes on untouched vectors."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
 from unprobe.analyses.probing.verdicts import AUC, LOSS, decided, judged, measure_in
 from unprobe.measure.cells import Cell
 from unprobe.measure.names import LINEAR
 from unprobe.measure.results import Results
 from unprobe.measure.tables import NOT_CONVERGED, FittedRow, WarningRow
-from unprobe.measure.verdicts import compare, margin_of
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, compare, margin_of
 from unprobe.metrics.chance import chance_accuracy
-from unprobe.metrics.estimate import interval_of
+from unprobe.metrics.estimate import Interval, interval_of
 from unprobe.metrics.means import accuracy
 from unprobe.probes.kinds import PROBES
 from unprobe.report.rows import Row
+
+
+@dataclass(frozen=True)
+class SelectivityRow(Row):
+    """`selectivity` is the task's accuracy less that on its control task."""
+
+    table = "selectivity"
+    layer: int
+    task: str
+    accuracy: float
+    control_accuracy: float
+    selectivity: Interval
+
+
+@dataclass(frozen=True)
+class ReadabilityRow(Row):
+    """Whether one probe reads the model's vectors.
+
+    Attributes:
+        measure: What the verdict rests on.
+        over_linear: For another kind of probe, its `measure` less the linear probe's at this layer.
+        without_copies: Its score is the accuracy.
+    """
+
+    table = "readability"
+    layer: int
+    task: str
+    probe: str
+    verdict: str
+    measure: str
+    is_best: bool
+    accuracy: Interval
+    majority: float
+    chance: float | None = None
+    auc: Interval | None = None
+    loss_saved: Interval | None = None
+    over_linear: Interval | None = None
+    without_copies: WithoutCopies = NO_COPIES
+
+
+@dataclass(frozen=True)
+class BaselineProbeRow(Row):
+    """How well a probe reads a reference.
+
+    Attributes:
+        is_best: Whether this is the reference's own best layer on dev.
+        model_lead: The model's `measure` at this layer, less this.
+        best_lead: The model's at its best layer, less this.
+    """
+
+    table = "references"
+    source: str
+    layer: int
+    task: str
+    is_best: bool
+    converged: bool
+    accuracy: Interval
+    auc: Interval | None
+    measure: str
+    model_lead: Interval | None
+    best_lead: Interval | None
+    probe: str
 
 
 def probe_rows(results: Results, cell: Cell, is_best: bool) -> Iterator[Row]:
@@ -80,7 +142,7 @@ def baseline_rows(results: Results, cells: Sequence[Cell], baseline: Sequence[Ce
         if (found := results.get(theirs)) is None:
             continue
         null, task = measure_in(results, theirs, measure), theirs.probe.task
-        yield ReferenceRow(
+        yield BaselineProbeRow(
             theirs.source,
             theirs.layer,
             task,

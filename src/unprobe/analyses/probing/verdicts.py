@@ -1,4 +1,4 @@
-"""The rule that says whether a probe decodes a task."""
+"""The rule that says whether a task is decodable, and how the report words each measure that it rests on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,10 +10,11 @@ from unprobe.measure.results import Results
 from unprobe.measure.verdicts import Decision, compare, decide
 from unprobe.metrics.auc import auc
 from unprobe.metrics.chance import chance_accuracy, loss_saved
-from unprobe.metrics.estimate import Estimate
+from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.metrics.means import accuracy
 from unprobe.metrics.predictions import Predictions, Target, Task
 from unprobe.metrics.r2 import r2, score
+from unprobe.report.phrases import interval, number
 
 READS, INVERTED, UNCLEAR = "reads", "inverted", "unclear"
 ACCURACY, AUC, LOSS, R2 = "accuracy", "auc", "loss", "r2"
@@ -86,3 +87,33 @@ def measure_in(results: Results, cell: Cell, name: str) -> Estimate | None:
 def _is_unbalanced(task: Task) -> bool:
     counts = np.bincount(task.train.codes)
     return bool(counts.max() >= UNBALANCED * counts.mean())
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`unit` follows a value, and `lead_unit` a difference."""
+
+    title: str
+    axis: str
+    lead_unit: str
+    unit: str = ""
+    digits: int = 3
+    scale: float = 1
+
+    def worded(self, value: float | None) -> str:
+        return number(value, self.digits, self.scale) + self.unit * (value is not None)
+
+    def with_interval(self, found: Interval | None) -> str:
+        return interval(found, self.digits, self.scale, self.unit)
+
+
+MEASURES = {
+    ACCURACY: Measure("Accuracy", "Test accuracy (%)", " points", "%", digits=1, scale=100),
+    AUC: Measure("AUC", "Test AUC", " of AUC"),
+    LOSS: Measure("The loss saved", "Test loss saved (nats)", " nats", " nats"),
+    R2: Measure("R²", "Test R²", " of R²"),
+}
+
+
+def lead_in_words(lead: Interval | None, name: str) -> str:
+    return interval(lead, MEASURES[name].digits, MEASURES[name].scale, MEASURES[name].lead_unit)

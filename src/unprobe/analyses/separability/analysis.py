@@ -9,14 +9,14 @@ from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability import costs
 from unprobe.analyses.separability.angles import Angles, MeasureAngles
 from unprobe.analyses.separability.findings import findings
-from unprobe.analyses.separability.numbers import account_of_numbers
+from unprobe.analyses.separability.numbers import report_of_numbers
 from unprobe.analyses.separability.rows import AngleRow
 from unprobe.analyses.separability.sections import sections
-from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.separability.tables import erasure_rows, separability_rows
 from unprobe.analyses.separability.trial import Trial, overlap_job
 from unprobe.analyses.separability.verdicts import RULE
+from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.erasers.methods import METHODS, first_exact
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Job
@@ -102,8 +102,8 @@ class Separability(AfterProbing[SeparabilitySpec]):
 
     @staticmethod
     def report(outcome: Outcome[SeparabilitySpec]) -> ReportPart:
-        numbers = account_of_numbers(outcome.tables, first_exact(outcome.spec.erasers or []))
-        if (shown := Shown.of(outcome)) is None:
+        numbers = report_of_numbers(outcome.tables, first_exact(outcome.spec.erasers or []))
+        if (shown := SeparabilityView.of(outcome)) is None:
             return numbers
         rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
         return ReportPart([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule) + numbers

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from unprobe.analyses.separability.rows import AuditRow, RoundRow, VerdictRow
-from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
+from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.corpus.wording import count
 from unprobe.measure.sources import source_named
 from unprobe.measure.verdicts import Reason, no_verdict
@@ -18,7 +18,7 @@ _CLAIMS = {
 }
 
 
-def findings(shown: Shown) -> list[Finding]:
+def findings(shown: SeparabilityView) -> list[Finding]:
     rows = shown.verdicts(layer=shown.focus, eraser=shown.exact)
     if not shown.separability():
         # An older run has no other finding on its conditional erasures.
@@ -27,7 +27,7 @@ def findings(shown: Shown) -> list[Finding]:
     return [*(_cost(shown, row) for row in rows), *_rounds(shown), *_what_remains(shown)]
 
 
-def _cost(shown: Shown, row: VerdictRow) -> Finding:
+def _cost(shown: SeparabilityView, row: VerdictRow) -> Finding:
     if template := _CLAIMS.get(_as_cost(row.verdict)):
         share = percent(row.share_lost.value if row.share_lost else None, digits=0)
         claim = template.format(title=row.title, task=row.task, share=share)
@@ -59,7 +59,7 @@ def _as_cost(verdict: str) -> str:
     return COSTLY if verdict in (PARTLY_SHARED, INSEPARABLE) else verdict
 
 
-def _rounds(shown: Shown) -> Iterator[Finding]:
+def _rounds(shown: SeparabilityView) -> Iterator[Finding]:
     for erasure in shown.erasures:
         if not (path := shown.tables.rows(RoundRow, erasure, layer=shown.focus)):
             continue
@@ -84,7 +84,7 @@ def _rounds(shown: Shown) -> Iterator[Finding]:
         yield Finding(claim, evidence, summary)
 
 
-def _what_remains(shown: Shown) -> Iterator[Finding]:
+def _what_remains(shown: SeparabilityView) -> Iterator[Finding]:
     if audits := shown.tables.rows(AuditRow, layer=shown.focus, eraser=shown.exact):
         evidence = " ".join(map(_left, audits))
         # With one task there is no separability, and what the erasure left is the answer.

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unprobe.analyses.probing.account import draw_references
+from unprobe.analyses.probing.report import draw_baselines
 from unprobe.analyses.separability.rows import AuditRow, RoundRow
-from unprobe.analyses.separability.shown import Shown
+from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.erasers.methods import METHODS, family_of
 from unprobe.measure.conditions import UNTOUCHED, Condition, Erasure
 from unprobe.measure.names import MLP
@@ -41,7 +41,7 @@ def _accuracies(rows: list[ResultRow]) -> dict[int, Interval]:
     return {row.layer: row.accuracy for row in rows}
 
 
-def accuracy_by_layer(shown: Shown) -> list[Chart]:
+def accuracy_by_layer(shown: SeparabilityView) -> list[Chart]:
     def draw() -> Figure:
         pairs = list(permutations(shown.tasks, 2)) or [(shown.tasks[0], shown.tasks[0])]
         figure, grid = panels(len(pairs))
@@ -62,7 +62,7 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
                 if erasure.eraser == shown.main:
                     random = {row.layer: row.random for row in shown.verdicts(erasure, task=task)}
                     by_layer(axes, random, f"Random, rank of {title}", CONTROL)
-            draw_references(axes, shown.tables, task)
+            draw_baselines(axes, shown.tables, task)
             if original and original[0].majority is not None:
                 axes.axhline(100 * original[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
             title = f"{task}, before and after its erasure" if task == erased else f"{task} after erasing {erased}"
@@ -76,7 +76,7 @@ def accuracy_by_layer(shown: Shown) -> list[Chart]:
     ]
 
 
-def erased_by_probed(shown: Shown) -> list[Chart]:
+def erased_by_probed(shown: SeparabilityView) -> list[Chart]:
     def mean_accuracy(rows: list[ResultRow], task: str) -> float:
         accuracies = [100 * row.accuracy.value for row in rows if row.task == task]
         return float(np.mean(accuracies)) if accuracies else np.nan
@@ -102,7 +102,7 @@ def erased_by_probed(shown: Shown) -> list[Chart]:
     return [Chart("erased_by_probed", caption, draw)]
 
 
-def directions_removed(shown: Shown) -> list[Chart]:
+def directions_removed(shown: SeparabilityView) -> list[Chart]:
     iterative = [erasure for erasure in shown.erasures if shown.tables.rows(RoundRow, erasure, layer=shown.focus)]
 
     def draw() -> Figure:
@@ -116,7 +116,7 @@ def directions_removed(shown: Shown) -> list[Chart]:
     return [Chart("inlp_path", f"Accuracy against directions removed, of {shown.width}.", draw)] if iterative else []
 
 
-def _draw_path(axes: Axes, shown: Shown, erasure: Erasure) -> None:
+def _draw_path(axes: Axes, shown: SeparabilityView, erasure: Erasure) -> None:
     title, style, task = erasure.method.title, _style(erasure.eraser), erasure.erased
     for layer, steps in groupby(shown.tables.rows(RoundRow, erasure), lambda step: step.layer):
         ranks, accuracies = zip(*((step.rank, 100 * step.dev_accuracy) for step in steps), strict=True)
@@ -133,7 +133,7 @@ def _draw_path(axes: Axes, shown: Shown, erasure: Erasure) -> None:
             )
 
 
-def what_an_mlp_reads(shown: Shown) -> list[Chart]:
+def what_an_mlp_reads(shown: SeparabilityView) -> list[Chart]:
     audits = [row for row in shown.tables.rows(AuditRow, layer=shown.focus) if row.mlp_accuracy is not None]
     tasks = list(dict.fromkeys(row.erasure.erased for row in audits))
 
@@ -154,7 +154,7 @@ def what_an_mlp_reads(shown: Shown) -> list[Chart]:
     return [Chart("audit", caption, draw)] if audits else []
 
 
-def worst_tags(shown: Shown) -> list[Chart]:
+def worst_tags(shown: SeparabilityView) -> list[Chart]:
     groups = [rows[::-1] for rows in shown.worst_tags()]
 
     def draw() -> Figure:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from unprobe.analyses.separability.rows import SeparabilityRow
-from unprobe.analyses.separability.shown import Shown
 from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
+from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.erasers.methods import METHODS
 from unprobe.measure.sources import MODEL, UNTRAINED, source_named
 from unprobe.measure.verdicts import no_verdict
@@ -25,7 +25,7 @@ _CLAIMS = {
 _DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
 
-def findings(shown: Shown) -> Iterator[Finding]:
+def findings(shown: SeparabilityView) -> Iterator[Finding]:
     rows = [row for row in shown.separability(source=MODEL, layer=shown.focus) if row.verdict != "not tested"]
     for row in rows:
         references = shown.references(row.erased, row.task)
@@ -54,7 +54,7 @@ def _summary(row: SeparabilityRow, exact: str | None) -> str:
     return lost
 
 
-def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:
+def _tally(shown: SeparabilityView, rows: list[SeparabilityRow]) -> Finding:
     def counted(own: list[SeparabilityRow]) -> str:
         return "; ".join(f"{verdict}: {pairs}" for verdict, pairs in Counter(row.verdict for row in own).most_common())
 
@@ -62,7 +62,9 @@ def _tally(shown: Shown, rows: list[SeparabilityRow]) -> Finding:
     claim = (
         f"At layer {shown.focus}, {ERASER} finds one task separable from another in {separable} of {len(rows)} cases."
     )
-    figures = f"The verdicts are {counted(rows)}." + f" In the untrained model, {counted(untrained)}." * bool(untrained)
+    figures = f"The verdicts are {counted(rows)}." + (
+        f" In the untrained model, {counted(untrained)}." if untrained else ""
+    )
     return Finding(claim, figures, figures)
 
 
@@ -85,7 +87,7 @@ def _claim(row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
     return f"{same}, but not of the untrained model." if untrained else f"{same}."
 
 
-def _evidence(shown: Shown, row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
+def _evidence(shown: SeparabilityView, row: SeparabilityRow, references: list[SeparabilityRow]) -> str:
     sentences = []
     if row.share_lost:
         sentences.append(

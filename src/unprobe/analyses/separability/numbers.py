@@ -36,7 +36,7 @@ class NumericAuditRow(ErasureRow):
     audit: NumericAudit
 
 
-def account_of_numbers(tables: Tables, exact: str | None) -> ReportPart:
+def report_of_numbers(tables: Tables, exact: str | None) -> ReportPart:
     """Its findings are of the `exact` eraser at the deepest layer."""
     costs, audits = tables.rows(NumericCostRow), tables.rows(NumericAuditRow)
     focus = max((row.layer for row in (*costs, *audits)), default=None)

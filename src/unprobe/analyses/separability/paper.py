@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability.rows import RoundRow
-from unprobe.analyses.separability.shown import Shown
+from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.measure.conditions import RANDOM, UNTOUCHED, Condition, Erasure
 from unprobe.report.content import Section, Table
 from unprobe.report.phrases import NOTHING, layer_list, number
@@ -36,13 +36,13 @@ _ROWS = {
 }
 
 
-def beside_the_paper(shown: Shown) -> list[Section]:
+def beside_the_paper(shown: SeparabilityView) -> list[Section]:
     if not (RECIPES[shown.spec.recipe].is_the_papers and {"ccg", "sem"} <= set(shown.tasks)):
         return []
     return [Section("Beside the paper", tables=[_table_two(shown)], remarks=list(_remarks(shown)), is_printed=True)]
 
 
-def _table_two(shown: Shown) -> Table:
+def _table_two(shown: SeparabilityView) -> Table:
     lines = []
     for title, printed in _ROWS.items():
         found = [shown.results(printed.condition, layer=shown.focus, task=task) for task in ("ccg", "sem")]
@@ -62,7 +62,7 @@ def _table_two(shown: Shown) -> Table:
     return Table("table_2", caption, header, lines)
 
 
-def _remarks(shown: Shown) -> Iterator[str]:
+def _remarks(shown: SeparabilityView) -> Iterator[str]:
     yield "Nominal is rounds x tags, as the paper counts. True is the measured number of directions removed."
     yield "The paper's majority figures are swapped between its two columns."
     for erasure in (_NO_SEM, _NO_SYN):

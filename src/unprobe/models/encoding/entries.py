@@ -31,7 +31,9 @@ def entry_for(root: Path, inputs: Inputs, interventions: list[dict[str, str]]) -
     words = [inputs.sentences] if inputs.is_chat else [corpus.model_words(split) for split in corpus.splits]
     settings: list[object] = [source.dtype, spec.pooling, spec.storage, inputs.bos, interventions]
     # Later settings join the key only when they are used, so that earlier entries are still found.
-    settings += ["chat", split_sizes(corpus), *["last turn"] * (spec.pooling == "mean")] * inputs.is_chat
+    settings += (
+        ["chat", split_sizes(corpus), *(["last turn"] if spec.pooling == "mean" else [])] if inputs.is_chat else []
+    )
     settings += ["verbatim"] * spec.verbatim
     if source.random_seed is not None:
         # Another version may draw other weights from the same seed.

@@ -39,7 +39,9 @@ def unknown_share(
         where = f"of {count(len(affected), 'word type')}"
     share = unknown / total
     note = f"{what} ({share:.1%}), {where}." if share >= 0.001 else f"{what}, {where}."
-    return share, [note + " The model cannot read this corpus, so no verdict is given." * (share >= MOSTLY_UNKNOWN)]
+    return share, [
+        note + (" The model cannot read this corpus, so no verdict is given." if share >= MOSTLY_UNKNOWN else "")
+    ]
 
 
 def alterations(counts: Counter[str], vanished: set[str], splitter: Splitter, whole_texts: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from unprobe.analyses.interventions.spec import AmnesicSpec
+from unprobe.analyses.reliance.spec import AmnesicSpec
 from unprobe.corpus import Corpus
 from unprobe.corpus.pairs import Pair, read_pairs
 from unprobe.corpus.wording import name_some

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Outcome
-from unprobe.analyses.information.spec import InformationSpec
 from unprobe.analyses.probing.cells import AfterProbing, probe_readout
-from unprobe.analyses.probing.measures import MEASURES, lead_in_words
-from unprobe.analyses.probing.verdicts import LOSS, R2, UNCLEAR, measure_in, measure_of
+from unprobe.analyses.probing.spec import InformationSpec
+from unprobe.analyses.probing.verdicts import LOSS, MEASURES, R2, UNCLEAR, lead_in_words, measure_in, measure_of
 from unprobe.measure.cells import Cell, Site
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS
+from unprobe.analyses.reliance.verdicts import NOT_BEYOND_PLACEBOS
 from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
@@ -53,7 +53,7 @@ class GenerationRow(Row):
     text: str
 
 
-def account(tables: Tables) -> ReportPart:
+def report_part(tables: Tables) -> ReportPart:
     rows = tables.rows(SteeringRow)
     sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
     sweep = Table.of(
@@ -80,8 +80,12 @@ def account(tables: Tables) -> ReportPart:
             "Text": lambda row: row.text,
         },
     )
-    charts = [Chart("steering", "The effect beside its cost, with 95% intervals.", lambda: _draw(sweeps))] * bool(rows)
-    return ReportPart(list(map(_finding, sweeps)), [Section("Steering", charts, [sweep, samples])], RULE * bool(rows))
+    charts = (
+        [Chart("steering", "The effect beside its cost, with 95% intervals.", lambda: _draw(sweeps))] if rows else []
+    )
+    return ReportPart(
+        list(map(_finding, sweeps)), [Section("Steering", charts, [sweep, samples])], RULE if rows else ""
+    )
 
 
 def _finding(sweep: list[SteeringRow]) -> Finding:
@@ -94,7 +98,7 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
         claim = f"{subject} does not clearly steer the model more than placebos do."
     else:
         claim = no_verdict(f"on steering by {shown.concept} at layer {shown.layer}", shown.verdict)
-    claim += f" At {_strengths(reversing)}, it works the other way." * bool(reversing)
+    claim += f" At {_strengths(reversing)}, it works the other way." if reversing else ""
     evidence = f"Over {shown.sentences} test sentences, strength {shown.strength:g} moves the log probability of that "
     evidence += f"class's pieces by {decimal(shown.effect)} nats beside the others'"
     if placebos := shown.placebo_effect:
@@ -105,7 +109,7 @@ def _finding(sweep: list[SteeringRow]) -> Finding:
     if excess := shown.effect_beyond_placebos:
         summary += f" Beyond the placebos, the effect is {decimal(excess)}."
         is_close = not steering and shown.effect.low * shown.effect.high > 0
-        summary += " More --placebos, or fewer strengths, would narrow that." * is_close
+        summary += " More --placebos, or fewer strengths, would narrow that." if is_close else ""
     without_copies = shown.without_copies.sentence("the effect", digits=3, scale=1)
     summary += without_copies if shown.without_copies.differs_from(shown.effect) else ""
     return Finding(claim, f"{evidence}. It adds {decimal(shown.added_loss)} nats of loss.{without_copies}", summary).of(

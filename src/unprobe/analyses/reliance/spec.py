@@ -1,4 +1,4 @@
-"""The settings of amnesic probing: the `[amnesic]` section of a study file."""
+"""The settings of amnesic probing and of steering: the `[amnesic]` and `[steering]` sections of a study file."""
 
 from typing import Annotated, Literal
 
@@ -74,5 +74,36 @@ class AmnesicSpec(Settings):
     toward: Annotated[str | None, Flag("The class that a counterfactual gives. Default: the other of two.")] = None
 
 
-class InterventionsSpec(CommonSpec):
+class AmnesicStudy(CommonSpec):
     amnesic: AmnesicSpec | None = None
+
+
+Strengths = Annotated[list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=1), AfterValidator(distinct)]
+_PROMPT = Flag("A text to generate from. May be repeated.", "--prompt", repeats=True, splits=False)
+
+
+class SteeringSettings(Settings):
+    concept: Annotated[str, Flag("The column of labels that gives the direction.")]
+    toward: Annotated[str, Flag("The class that a positive strength moves toward.")]
+    layers: Annotated[Counts | None, Flag("Each is steered in turn. Default: the middle one.")] = None
+    strengths: Annotated[Strengths, Flag("Multiples of the difference of means. Default: -4,-2,-1,1,2,4.")] = [
+        -4,
+        -2,
+        -1,
+        1,
+        2,
+        4,
+    ]
+    placebos: Annotated[Placebos, PLACEBOS] = 6
+    seed: Count = 0
+    max_sentences: Annotated[Count, MAX_SENTENCES] = 200
+    train_sentences: Annotated[Count, TRAIN_SENTENCES] = 0
+    prompts: Annotated[Names | None, _PROMPT] = None
+    new_tokens: Annotated[int, Field(ge=1, le=4096), Flag("The length of each sample. Default: 30.")] = 30
+    positions: Annotated[str, Flag("The tokens that are steered in the samples. Default: last,generated.")] = (
+        "last,generated"
+    )
+
+
+class SteeringSpec(CommonSpec):
+    steering: SteeringSettings | None = None

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from unprobe.analyses.base import Analysis, Outcome
-from unprobe.analyses.interventions.agenda import in_jobs
-from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS
-from unprobe.analyses.steering.account import REVERSES, STEERS, GenerationRow, SteeringRow, account
-from unprobe.analyses.steering.spec import SteeringSpec
+from unprobe.analyses.reliance.scorings import in_jobs
+from unprobe.analyses.reliance.spec import SteeringSpec
+from unprobe.analyses.reliance.steering_report import REVERSES, STEERS, GenerationRow, SteeringRow, report_part
+from unprobe.analyses.reliance.verdicts import NOT_BEYOND_PLACEBOS
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
@@ -175,7 +175,7 @@ class Steering(Analysis[SteeringSpec]):
 
     @staticmethod
     def report(outcome: Outcome[SteeringSpec]) -> ReportPart:
-        return account(outcome.tables)
+        return report_part(outcome.tables)
 
     @classmethod
     def carried_on(cls, old: SteeringSpec, new: SteeringSpec) -> Mapping[str, object]:

@@ -9,9 +9,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.information.online_code import Code, OnlineCode, frequency_bits
-from unprobe.analyses.information.spec import InformationSpec
 from unprobe.analyses.probing.cells import AfterProbing
+from unprobe.analyses.probing.online_code import Code, OnlineCode, frequency_bits
+from unprobe.analyses.probing.spec import InformationSpec
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Job
 from unprobe.measure.on_arrays import job_name, layer_inputs

@@ -4,12 +4,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.probing.findings import findings, references_of
-from unprobe.analyses.probing.measures import lead_in_words
-from unprobe.analyses.probing.numbers import account_of_numbers
-from unprobe.analyses.probing.rows import ReadabilityRow, ReferenceRow, SelectivityRow
+from unprobe.analyses.probing.findings import baselines_of, findings
+from unprobe.analyses.probing.numbers import report_of_numbers
 from unprobe.analyses.probing.spec import RECIPES, ProbingSpec
-from unprobe.analyses.probing.verdicts import RULE
+from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, SelectivityRow
+from unprobe.analyses.probing.verdicts import RULE, lead_in_words
 from unprobe.measure.conditions import UNTOUCHED
 from unprobe.measure.names import LINEAR
 from unprobe.measure.sources import MODEL, source_named, source_styles
@@ -25,7 +24,7 @@ def focus_of(tables: Tables) -> int | None:
     return max((row.layer for row in tables.rows(ResultRow, **UNTOUCHED.columns, probe=LINEAR)), default=None)
 
 
-def account(outcome: Outcome[ProbingSpec]) -> ReportPart:
+def report_part(outcome: Outcome[ProbingSpec]) -> ReportPart:
     tables, rows = outcome.tables, outcome.tables.rows(ReadabilityRow)
     sections = [
         Section(
@@ -34,13 +33,13 @@ def account(outcome: Outcome[ProbingSpec]) -> ReportPart:
         Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
     ]
     rule = RULE if tables.rows(ReadabilityRow) else ""
-    return ReportPart(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec)) + account_of_numbers(
+    return ReportPart(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec)) + report_of_numbers(
         tables
     )
 
 
-def draw_references(axes: Axes, tables: Tables, task: str) -> None:
-    rows = references_of(tables, task)
+def draw_baselines(axes: Axes, tables: Tables, task: str) -> None:
+    rows = baselines_of(tables, task)
     for source, style in source_styles(row.source for row in rows).items():
         by_layer(
             axes, {row.layer: row.accuracy for row in rows if row.source == source}, source_named(source).label, style
@@ -55,7 +54,7 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
         for axes, task in zip(grid, tasks, strict=True):
             own = [row for row in rows if (row.task, row.probe) == (task, LINEAR)]
             by_layer(axes, {row.layer: row.accuracy for row in own}, source_named(MODEL).label, ORIGINAL)
-            draw_references(axes, tables, task)
+            draw_baselines(axes, tables, task)
             axes.axhline(100 * own[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
             axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
         return shared_legend(figure)
@@ -75,7 +74,11 @@ def _by_kind(rows: list[ReadabilityRow]) -> list[Chart]:
             axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
         return shared_legend(figure)
 
-    return [Chart("probes", "Each kind of probe on the model's vectors, with 95% intervals.", draw)] * (len(kinds) > 1)
+    return (
+        [Chart("probes", "Each kind of probe on the model's vectors, with 95% intervals.", draw)]
+        if len(kinds) > 1
+        else []
+    )
 
 
 def _readability(rows: list[ReadabilityRow]) -> Table:
@@ -102,7 +105,7 @@ def _references(tables: Tables) -> Table:
     return Table.of(
         "references",
         "The same probe on each reference, and the model's lead over it at that layer.",
-        tables.rows(ReferenceRow),
+        tables.rows(BaselineProbeRow),
         {
             "Task": lambda row: row.task,
             "Probe": lambda row: row.probe,

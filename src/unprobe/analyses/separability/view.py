@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.probing.account import focus_of
+from unprobe.analyses.probing.report import focus_of
 from unprobe.analyses.separability.rows import SeparabilityRow, TagRow, VerdictRow
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.erasers.methods import first_exact
@@ -18,7 +18,7 @@ MOST_TAGS = 10
 
 
 @dataclass(frozen=True)
-class Shown:
+class SeparabilityView:
     """`focus` is the layer that is shown in detail."""
 
     spec: SeparabilitySpec
@@ -27,7 +27,7 @@ class Shown:
     focus: int
 
     @classmethod
-    def of(cls, outcome: Outcome[SeparabilitySpec]) -> "Shown | None":
+    def of(cls, outcome: Outcome[SeparabilitySpec]) -> "SeparabilityView | None":
         focus = focus_of(outcome.tables)
         return None if focus is None else cls(outcome.spec, outcome.tables, outcome.width, focus)
 

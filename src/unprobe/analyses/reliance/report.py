@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 from matplotlib.figure import Figure
 
-from unprobe.analyses.interventions.behaviour_account import account_of_behaviours
-from unprobe.analyses.interventions.findings import at_positions, finding, nats
-from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
-from unprobe.analyses.interventions.verdicts import RULE
+from unprobe.analyses.reliance.behaviour_report import report_of_behaviours
+from unprobe.analyses.reliance.findings import at_positions, finding, nats
+from unprobe.analyses.reliance.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
+from unprobe.analyses.reliance.verdicts import RULE
 from unprobe.measure.conditions import Erasure
 from unprobe.measure.names import TASK_PREFIX
 from unprobe.measure.verdicts import Reason
@@ -22,7 +22,7 @@ METHOD = "Amnesic probing uses every word piece, and gives a next-token model a 
 MOST_TAGS = 10
 
 
-def account(tables: Tables) -> ReportPart:
+def report_part(tables: Tables) -> ReportPart:
     grouped: dict[object, list[AmnesicRow]] = defaultdict(list)
     for row in _of_language(tables):
         grouped[row.erasure, row.task, row.positions].append(row)
@@ -36,7 +36,7 @@ def account(tables: Tables) -> ReportPart:
         ),
         Section("Recovery", _recovery(tables)),
     ]
-    return ReportPart(list(map(finding, sweeps)), sections, RULE if is_judged else "", METHOD) + account_of_behaviours(
+    return ReportPart(list(map(finding, sweeps)), sections, RULE if is_judged else "", METHOD) + report_of_behaviours(
         tables
     )
 

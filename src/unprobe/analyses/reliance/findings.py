@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from unprobe.analyses.interventions.rows import AmnesicRow, BehaviourRow
-from unprobe.analyses.interventions.verdicts import NOT_BEYOND_PLACEBOS, RELIES
+from unprobe.analyses.reliance.rows import AmnesicRow, BehaviourRow
+from unprobe.analyses.reliance.verdicts import NOT_BEYOND_PLACEBOS, RELIES
 from unprobe.measure.conditions import Erasure
 from unprobe.measure.in_model.decoding import NOT_DECODABLE
 from unprobe.measure.names import ALL, MODES, TASK_PREFIX

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Outcome
 from unprobe.analyses.probing.cells import AfterProbing, at_each_layer, probed
+from unprobe.analyses.probing.spec import TransferSpec
+from unprobe.analyses.probing.transfer_report import TransferRow, judged_elsewhere, ranking, report_part
 from unprobe.analyses.probing.verdicts import decided
-from unprobe.analyses.transfer.account import account
-from unprobe.analyses.transfer.spec import TransferSpec
-from unprobe.analyses.transfer.verdicts import TransferRow, judged_elsewhere, ranking
 from unprobe.measure.cells import TEST, Cell
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
@@ -66,7 +65,7 @@ class Transfer(AfterProbing[TransferSpec]):
 
     @staticmethod
     def report(outcome: Outcome[TransferSpec]) -> ReportPart:
-        return account(outcome.tables)
+        return report_part(outcome.tables)
 
     @staticmethod
     def replaced(old: TransferSpec, new: TransferSpec) -> list[str]:

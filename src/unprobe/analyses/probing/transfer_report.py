@@ -1,22 +1,82 @@
-"""What the report says and shows of the other sets."""
+"""Whether a probe holds on another set: the rule, its row, and what the report says and shows."""
+
+from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
 from unprobe.analyses.probing.findings import NOT_BY_ACCURACY
-from unprobe.analyses.probing.measures import MEASURES
-from unprobe.analyses.probing.rows import ReadabilityRow
-from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, R2, READS, UNCLEAR
-from unprobe.analyses.transfer.verdicts import RANKS, RULE, TransferRow
+from unprobe.analyses.probing.tables import ReadabilityRow
+from unprobe.analyses.probing.verdicts import ACCURACY, AUC, INVERTED, MEASURES, R2, READS, UNCLEAR, Judgement, judged
 from unprobe.corpus.wording import count
 from unprobe.measure.names import LINEAR, RIDGE
 from unprobe.measure.sources import MODEL, UNTRAINED, source_named
-from unprobe.measure.verdicts import no_verdict
-from unprobe.metrics.estimate import Interval
+from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, no_verdict
+from unprobe.metrics.auc import auc
+from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.metrics.means import accuracy
+from unprobe.metrics.predictions import Predictions, Target, Task
+from unprobe.metrics.rank_correlation import rank_correlation
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import ORIGINAL, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, percent
-from unprobe.report.rows import Tables
+from unprobe.report.rows import Row, Tables
+
+RANKS = "rank_correlation"
+RULE = (
+    "On another set, a probe is judged as on test. As its threshold or scale may not carry over, it also reads a task "
+    "there when its AUC or rank correlation is clearly above chance. The layer is the one that dev chose."
+)
+
+
+@dataclass(frozen=True)
+class TransferRow(Row):
+    """One probe on one other set. `on_test` is its accuracy or R² on the corpus's own test rows.
+
+    Attributes:
+        source: The model, or the untrained one, which has a row only for its own best layer.
+        majority: The accuracy here of always giving train's commonest class.
+        model_lead: For the untrained model, the model's AUC at its own best layer less this one's. With more than two
+            classes that is of the accuracy, and for numbers of the rank correlation.
+        without_copies: Its score is the accuracy or R².
+    """
+
+    table = "transfer"
+    eval_set: str
+    source: str
+    layer: int
+    task: str
+    probe: str
+    verdict: str
+    measure: str
+    is_best: bool
+    rows: int
+    majority: float | None
+    on_test: Interval | None
+    metrics: dict[str, Interval]
+    model_lead: Interval | None = None
+    without_copies: WithoutCopies = NO_COPIES
+
+
+def judged_elsewhere(task: Task, predictions: Predictions) -> Judgement:
+    """`task.test` is the other set."""
+    if (judgement := judged(task, predictions)).verdict != UNCLEAR:
+        return judgement
+    if not task.test.is_numeric:
+        area = auc(task.test, predictions)
+        return Judgement(READS, AUC) if area and area.exceeds(0.5) else judgement
+    ranks = rank_correlation(task.test, predictions)
+    if ranks.is_defined and ranks.interval.high < 0:
+        return Judgement(INVERTED, RANKS)
+    return Judgement(READS, RANKS) if ranks.exceeds() else judgement
+
+
+def ranking(test: Target, predictions: Predictions) -> Estimate:
+    """The figure in which two probes are compared on another set, where neither's threshold may carry over."""
+    if test.is_numeric:
+        return rank_correlation(test, predictions)
+    return auc(test, predictions) or accuracy(test, predictions)
+
 
 _CLAIMS = {
     READS: "On {set}, the {probe} reads {task}",
@@ -27,7 +87,7 @@ _RANKINGS = {AUC: "AUC", RANKS: "rank correlation"}
 _ONLY_BY = NOT_BY_ACCURACY | {RANKS: ", by its rank correlation though not by its R²"}
 
 
-def account(tables: Tables) -> ReportPart:
+def report_part(tables: Tables) -> ReportPart:
     if not (rows := tables.rows(TransferRow)):
         return ReportPart([], [])
     table = Table.of(
@@ -127,5 +187,7 @@ def _draw(rows: list[TransferRow]) -> Figure:
         for position, name in enumerate(sets):
             scores = {row.layer: score for row in own if row.eval_set == name and (score := _score(row))}
             by_layer(axes, scores, name, series_style(position), measure.scale)
-        axes.set(title=f"Reading {task}, {PROBES[kind].title}", ylabel=measure.title + " (%)" * (measure.scale > 1))
+        axes.set(
+            title=f"Reading {task}, {PROBES[kind].title}", ylabel=measure.title + (" (%)" if measure.scale > 1 else "")
+        )
     return shared_legend(figure)

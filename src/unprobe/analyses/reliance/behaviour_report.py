@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-from unprobe.analyses.interventions.findings import at_positions, claim_on, eraser_of, scrubbing_title
-from unprobe.analyses.interventions.rows import BehaviourRow, Effect, ShiftRow
-from unprobe.analyses.interventions.verdicts import FOLLOWS, NOT_BEYOND_PLACEBOS, RELIES
+from unprobe.analyses.reliance.findings import at_positions, claim_on, eraser_of, scrubbing_title
+from unprobe.analyses.reliance.rows import BehaviourRow, Effect, ShiftRow
+from unprobe.analyses.reliance.verdicts import FOLLOWS, NOT_BEYOND_PLACEBOS, RELIES
 from unprobe.corpus.wording import count
 from unprobe.measure.in_model.decoding import NOT_DECODABLE
 from unprobe.measure.names import CLASSIFIER, PAIRS
@@ -24,7 +24,7 @@ RULE = (
 Sweep = list[BehaviourRow]
 
 
-def account_of_behaviours(tables: Tables) -> ReportPart:
+def report_of_behaviours(tables: Tables) -> ReportPart:
     grouped: dict[object, Sweep] = defaultdict(list)
     for row in (row for task in (PAIRS, CLASSIFIER) for row in tables.rows(BehaviourRow, task=task)):
         grouped[row.erasure, row.task, row.eval_set, row.positions].append(row)
@@ -73,8 +73,8 @@ def _findings(sweep: Sweep) -> list[Finding]:
     shown, alone = _shown(sweep), [row for row in sweep if row.is_of_one_layer]
     scored = count(shown.sentences, "pair" if shown.task == PAIRS else "test sentence")
     scored = f"the {shown.rows:,} labelled words of {scored}" if (shown.rows or 0) > shown.sentences else scored
-    skipped = f" Skipped: {shown.skipped:,} of the file's {shown.offered:,} pairs." * bool(shown.skipped)
-    most = ", where it does most," * (len(alone) > 1)
+    skipped = f" Skipped: {shown.skipped:,} of the file's {shown.offered:,} pairs." if shown.skipped else ""
+    most = ", where it does most," if len(alone) > 1 else ""
     evidence = f"Over {scored}, {shown.title} at layer {shown.layer}{most} {_damage(shown)}"
     without_copies = shown.without_copies.sentence("the share that flips", unit="%")
     evidence += skipped + without_copies

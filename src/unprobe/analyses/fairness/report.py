@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unprobe.analyses.fairness.rows import FairnessRow, GroupRateRow
 from unprobe.analyses.fairness.spec import FairnessSpec
+from unprobe.analyses.fairness.tables import FairnessRow, GroupRateRow
 from unprobe.analyses.fairness.verdicts import (
     GAP,
     GUESSES,
@@ -37,7 +37,7 @@ _EFFECTS = {
 Rows = list[FairnessRow]
 
 
-def account(tables: Tables, spec: FairnessSpec) -> ReportPart:
+def report_part(tables: Tables, spec: FairnessSpec) -> ReportPart:
     if not (rows := tables.rows(FairnessRow)):
         return ReportPart([], [])
     focus = max(row.layer for row in rows)
@@ -48,7 +48,7 @@ def account(tables: Tables, spec: FairnessSpec) -> ReportPart:
     chart = Chart("fairness", caption, lambda: _draw(groupings))
     is_merged = bool(spec.fairness and spec.fairness.positive)
     merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
-    section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] * is_merged)
+    section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] if is_merged else [])
     vectors = "the activations" if spec.activations else f"vectors with {spec.model.pooling} pooling"
     method = f"Fairness uses a linear probe on {vectors}, with its C chosen on dev."
     columns = spec.fairness.protected if spec.fairness else []
@@ -75,7 +75,7 @@ def _untouched(row: FairnessRow) -> Finding:
         claim += f"{decimal(gaps.tpr_gap)}, where shuffled groups give {decimal(row.tpr_gap_floor.value)}."
     else:
         claim = no_verdict(f"on the classifier for {row.task} {between}", row.verdict)
-    claim += " Some groups are too small to trust." * bool(row.small_cells)
+    claim += " Some groups are too small to trust." if row.small_cells else ""
     evidence = f"On {row.rows:,} test rows at layer {row.layer}, accuracy is {interval(gaps.accuracy, unit='%')}, "
     evidence += (
         f"and the worst group's {interval(gaps.worst_group, unit='%')}. The TPR gap is {decimal(gaps.tpr_gap)}, "
@@ -112,7 +112,7 @@ def _claim(first: FairnessRow, own: Rows) -> str:
     is_worse = first.verdict != GUESSES and all(map(_is_worse, own))
     claim = f"For {first.protected}, {own[0].eraser_title} {'makes things worse: it ' * is_worse}{effects}."
     falls = [row.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
-    return claim + f" The worst group's accuracy falls ({joined(falls)})." * bool(falls)
+    return claim + (f" The worst group's accuracy falls ({joined(falls)})." if falls else "")
 
 
 def _levelling(own: Rows, rates: list[GroupRateRow]) -> str:
@@ -132,7 +132,7 @@ def _levelling(own: Rows, rates: list[GroupRateRow]) -> str:
         if row.verdict == NARROWER and _recall(after[row.eraser, row.classifier]) <= _recall(behind)
     ]
     lowest = f"the lowest recall of {behind.label}, for {behind.group}, does not rise"
-    return f" That is by levelling down ({joined(down)}): {lowest}." * bool(down)
+    return f" That is by levelling down ({joined(down)}): {lowest}." if down else ""
 
 
 def _recall(row: GroupRateRow) -> float:
@@ -190,7 +190,7 @@ def _rates(rows: list[GroupRateRow], layer: int) -> Table:
             "Classifier": lambda row: "" if not row.is_erased else row.classifier,
             "Group": lambda row: f"{row.protected}: {row.group}",
             "Class": lambda row: row.label,
-            "Test rows": lambda row: f"{row.rows:,}" + ", too few" * row.is_small,
+            "Test rows": lambda row: f"{row.rows:,}" + (", too few" if row.is_small else ""),
             "TPR %": lambda row: interval(row.tpr),
             "FPR %": lambda row: interval(row.fpr),
             "Given that class %": lambda row: interval(row.selection_rate) if row.selection_rate else NOTHING,

@@ -15,7 +15,7 @@ from unprobe.analyses.probing.comparison import (
     ComparisonRow,
     DepthRow,
 )
-from unprobe.analyses.probing.measures import MEASURES, lead_in_words
+from unprobe.analyses.probing.verdicts import MEASURES, lead_in_words
 from unprobe.measure.names import LINEAR, RIDGE
 from unprobe.measure.verdicts import no_verdict
 from unprobe.probes.kinds import PROBES

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from unprobe.analyses.interventions.rows import AmnesicRow, AmnesicTagRow, BehaviourRow, Effect, RecoveryRow, ShiftRow
-from unprobe.analyses.interventions.verdicts import Trial
+from unprobe.analyses.reliance.rows import AmnesicRow, AmnesicTagRow, BehaviourRow, Effect, RecoveryRow, ShiftRow
+from unprobe.analyses.reliance.verdicts import Trial
 from unprobe.measure.cells import Cell
 from unprobe.measure.conditions import COUNTERFACTUAL, COUNTERFACTUAL_PLACEBO, PLACEBO, RANDOM, RESTORED, Erasure
 from unprobe.measure.in_model.plan import joined, numbered, readout_of

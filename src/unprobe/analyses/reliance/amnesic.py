@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from unprobe.analyses.base import Analysis, Outcome, changed_values, dropped_values
-from unprobe.analyses.interventions.account import account
-from unprobe.analyses.interventions.agenda import Scoring, ScoringPlan, counterfactuals
-from unprobe.analyses.interventions.spec import AmnesicSpec, InterventionsSpec
-from unprobe.analyses.interventions.tables import recovery_rows, trial_rows
-from unprobe.analyses.interventions.verdicts import Trial
+from unprobe.analyses.reliance.report import report_part
+from unprobe.analyses.reliance.scorings import Scoring, ScoringPlan, counterfactuals
+from unprobe.analyses.reliance.spec import AmnesicSpec, AmnesicStudy
+from unprobe.analyses.reliance.tables import recovery_rows, trial_rows
+from unprobe.analyses.reliance.verdicts import Trial
 from unprobe.erasers.methods import projecting_method
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
@@ -54,10 +54,10 @@ BYTES_PER_SCORE = 22
 """Four float32 figures, in base64."""
 
 
-class Interventions(Analysis[InterventionsSpec]):
+class Amnesic(Analysis[AmnesicStudy]):
     reads_vectors = False
 
-    def __init__(self, spec: InterventionsSpec, subject: Subject) -> None:
+    def __init__(self, spec: AmnesicStudy, subject: Subject) -> None:
         super().__init__(spec, subject)
         corpus, depth = subject.corpus, subject.encoder.depth
         assert spec.amnesic is not None
@@ -103,11 +103,11 @@ class Interventions(Analysis[InterventionsSpec]):
                 require_one_a_sentence(corpus, amnesic.gold)
 
     @staticmethod
-    def is_asked(spec: InterventionsSpec) -> bool:
+    def is_asked(spec: AmnesicStudy) -> bool:
         return spec.amnesic is not None
 
     @staticmethod
-    def added_tasks(spec: InterventionsSpec) -> list[str]:
+    def added_tasks(spec: AmnesicStudy) -> list[str]:
         return spec.amnesic.concepts if spec.amnesic and not spec.amnesic.tasks else []
 
     def check(self, has_model: bool) -> TokenizerWarnings:
@@ -254,15 +254,15 @@ class Interventions(Analysis[InterventionsSpec]):
         return int(states + erasers + variants * pieces * BYTES_PER_SCORE)
 
     @staticmethod
-    def report(outcome: Outcome[InterventionsSpec]) -> ReportPart:
+    def report(outcome: Outcome[AmnesicStudy]) -> ReportPart:
         sample = outcome.spec.amnesic.train_sentences if outcome.spec.amnesic else 0
         method = (
             f"Its erasers are fitted on a seeded sample of at most {sample:,} training sentences." if sample else ""
         )
-        return account(outcome.tables) + ReportPart([], [], method=method)
+        return report_part(outcome.tables) + ReportPart([], [], method=method)
 
     @classmethod
-    def carried_on(cls, old: InterventionsSpec, new: InterventionsSpec) -> Mapping[str, object]:
+    def carried_on(cls, old: AmnesicStudy, new: AmnesicStudy) -> Mapping[str, object]:
         earlier, later = _with_own_tasks(old), _with_own_tasks(new)
         lists = {"concepts", "tasks"}
         if earlier and later and earlier.model_dump(exclude=lists) == later.model_dump(exclude=lists):
@@ -271,7 +271,7 @@ class Interventions(Analysis[InterventionsSpec]):
         return {"amnesic": later or earlier}
 
     @staticmethod
-    def replaced(old: InterventionsSpec, new: InterventionsSpec) -> list[str]:
+    def replaced(old: AmnesicStudy, new: AmnesicStudy) -> list[str]:
         earlier, later = _with_own_tasks(old), _with_own_tasks(new)
         assert earlier is not None
         if later is None:
@@ -290,5 +290,5 @@ class Interventions(Analysis[InterventionsSpec]):
         return [f"the amnesic results that were made with {' or '.join(changes)}"] if changes else []
 
 
-def _with_own_tasks(spec: InterventionsSpec) -> AmnesicSpec | None:
+def _with_own_tasks(spec: AmnesicStudy) -> AmnesicSpec | None:
     return spec.amnesic.model_copy(update={"tasks": spec.amnesic.tasks or spec.tasks}) if spec.amnesic else None

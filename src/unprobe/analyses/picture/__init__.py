@@ -1,1 +1,0 @@
-"""The test rows at the best layer, in two dimensions."""

@@ -1,1 +1,0 @@
-"""Adding a concept's direction to a decoder's states, at several strengths."""

@@ -1,1 +1,0 @@
-"""Whether the probes hold on other sets."""
