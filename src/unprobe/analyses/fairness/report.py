@@ -110,7 +110,8 @@ def _claim(first: FairnessRow, own: Rows) -> str:
     else:
         effects = ", and ".join(f"{effect(row)} {figures(row)}" for row in own)
     is_worse = first.verdict != GUESSES and all(map(_is_worse, own))
-    claim = f"For {first.protected}, {own[0].eraser_title} {'makes things worse: it ' * is_worse}{effects}."
+    effects = f"makes things worse: it {effects}" if is_worse else effects
+    claim = f"For {first.protected}, {own[0].eraser_title} {effects}."
     falls = [row.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
     return claim + (f" The worst group's accuracy falls ({joined(falls)})." if falls else "")
 

@@ -118,7 +118,7 @@ class CodeLength(AfterProbing[InformationSpec]):
 
 
 def _finding(best: CodeLengthRow, shortest: list[CodeLengthRow], layers: int) -> Finding:
-    where = f"Layer {best.layer}{f', the best of {layers},' * (layers > 1)}"
+    where = f"Layer {best.layer}, the best of {layers}," if layers > 1 else f"Layer {best.layer}"
     claim = f"{where} gives {best.task} a compression of {best.compression:.2f}."
     others = [row for row in shortest if row.task == best.task and row.source != MODEL]
     figures = [f"by the classes' frequencies alone {best.frequency_compression:.2f}"]
