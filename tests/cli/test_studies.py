@@ -134,6 +134,6 @@ def test_a_task_may_be_spelt_as_in_the_header(command, tiny, tmp_path):
     assert lines[0] == "Word\tPart of Speech\tner-tag\n"
     options = ("--model", tiny("bert"), "--layers", "1", "--erasers", "leace", "--seeds", "0", "--out", tmp_path)
     found = command("run", CASES / "36_task_names.tsv", "--tasks", "Part of Speech,ner-tag", *options)
-    assert found.status == 0 and "no verdict: the test split is too small" in found.out
+    assert found.status == 0 and "no verdict in this study: too few sentences" in found.out
     assert set(pd.read_csv(tmp_path / "results.csv")["task"]) == {"part_of_speech", "ner_tag"}
     assert command("amnesic", CASES / "36_task_names.tsv", "--concept", "Part of Speech", *options).status == 0
