@@ -12,6 +12,16 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unrendered_figures(request):
+    """Every figure is still drawn, but rendering is most of a small study's time, so only marked modules do it."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("renders"):
+            patch.setattr("unprobe.report.page.laid_out", lambda figure: figure)
+            patch.setattr("unprobe.report.page.rendered", lambda *_: b"")
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """`tiny("bert")` is the folder of a tiny random model."""

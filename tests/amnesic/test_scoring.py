@@ -15,6 +15,8 @@ from unprobe.models.heads.language_model import LanguageModel
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.tokens.reader import Reader
 
+pytestmark = pytest.mark.renders
+
 SENTENCES = [record["tokens"] for record in tagged_sentences(8)]
 
 

@@ -30,7 +30,10 @@ MODEL_SETTINGS = {"pooling": "last", "bos": True}
 def run(tiny, tmp_path_factory):
     study = {"model": {"name": tiny("gpt2"), **MODEL_SETTINGS}, "erasing": False, "references": False, "layers": [1, 2]}
     study |= {"tasks": ["label"], "numeric": ["length"], "probes": ["mlp"]}
-    run_study(study, folder := tmp_path_factory.mktemp("run"), corpus=CORPUS)
+    with pytest.MonkeyPatch.context() as patch:
+        # The label is certain, so the MLP would go on lowering its loss for a minute.
+        patch.setattr("unprobe.probes.mlp.LEAST_GAIN", 0.05)
+        run_study(study, folder := tmp_path_factory.mktemp("run"), corpus=CORPUS)
     return open_run(folder)
 
 

@@ -18,6 +18,12 @@ WORDS = ["NA", "#", '"', ". . .", "1990", *(f"w{at}" for at in range(195))]
 GLOVE = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS[::-1], X[::-1], strict=True))
 
 
+@pytest.fixture(autouse=True)
+def brief_mlp(monkeypatch):
+    """These tests are of the files and the linear figures. The audit's MLP has its own."""
+    monkeypatch.setattr("unprobe.erasers.readers.MOST_MLP_STEPS", 100)
+
+
 @pytest.fixture
 def files(tmp_path):
     np.save(tmp_path / "v.npy", X)

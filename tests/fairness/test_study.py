@@ -15,6 +15,8 @@ from unprobe import LEACE, Encoder, UnprobeError, open_run, read_corpus
 from unprobe.analyses.fairness.report import report_part
 from unprobe.report.rows import Tables
 
+pytestmark = pytest.mark.renders
+
 ROWS, TEST = 6000, slice(4000, None)
 GENERATOR = np.random.default_rng(0)
 SIDE, AGE = GENERATOR.integers(2, size=ROWS), GENERATOR.choice(3, ROWS, p=[0.58, 0.4, 0.02])

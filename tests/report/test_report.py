@@ -18,6 +18,8 @@ from unprobe.report.exports import as_latex
 from unprobe.report.phrases import layer_list
 from unprobe.study.run import page_for
 
+pytestmark = pytest.mark.renders
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 

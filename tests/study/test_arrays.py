@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 import unprobe
 from unprobe import Encoder, UnprobeError, read_corpus
 
+pytestmark = pytest.mark.renders
 Y, GROUP = np.random.default_rng(0).integers(3, size=300), np.random.default_rng(1).integers(2, size=300)
 FRAME = pd.DataFrame({"label": np.array(["a", "b", "c"])[Y], "group": GROUP})
 LAYERS = {0: with_signal(0 * Y, 0, seed=2)[:, :20], 6: with_signal(np.c_[np.eye(3)[Y], GROUP], 3, seed=3)}
@@ -148,3 +149,14 @@ def test_a_probe_of_arrays_scores_arrays_and_refuses_texts(run):
     assert scores.index[0] == 10 and (scores["prediction"] == scores["label"]).mean() > 0.9
     with pytest.raises(UnprobeError, match="fitted on arrays"):
         unprobe.apply(run, ["a text"], task="label")
+
+
+@pytest.mark.parametrize("kind", [int, bool])
+def test_labels_come_back_as_they_were_given_whatever_the_index(kind):
+    frame = FRAME.assign(group=GROUP.astype(kind)).set_axis(np.arange(300)[::-1])
+    run = unprobe.probe(frame, activations={6: LAYERS[6]}, tasks="group", references=False)
+    found = run.predictions()
+    assert frame["group"].iloc[found["row"]].tolist() == found["label"].tolist()
+    with pytest.warns(UserWarning, match="taken to be the probe's own, 6"):
+        scores = unprobe.apply(run, frame, activations=LAYERS[6])
+    assert (scores["prediction"] == frame["group"]).mean() > 0.85

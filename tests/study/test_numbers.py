@@ -8,6 +8,8 @@ from sklearn.metrics import r2_score
 
 from unprobe import Encoder, RidgeProbe, UnprobeError, open_run, read_corpus, run_study
 
+pytestmark = pytest.mark.renders
+
 NOISE = np.random.default_rng(0)
 CORPUS = read_corpus(
     [

@@ -12,6 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 from unprobe import LEACE, Encoder, UnprobeError, load, open_run, read_corpus, run_study
 
+pytestmark = pytest.mark.renders
+
 RECORDS = tagged_sentences(200)
 for record in RECORDS:
     record["kind"] = [f"<b>{kind}" for kind in record["kind"]]

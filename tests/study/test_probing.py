@@ -14,6 +14,8 @@ from sklearn.neighbors import NearestCentroid
 
 from unprobe import UnprobeError, open_run
 
+pytestmark = pytest.mark.renders
+
 ROWS, TRAIN, TEST = 1800, slice(900), slice(1200, None)
 SIGNS = np.random.default_rng(0).choice([-1, 1], size=(ROWS, 2))
 Y = SIGNS.prod(axis=1)

@@ -16,6 +16,8 @@ from unprobe.metrics.estimate import Interval
 from unprobe.models.encoding.shards import Shard
 from unprobe.report.rows import Tables
 
+pytestmark = pytest.mark.renders
+
 Y = np.random.default_rng(0).choice([-1, 1], size=600)
 NUMBERS = np.random.default_rng(1).normal(size=600)
 CORPUS = in_thirds(numbered_texts(Y.tolist(), 10_000, size=NUMBERS.tolist()))

@@ -67,7 +67,8 @@ class GivenArrays:
                 advice = " Pool over tokens first." if array.ndim == 3 else ""
                 raise UnprobeError(f"{where} has shape {tuple(array.shape)}, and not (rows, width).{advice}")
             if len(array) != (rows := rows or len(array)):
-                raise UnprobeError(f"{where} has {len(array):,} rows, where there should be {rows:,}.")
+                hint = " Is it transposed?" if array.shape[1] == rows else ""
+                raise UnprobeError(f"{where} has {len(array):,} rows, where there should be {rows:,}.{hint}")
         for layer, array in self.by_layer.items():
             for span in spans(len(array)):
                 require_finite(_block(array, span), f"Layer {layer} of {self.name}", first_row=span.start)

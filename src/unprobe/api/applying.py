@@ -13,7 +13,7 @@ from unprobe.activations.cache import activations_root
 from unprobe.activations.given import ArraySource, GivenArrays
 from unprobe.api.options import ApplyOptions, Data, PathLike
 from unprobe.api.progress import progress_bars
-from unprobe.applying.scoring import encoder_of, origin_of, rows_of, scored, vectors_of
+from unprobe.applying.scoring import PREDICTION, encoder_of, origin_of, rows_of, scored, vectors_of
 from unprobe.applying.texts import Columns, read_texts, rows_as_read
 from unprobe.applying.writing import check_out, write_rows
 from unprobe.corpus.corpus import is_chat
@@ -25,6 +25,7 @@ from unprobe.errors import NoteWarning, UnprobeError
 from unprobe.execution import Progress
 from unprobe.keywords import into_groups
 from unprobe.loading import load
+from unprobe.measure.predictions import with_typed_labels
 from unprobe.models.spec import Machine
 from unprobe.overwriting import make_way_for
 from unprobe.probes.base import Probe
@@ -77,6 +78,7 @@ def apply(
     if out:
         write_rows(out, list(columns), zip(*columns.values(), strict=True))
     frame = pd.DataFrame({name: list(map(with_numbers, cells)) for name, cells in columns.items()})
+    frame = with_typed_labels(frame, [PREDICTION, fitted.origin_.task] if fitted.origin_ else [])
     is_row_for_row = isinstance(texts, pd.DataFrame) and len(texts) == len(frame)
     return frame.set_axis(texts.index) if is_row_for_row else frame
 
@@ -122,7 +124,7 @@ def score(
     if activations is None and isinstance(texts, Path) and _holds_arrays(texts):
         texts, activations = None, texts
     if activations is not None:
-        return _score_arrays(probe, texts, activations, machine, reading)
+        return _score_arrays(probe, texts, activations, machine, reading, note)
     if texts is None:
         raise UnprobeError("Give texts or activations to score.")
     origin = origin_of(probe, "The probe")
@@ -139,7 +141,9 @@ def _holds_arrays(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES or (path.is_dir() and any(path.glob("*.npy")))
 
 
-def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machine, reading: Options) -> Columns:
+def _score_arrays(
+    probe: Probe, table: Data, source: ArraySource, machine: Machine, reading: Options, note: Callable[[str], None]
+) -> Columns:
     scratch = activations_root(machine.cache)
     if table is None:
         arrays = GivenArrays.open(source, None, scratch)
@@ -149,4 +153,6 @@ def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machi
         arrays, columns = GivenArrays.open(source, whole.rows, scratch), rows_as_read(as_test_set(name, whole, reading))
         if arrays.encoded:
             raise UnprobeError("What Encoder.encode gives is not in its table's order. Use Encoder.embed.")
+    if probe.origin_ and probe.origin_.layer and not arrays.is_numbered:
+        note(f"Nothing says which layer is in {arrays.name}. It is taken to be the probe's own, {probe.origin_.layer}.")
     return scored(probe, columns, rows_of(arrays, probe), name)

@@ -63,7 +63,7 @@ def read_any_table(source: Source) -> Table:
     table = read_table(sheet, *plain_header(sheet, DELIMITERS if sheet is source else ","), None, options)
     for name, cells in table.columns.items():
         if name in cells and names.canonical(name) not in (*names.WORD, *names.TEXT):
-            advice = "Only the first line is a header. A plain list of labels goes in a .txt file."
+            advice = "The first line must be a header, and no other. A plain list of labels goes in a .txt file."
             raise table.fault(cells.index(name), f"{clip(name)!r} is both a value and the name of its column. {advice}")
     return table
 

@@ -1,5 +1,6 @@
 """Probes' predictions, row by row, in files that a user can open."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -50,6 +51,17 @@ def write_predictions(results: Results) -> Iterator[PredictionsRow]:
                 fitted_on=FAIRNESS if is_of_fairness else "vectors",
                 file=file,
             )
+
+
+def with_typed_labels(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Classes are text to a probe. As integers or booleans again, they equal those of the user's own data frame."""
+    columns = [name for name in columns if name in frame and pd.api.types.is_string_dtype(frame[name])]
+    values = {value for name in columns for value in frame[name].unique()}
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(value)) for value in values):
+        return frame.astype(dict.fromkeys(columns, "int64"))
+    if values <= {"true", "false"}:
+        return frame.assign(**{name: frame[name] == "true" for name in columns})
+    return frame
 
 
 def _is_kept(cell: Cell) -> bool:

@@ -18,6 +18,7 @@ from unprobe.erasers.methods import needs_labels
 from unprobe.errors import UnprobeError
 from unprobe.jobs.files import is_intact
 from unprobe.loading import load
+from unprobe.measure.predictions import with_typed_labels
 from unprobe.measure.tables import LEADING_COLUMNS, FittedRow, PredictionsRow
 from unprobe.measure.workspace import origin_of
 from unprobe.probes.base import Probe
@@ -206,7 +207,8 @@ class Run:
             eraser, erased, given: For the probe that was fitted again after that eraser of that concept.
 
         Example:
-            >>> frame.join(run.predictions("label").set_index("row"), how="inner", rsuffix="_probed")
+            >>> predictions = run.predictions("label")
+            >>> frame.iloc[predictions["row"]].assign(prediction=predictions["prediction"].to_numpy())
         """
         label, kind = self._label(model), self._kind(task, kind)
         if not (rows := (self._tables.narrowed("model", label) if label else self._tables).rows(PredictionsRow)):
@@ -218,7 +220,7 @@ class Run:
             rows = _narrowed(rows, "set of predictions", argument, value)
         if not is_intact(path := self.folder / rows[0].file):
             raise UnprobeError(f"{path} is missing or damaged. Repeat the run's command to write it again.")
-        return pd.read_parquet(path)
+        return with_typed_labels(pd.read_parquet(path), ["label", "prediction"])
 
     def _kind(self, task: str | None, kind: str) -> str:
         named = [task] if task else self._study.tasks or []
