@@ -157,6 +157,7 @@ def test_labels_come_back_as_they_were_given_whatever_the_index(kind):
     run = unprobe.probe(frame, activations={6: LAYERS[6]}, tasks="group", references=False)
     found = run.predictions()
     assert frame["group"].iloc[found["row"]].tolist() == found["label"].tolist()
-    with pytest.warns(UserWarning, match="taken to be the probe's own, 6"):
-        scores = unprobe.apply(run, frame, activations=LAYERS[6])
+    with pytest.raises(UnprobeError, match="nothing says which layer"):
+        unprobe.apply(run, frame, activations=LAYERS[6])
+    scores = unprobe.apply(run, frame, activations={6: LAYERS[6]})
     assert (scores["prediction"] == frame["group"]).mean() > 0.85

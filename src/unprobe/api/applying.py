@@ -124,7 +124,7 @@ def score(
     if activations is None and isinstance(texts, Path) and _holds_arrays(texts):
         texts, activations = None, texts
     if activations is not None:
-        return _score_arrays(probe, texts, activations, machine, reading, note)
+        return _score_arrays(probe, texts, activations, machine, reading)
     if texts is None:
         raise UnprobeError("Give texts or activations to score.")
     origin = origin_of(probe, "The probe")
@@ -141,9 +141,7 @@ def _holds_arrays(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES or (path.is_dir() and any(path.glob("*.npy")))
 
 
-def _score_arrays(
-    probe: Probe, table: Data, source: ArraySource, machine: Machine, reading: Options, note: Callable[[str], None]
-) -> Columns:
+def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machine, reading: Options) -> Columns:
     scratch = activations_root(machine.cache)
     if table is None:
         arrays = GivenArrays.open(source, None, scratch)
@@ -153,6 +151,4 @@ def _score_arrays(
         arrays, columns = GivenArrays.open(source, whole.rows, scratch), rows_as_read(as_test_set(name, whole, reading))
         if arrays.encoded:
             raise UnprobeError("What Encoder.encode gives is not in its table's order. Use Encoder.embed.")
-    if probe.origin_ and probe.origin_.layer and not arrays.is_numbered:
-        note(f"Nothing says which layer is in {arrays.name}. It is taken to be the probe's own, {probe.origin_.layer}.")
     return scored(probe, columns, rows_of(arrays, probe), name)

@@ -51,7 +51,12 @@ def rows_of(arrays: GivenArrays, probe: Probe) -> Iterator[Block]:
     """A probe that no study fitted names no layer, so there must be just one."""
     if probe.origin_ is None and len(arrays.by_layer) > 1:
         raise UnprobeError(f"The probe does not say which layer it reads, and {arrays.name} has several.")
-    layer = probe.origin_.layer if probe.origin_ and arrays.is_numbered else arrays.depth
+    layer = probe.origin_.layer if probe.origin_ else arrays.depth
+    if layer and not arrays.is_numbered:
+        raise UnprobeError(
+            f"The probe reads layer {layer}, and nothing says which layer is in {arrays.name}. "
+            f"Name the file {layer}.npy or, in Python, give {{{layer}: array}}."
+        )
     arrays.checked_layers([layer])
     if (width := arrays.by_layer[layer].shape[1]) != probe.n_features_in_:
         raise UnprobeError(f"The probe reads {probe.n_features_in_} dimensions, and {arrays.name} has {width}.")
