@@ -36,6 +36,11 @@ def on_disk(folder: Path, blocks: Iterable[np.ndarray]) -> np.ndarray:
         return np.memmap(file, np.float32, mode="r")
 
 
+def by_text(states: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The rows of each text, as an array of arrays. They are views, so to choose or reorder texts copies no states."""
+    return np.fromiter(np.split(np.asarray(states), np.cumsum(lengths)[:-1]), object, len(lengths))
+
+
 def _packed(array: np.ndarray) -> str:
     np.save(content := io.BytesIO(), array, allow_pickle=False)
     return base64.b64encode(zlib.compress(content.getvalue(), level=1)).decode()

@@ -22,10 +22,11 @@ def cached_layer(
     settings: list[object],
     blocks: Iterable[np.ndarray],
     dtype: DTypeLike = np.float32,
+    lengths: np.ndarray | None = None,
 ) -> LayerFile:
     """Layer 0 of an entry of its own. `blocks` has its rows in order, and is read only if the cache lacks them."""
     sizes, dtype = split_sizes(corpus), np.dtype(dtype)
-    shape = sum(sizes.values()), width
+    shape = sum(sizes.values()) if lengths is None else int(lengths.sum()), width
     entry = Entry(root / digest([ALGORITHM_VERSION, name, settings, width, corpus.fingerprint]))
     if entry.manifest() is None or (checksum := entry.checksum(0, shape)) is None:
         require_disk(root, shape[0] * width * dtype.itemsize)
@@ -37,4 +38,4 @@ def cached_layer(
         )  # fmt: skip
         write_with_checksum(entry.layer_path(0), shape, dtype, blocks)
         checksum = entry.checksum(0, shape) or ""
-    return LayerFile(checksum, width, entry.layer_path(0))
+    return LayerFile(checksum, width, entry.layer_path(0), lengths=lengths)

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -44,12 +45,14 @@ def users_turn(text: str) -> str:
     return json.dumps([{"content": text, "role": "user"}], ensure_ascii=False)
 
 
-def words_said(chat: str) -> str:
-    """The texts of a chat's messages, with no roles or markup."""
+def messages_in(chat: str) -> list[Message]:
     parsed = json.loads(chat)
-    contents = (
-        message.get("content") or "" for message in (parsed["messages"] if isinstance(parsed, dict) else parsed)
-    )
+    return parsed["messages"] if isinstance(parsed, dict) else parsed
+
+
+def words_said(chat: str, roles: Collection[str] | None = None) -> str:
+    """The texts of a chat's messages, or of those with these roles, with no markup."""
+    contents = (turn.get("content") or "" for turn in messages_in(chat) if not roles or turn["role"] in roles)
     return "\n".join(each if isinstance(each, str) else " ".join(part["text"] for part in each) for each in contents)
 
 

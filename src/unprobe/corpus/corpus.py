@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from unprobe.corpus import limits, names
+from unprobe.corpus.chats import words_said
 from unprobe.corpus.groups import Groups, column_groups, copies_among
 from unprobe.corpus.mending import merge_whole_numbers, set_aside_withheld_test
 from unprobe.corpus.part import Part, Sentence
@@ -198,6 +200,23 @@ def with_some_dev(corpus: Corpus) -> Corpus:
     return Corpus(corpus.name, description, splits, corpus._groups)
 
 
+def divided(corpus: Corpus, kept: np.ndarray, apart: np.ndarray, note: str) -> tuple[Corpus, Corpus]:
+    """The `kept` sentences in their splits, with a note, and those set `apart` as a test split by themselves.
+
+    Both masks run through train, dev and test. Sentences keep their groups, and their places in the input.
+    """
+    every = [(split, sentence) for split in corpus.splits for sentence in corpus._split(split)]
+
+    def part(chosen: np.ndarray, notes: list[str], split: str | None) -> Corpus:
+        splits: dict[str, list[Sentence]] = {each: [] for each in corpus.splits}
+        for own, sentence in compress(every, chosen):
+            splits[split or own].append(sentence)
+        groups = groups_in(corpus).in_order(np.flatnonzero(chosen).tolist())
+        return Corpus(corpus.name, replace(corpus._description, notes=notes, table=None), splits, groups)
+
+    return part(kept, [*corpus._description.notes, note], None), part(apart, [], "test")
+
+
 def groups_in(corpus: Corpus) -> Groups:
     """Of the sentences of train, dev and test, in that order."""
     if corpus._groups is None:
@@ -267,6 +286,12 @@ def has_text(corpus: Corpus) -> bool:
 
 def is_chat(corpus: Corpus) -> bool:
     return corpus._description.is_chat
+
+
+def plain_texts(corpus: Corpus, roles: Sequence[str] | None = None) -> list[str]:
+    """The whole texts of every split. Of a chat, that is what its messages say, or those with these roles."""
+    texts = [text for split in corpus.splits for (text,) in corpus.sentences(split)]
+    return [words_said(text, roles) for text in texts] if is_chat(corpus) else texts
 
 
 def class_names(corpus: Corpus, column: str) -> Sequence[str]:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from unprobe.corpus.chats import chat_in, users_turn
 from unprobe.corpus.corpus import Corpus, columns_of, task_named
+from unprobe.corpus.formats.one_line import recognise_fasttext
 from unprobe.corpus.groups import column_groups
+from unprobe.corpus.layouts import interpret
 from unprobe.corpus.mending import account_for_empty_texts, merge_whole_numbers
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
 from unprobe.corpus.reading import read_part
+from unprobe.corpus.source import Source
 from unprobe.corpus.table import Table
 from unprobe.errors import UnprobeError
 
@@ -24,6 +28,28 @@ def for_scoring(options: Options) -> Options:
 def read_whole(data: object, options: Options, group_copies: bool = True, skip_empty_texts: bool = False) -> Corpus:
     """From a path, or from data in Python."""
     return as_test_set(*read_part(data, for_scoring(options)), options, group_copies, skip_empty_texts)
+
+
+def read_unlabelled(data: object, options: Options, as_turns: bool) -> Corpus:
+    """The same, or from a .txt file with one text a line, or from a list as in `of_texts`."""
+    if isinstance(data, list | tuple) and all(isinstance(text, str | list) for text in data):
+        return of_texts(data, as_turns)
+    if isinstance(data, str | Path) and (source := _one_text_a_line(Path(data).expanduser(), options)):
+        numbered = [(number, text) for number, text in source.lines() if text.strip()]
+        numbers, texts = map(list, zip(*numbered, strict=True))
+        table = Table(source.name, {"line": numbers, "text": texts}, numbers)
+        return uncut(source.name, interpret(table, Options(text_column="text")))
+    return read_whole(data, options)
+
+
+def _one_text_a_line(path: Path, options: Options) -> Source | None:
+    """A .txt file with no sign of columns or labels, and no option that says that it has them."""
+    if not path.is_file() or options.model_dump(exclude={"encoding"}, exclude_none=True):
+        return None
+    source = Source.from_path(path, options.encoding)
+    source.check()
+    has_columns = source.suffix != ".txt" or any("\t" in line.strip() for line in source.head)
+    return None if has_columns or recognise_fasttext(source, options) else source
 
 
 def as_test_set(

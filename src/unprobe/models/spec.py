@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from unprobe.options import Flag, Settings
+from unprobe.options import Flag, Names, Settings
 
 DEFAULT_MODEL = "google-bert/bert-base-uncased"
 Pooling = Literal["mean", "first", "last", "model"]
@@ -13,11 +13,13 @@ ATTENTION: Component = "attention"
 MLP: Component = "mlp"
 HEADS: Component = "heads"
 NEURONS: Component = "neurons"
+TOKENS = "tokens"
+"""In the place of a pooling, where each token keeps its own hidden state."""
 Dtype = Literal["float32", "float16", "bfloat16"]
 Storage = Literal["float32", "float16"]
 DeviceMap = Literal["auto", "balanced", "balanced_low_0", "sequential"]
 
-OF_CACHED_VECTORS = ("pooling", "storage", "bos", "chat")
+OF_CACHED_VECTORS = ("pooling", "storage", "bos", "chat", "roles")
 """The settings that mean nothing to an analysis that runs the model itself, subword by subword."""
 _MODEL = Flag(
     "A hub name, NAME@REVISION or a folder. Repeat it to compare models. Default: bert-base-uncased.",
@@ -48,6 +50,7 @@ class ModelSpec(Settings):
     ] = None
     verbatim: Annotated[bool, Flag("Keep texts as written, special tokens included.")] = False
     chat: Annotated[bool, Flag("Put each plain text in the chat template, as a user's turn.")] = False
+    roles: Annotated[Names | None, Flag("The turns of a chat that are pooled or scored, such as user.")] = None
 
 
 class Machine(Settings):

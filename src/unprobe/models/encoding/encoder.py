@@ -18,11 +18,13 @@ import numpy as np
 
 from unprobe.activations.cache import activations_root
 from unprobe.activations.stored import Activations, LayerFile, split_sizes
+from unprobe.arrays import by_text
 from unprobe.corpus.corpus import Corpus, as_written, trimming_notes
 from unprobe.corpus.whole import of_texts
 from unprobe.edits.projection import Projection
 from unprobe.errors import NoteWarning, UnprobeError
 from unprobe.execution import Progress, no_progress
+from unprobe.keywords import names
 from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.models.encoding.entries import Writer, entry_for, passing_entry
 from unprobe.models.encoding.filling import Block, Filling
@@ -36,7 +38,7 @@ from unprobe.models.sites.checks import safe_batching, sample_of
 from unprobe.models.sites.hooks import check_layer, layers_of
 from unprobe.models.sites.intervention import site_of
 from unprobe.models.spec import RESIDUAL, Machine, ModelSpec
-from unprobe.models.tokens.inputs import Inputs
+from unprobe.models.tokens.inputs import EachToken, Inputs
 from unprobe.storage import remove_leftovers
 
 ABANDONED_SECONDS = 3600
@@ -64,6 +66,7 @@ class Encoder:
             gets one, so that its outlying first position is never pooled.
         verbatim: Give the model texts as written: untrimmed, and with the names of special tokens as those tokens.
         chat: Put each plain text in the model's chat template, as a user's turn. Chats always go through it.
+        roles: The turns of a chat that are pooled or scored, such as "user". The model still sees the whole chat.
         trust_remote_code: Allow the model's own Python code to run.
         untrained, seed: Use the same architecture and tokenizer with random weights, drawn with that seed.
 
@@ -91,6 +94,7 @@ class Encoder:
         bos: bool | None = None,
         verbatim: bool = False,
         chat: bool = False,
+        roles: str | Sequence[str] | None = None,
         trust_remote_code: bool = False,
         untrained: bool = False,
         seed: int = 0,
@@ -98,7 +102,8 @@ class Encoder:
         is_named = isinstance(model, str | PathLike)
         settings = {"name": str(model) if is_named else "", "revision": revision, "pooling": pooling, "dtype": dtype}
         switches = {"bos": None if bos is None else bool(bos), "verbatim": bool(verbatim), "chat": bool(chat)}
-        self._spec = ModelSpec.parse(settings | switches | {"storage": storage, "site": site}, "Encoder")
+        turns = {"roles": None if roles is None else names(roles) if isinstance(roles, str) else list(roles)}
+        self._spec = ModelSpec.parse({**settings, **switches, **turns, "storage": storage, "site": site}, "Encoder")
         pick_device(device)
         Machine.parse({"device_map": device_map}, "Encoder")
         if pooling == "model" and device_map:
@@ -125,6 +130,7 @@ class Encoder:
                 raise UnprobeError(f"A model that is already loaded is used as it is, so {named[0]} does not apply.")
         self._device: str | None = device
         self._root: Path = activations_root(cache)
+        self._lengths: dict[tuple[str, bool], np.ndarray] = {}
         self.revision: str = self._source.revision
         config = text_config(self._source.config())
         self.depth: int = getattr(config, "num_hidden_layers", 0)
@@ -172,9 +178,9 @@ class Encoder:
         with self._handle.intervening(projections, site_of(projections, site), skips_first):
             yield
 
-    def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None) -> int:
+    def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None, *, tokens: EachToken = False) -> int:
         """The most bytes that `encode` would add to the cache while it runs."""
-        wanted, writer = self._checked(layers), self._writer(self._inputs(corpus), self._handle.is_edited())
+        wanted, writer = self._checked(layers), self._writer(self._inputs(corpus, tokens), self._handle.is_edited())
         return writer.bytes_for(writer.absent(wanted))
 
     @full_precision()
@@ -183,6 +189,7 @@ class Encoder:
         corpus: Corpus,
         layers: Iterable[int] | None = None,
         *,
+        tokens: EachToken = False,
         executor: Executor | None = None,
         progress: Progress = no_progress,
     ) -> Activations:
@@ -190,11 +197,15 @@ class Encoder:
 
         The result's `[layer, split]` has shape (words, width), in the order of `corpus.labels`. `executor` spreads the
         work over workers that share the cache, and `progress` is called with a stage, the work done and the total.
+        With `tokens`, whole texts are not pooled: `[layer, split]` has an array of shape (tokens, width) for each.
         """
-        wanted, inputs, edited = self._checked(layers), self._inputs(corpus), self._handle.is_edited()
+        wanted, inputs, edited = self._checked(layers), self._inputs(corpus, tokens), self._handle.is_edited()
         entry = (writer := self._writer(inputs, edited)).entry
         manifest = entry.manifest()
         checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, writer.shape))}
+        if not edited and len(checksums) < len(wanted) and self._has_tokens_of(inputs):
+            unpooled = self._writer(replace(inputs, each_token=True), edited)
+            checksums |= writer.write_means(unpooled, [layer for layer in wanted if layer not in checksums])
         missing = [layer for layer in wanted if layer not in checksums]
         if missing or manifest is None or ("unknown_share" if self._own else "quotes_nothing") not in manifest:
             self._check_adapter(inputs)
@@ -210,7 +221,8 @@ class Encoder:
             remove_leftovers(entry.folder, ABANDONED_SECONDS)
         notes = _noted(manifest["notes"], inputs.corpus)
         files = {
-            layer: LayerFile(checksums[layer], self.width, entry.layer_path(layer), self.unit_width) for layer in wanted
+            layer: LayerFile(checksums[layer], self.width, entry.layer_path(layer), self.unit_width, writer.lengths)
+            for layer in wanted
         }
         activations = Activations(files, split_sizes(corpus), corpus.fingerprint, notes, manifest["unknown_share"])
         if edited:
@@ -219,13 +231,18 @@ class Encoder:
 
     @full_precision()
     def embed(
-        self, texts: Iterable[str | Sequence[Mapping[str, str]]], layers: Iterable[int] | None = None
+        self,
+        texts: Iterable[str | Sequence[Mapping[str, str]]],
+        layers: Iterable[int] | None = None,
+        *,
+        tokens: bool = False,
     ) -> dict[int, np.ndarray]:
         """The vectors that `encode` would give these texts, in memory and with no cache.
 
         Args:
             texts: Strings, or lists of chat messages, each with a "role" and a "content".
             layers: All by default.
+            tokens: Pool nothing, and give each text an array of shape (tokens, width), as a probe over tokens takes.
 
         Returns:
             For each layer, an array of shape (texts, width), in the order of `texts`.
@@ -234,10 +251,12 @@ class Encoder:
             >>> X = encoder.embed(["Paris is in France.", "Paris is in Peru."], layers=[6])[6]
         """
         wanted, corpus = self._checked(layers), of_texts(texts, as_turns=self._spec.chat)
-        vectors = np.empty((len(wanted), len(corpus.sentences("test")), self.width), self._spec.storage)
-        for block in streamed(self, corpus, wanted) if vectors.size else ():
+        inputs, rows = self._inputs(corpus, tokens), len(corpus.sentences("test"))
+        lengths = inputs.row_counts if tokens and rows else None
+        vectors = np.empty((len(wanted), rows if lengths is None else lengths.sum(), self.width), self._spec.storage)
+        for block in streamed(self, inputs, wanted) if vectors.size else ():
             vectors[:, block.positions] = block.vectors
-        return dict(zip(wanted, vectors, strict=True))
+        return {layer: X if lengths is None else by_text(X, lengths) for layer, X in zip(wanted, vectors, strict=True)}
 
     def _checked(self, layers: Iterable[int] | None) -> list[int]:
         if isinstance(layers, Integral):
@@ -250,8 +269,22 @@ class Encoder:
                 raise UnprobeError(f"The pooling 'model' gives only the last layer, {self.depth}, and not {layer}.")
         return sorted(set(map(int, chosen)))
 
-    def _inputs(self, corpus: Corpus) -> Inputs:
-        return Inputs(as_written(corpus) if self._spec.verbatim else corpus, self._spec, self._source)
+    def _inputs(self, corpus: Corpus, tokens: EachToken = False) -> Inputs:
+        if tokens and self._own:
+            raise UnprobeError("The pooling 'model' gives only a text's own embedding, and not its tokens' states.")
+        return Inputs(as_written(corpus) if self._spec.verbatim else corpus, self._spec, self._source, tokens)
+
+    def _has_tokens_of(self, inputs: Inputs) -> bool:
+        """Whether the cache has states from which their means follow, with no pass through the model."""
+        if not inputs.is_mean_of_tokens:
+            return False
+        return bool(entry_for(self._root, replace(inputs, each_token=True), self._handle.interventions()).layers())
+
+    def _lengths_of(self, inputs: Inputs) -> np.ndarray:
+        """They are asked for several times, and take a pass of the tokenizer."""
+        if (key := (inputs.corpus.fingerprint, inputs.is_of_last_turn)) not in self._lengths:
+            self._lengths[key] = inputs.row_counts
+        return self._lengths[key]
 
     def _check_adapter(self, inputs: Inputs) -> None:
         if self._source.base and not self._own:
@@ -260,7 +293,8 @@ class Encoder:
     def _writer(self, inputs: Inputs, edited: bool) -> Writer:
         interventions = self._handle.interventions()
         entry = passing_entry(self._root) if edited else entry_for(self._root, inputs, interventions)
-        return Writer(entry, inputs, self.width, partial(self._handle.sites, edited))
+        lengths = self._lengths_of(inputs) if inputs.each_token else None
+        return Writer(entry, inputs, self.width, partial(self._handle.sites, edited), lengths)
 
     def _without_dropout(self) -> AbstractContextManager[None]:
         """A model that was handed over loaded may be in the middle of its training."""
@@ -273,9 +307,9 @@ def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:
     return every
 
 
-def streamed(encoder: Encoder, corpus: Corpus, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
+def streamed(encoder: Encoder, inputs: Inputs, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
     """The vectors of `encode`, a block at a time and with no cache."""
-    inputs, storage, layers = encoder._inputs(corpus), encoder._spec.storage, encoder._checked(layers)
+    storage, layers = encoder._spec.storage, encoder._checked(layers)
     encoder._check_adapter(inputs)
     with encoder._without_dropout():
         sites = encoder._handle.sites(encoder._handle.is_edited())
@@ -317,8 +351,13 @@ def source_of(encoder: Encoder) -> ModelSource:
     return encoder._source
 
 
-def inputs_of(encoder: Encoder, corpus: Corpus) -> Inputs:
-    return encoder._inputs(corpus)
+def inputs_of(encoder: Encoder, corpus: Corpus, tokens: EachToken = False) -> Inputs:
+    return encoder._inputs(corpus, tokens)
+
+
+def lengths_of(encoder: Encoder, corpus: Corpus, tokens: EachToken) -> np.ndarray:
+    """How many such tokens each whole text has."""
+    return encoder._lengths_of(replace(encoder._inputs(corpus), each_token=tokens))
 
 
 def checked_layers(encoder: Encoder, corpus: Corpus, layers: Iterable[int] | None) -> list[int]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from unprobe.activations.cache import Entry, Manifest, open_whole, require_disk, write_with_checksum
 from unprobe.activations.stored import split_sizes
+from unprobe.arrays import by_text
 from unprobe.errors import UnprobeWarning
 from unprobe.execution import Progress
 from unprobe.models.encoding.filling import Filling
@@ -30,11 +31,13 @@ ALGORITHM_VERSION = 1
 def entry_for(root: Path, inputs: Inputs, interventions: list[dict[str, str]]) -> Entry:
     corpus, spec, source = inputs.corpus, inputs.spec, inputs.source
     words = [inputs.sentences] if inputs.is_chat else [corpus.model_words(split) for split in corpus.splits]
-    settings: list[object] = [source.dtype, spec.pooling, spec.storage, inputs.bos, interventions]
+    settings: list[object] = [source.dtype, inputs.pooling, spec.storage, inputs.bos, interventions]
     # Later settings join the key only when they are used, so that earlier entries are still found.
     settings += (
-        ["chat", split_sizes(corpus), *(["last turn"] if spec.pooling == "mean" else [])] if inputs.is_chat else []
+        ["chat", split_sizes(corpus), *(["last turn"] if inputs.is_of_last_turn else [])] if inputs.is_chat else []
     )
+    if spec.roles:
+        settings += ["roles", sorted(spec.roles)]
     if spec.verbatim:
         settings.append("verbatim")
     if spec.site != RESIDUAL:
@@ -61,16 +64,18 @@ def passing_entry(root: Path) -> Entry:
 
 @dataclass(frozen=True)
 class Writer:
-    """`sites` gives the loaded model, and is called only if it is needed."""
+    """`sites` gives the loaded model, and is called only if it is needed. `lengths` are those of unpooled texts."""
 
     entry: Entry
     inputs: Inputs
     width: int
     sites: Callable[[], Sites]
+    lengths: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
-        return sum(split_sizes(self.inputs.corpus).values()), self.width
+        rows = sum(split_sizes(self.inputs.corpus).values()) if self.lengths is None else int(self.lengths.sum())
+        return rows, self.width
 
     def absent(self, layers: list[int]) -> list[int]:
         return [layer for layer in layers if open_whole(self.entry.layer_path(layer), self.shape) is None]
@@ -89,6 +94,17 @@ class Writer:
         blocks = own.blocks(texts, batching, progress)
         write_with_checksum(self.entry.layer_path(layer), self.shape, self.inputs.spec.storage, blocks)
         return manifest, {layer: self.entry.checksum(layer, self.shape) or ""}
+
+    def write_means(self, tokens: "Writer", layers: list[int]) -> dict[int, str]:
+        """Pool those of the layers whose tokens' states are in the cache, and give their checksums."""
+        assert tokens.lengths is not None
+        checksums = {}
+        for layer in (layer for layer in layers if tokens.entry.checksum(layer, tokens.shape)):
+            texts = by_text(np.load(tokens.entry.layer_path(layer), mmap_mode="r"), tokens.lengths)
+            means = (states.mean(axis=0, dtype=np.float64) for states in texts)
+            write_with_checksum(self.entry.layer_path(layer), self.shape, self.inputs.spec.storage, means)
+            checksums[layer] = self.entry.checksum(layer, self.shape) or ""
+        return checksums
 
     def write_states(
         self, missing: list[int], workers: Executor | None, device: str | None, progress: Progress
@@ -128,7 +144,7 @@ class Writer:
             model=", ".join(name for name in names if name),
             revision=source.revision,
             corpus=corpus.name,
-            pooling=spec.pooling,
+            pooling=self.inputs.pooling,
             storage=spec.storage,
             rows=split_sizes(corpus),
             width=self.width,

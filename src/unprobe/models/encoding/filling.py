@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from unprobe.models.loading.stacks import text_config
 from unprobe.models.sites.checks import safe_batching
 from unprobe.models.sites.hooks import Sites
 from unprobe.models.spec import RESIDUAL, Component
-from unprobe.models.tokens.windows import Window
+from unprobe.models.tokens.windows import Window, rows_in
 from unprobe.storage import digest
 
 Words = tuple[str, ...]
@@ -47,9 +47,14 @@ class Filling:
     storage: str
     padding: int
 
+    @cached_property
+    def row_counts(self) -> list[int]:
+        """How many vectors each sentence gives: one a word, one in all, or one a token."""
+        return list(map(rows_in, self.windows))
+
     @property
     def shape(self) -> tuple[int, int]:
-        return sum(map(len, self.sentences)), self.width
+        return sum(self.row_counts), self.width
 
     def fill(
         self, entry: Entry, layers: list[int], sites: Callable[[], Sites], executor: Executor | None,
@@ -110,23 +115,24 @@ class Filling:
         return missing
 
     def _shards(self, folder: Path, layers: list[int]) -> tuple[list[Shard], np.ndarray]:
-        """Shards of the distinct sentences, and for each word of the corpus its row among all of theirs."""
+        """Shards of the distinct sentences, and for each row of the corpus its place among all of theirs."""
         distinct = list({words: at for at, words in enumerate(self.sentences)}.values())
         shards, first_row, total = [], {}, 0
-        word_counts = [len(self.sentences[at]) for at in distinct]
+        row_counts = [self.row_counts[at] for at in distinct]
         widening = 1 if self.component == RESIDUAL else self.width / text_config(self.source.config()).hidden_size
-        for group, prefix in divide([self.windows[at] for at in distinct], word_counts, widening):
+        for group, prefix in divide([self.windows[at] for at in distinct], row_counts, widening):
             chosen = [distinct[member] for member in group]
             shards.append(self._shard(folder / f"{digest(group)}.npy", chosen, layers, prefix))
             for at in chosen:
                 first_row[self.sentences[at]] = total
-                total += len(self.sentences[at])
-        return shards, np.concatenate([first_row[words] + np.arange(len(words)) for words in self.sentences])
+                total += self.row_counts[at]
+        counted = zip(self.sentences, self.row_counts, strict=True)
+        return shards, np.concatenate([first_row[words] + np.arange(count) for words, count in counted])
 
     def _shard(self, path: Path, chosen: Sequence[int], layers: list[int], prefix: Prefix | None = None) -> Shard:
         windows, first_rows, rows = [], [], 0
         for at in chosen:
             windows += self.windows[at]
             first_rows += [rows] * len(self.windows[at])
-            rows += len(self.sentences[at])
+            rows += self.row_counts[at]
         return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, prefix)

@@ -18,7 +18,7 @@ from unprobe.corpus import Corpus
 from unprobe.edits.projection import Projection
 from unprobe.errors import NoteWarning
 from unprobe.linalg.rows import spans
-from unprobe.models.encoding.encoder import Encoder, streamed
+from unprobe.models.encoding.encoder import Encoder, inputs_of, streamed
 from unprobe.models.export.affine import CannotFold, erase_outputs, is_linear, linear_part, offset_of
 from unprobe.models.export.headed import HeadedExport
 from unprobe.models.export.kind import CPU, Place
@@ -109,10 +109,10 @@ class StreamExport(HeadedExport):
 
     def _places_in(self, source: ModelSource, corpus: Corpus) -> list[Place]:
         """The eraser's own layer and the last, pooled as in its study. Without a study, only the last is known."""
-        settings = {name: getattr(self.origin, name) for name in ("bos", "verbatim", "chat") if self.origin}
+        settings = {name: getattr(self.origin, name) for name in ("bos", "verbatim", "chat", "roles") if self.origin}
         encoder = Encoder(source.name, revision=source.files.commit, pooling=self.pooling, **settings)
         layers = [self.layer, self.sites.depth]
-        blocks = list(streamed(encoder, corpus, layers))
+        blocks = list(streamed(encoder, inputs_of(encoder, corpus), layers))
         rows = np.concatenate([block.positions for block in blocks])
         own, last = np.concatenate([block.vectors for block in blocks], axis=1)
         places = [Place(f"layer {self.layer}", own, rows), Place("the last layer", last, rows, is_promised=False)]

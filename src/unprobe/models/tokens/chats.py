@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, NamedTuple
 
+import numpy as np
 from jinja2 import TemplateError
 from pydantic import JsonValue
 
@@ -27,6 +27,9 @@ Turns = list[Message]
 class _Chat(NamedTuple):
     messages: Turns
     tools: list[JsonValue] | None = None
+
+    def with_message(self, at: int, message: Message) -> "_Chat":
+        return self._replace(messages=[*self.messages[:at], message, *self.messages[at + 1 :]])
 
 
 def templated(tokenizer: Any, turns: Turns, **options: Any) -> Any:
@@ -91,12 +94,9 @@ class Chats:
         for at, turn in enumerate(chat.messages):
             changed = {"message": _with_content(turn, f"a{_text_of(turn)}7")} if _text_of(turn).strip() else {}
             if turn.get("tool_calls"):
-                changed["tool call"] = turn | {"tool_calls": _renamed(turn["tool_calls"])}
+                changed["tool call"] = turn | {"tool_calls": _calling(turn["tool_calls"], "a7")}
             for what, other in changed.items():
-                if (
-                    self._written(chat._replace(messages=[*chat.messages[:at], other, *chat.messages[at + 1 :]]))
-                    == whole
-                ):
+                if self._written(chat.with_message(at, other)) == whole:
                     raise UnprobeError(
                         f"The chat template of {self._model!r} leaves out a {what} with the role {turn['role']!r:.30}, "
                         "so the model would not see it. Give it a role that the template knows."
@@ -115,7 +115,7 @@ class Chats:
             notes.append(f"The chat template writes the date, and was told that it is {TEMPLATE_DATE:%Y-%m-%d}.")
         return notes
 
-    def last_turns(self, from_position: int) -> dict[str, range]:
+    def last_turns(self, from_position: int) -> dict[str, np.ndarray]:
         """For each text, the positions of the tokens that its last message's content gave."""
         found = {}
         for text, chat in dict(zip(self.texts, self._conversations, strict=True)).items():
@@ -125,13 +125,36 @@ class Chats:
             ]
             ids = self.splitter.ids([text, *others])
             opening, closing = _shared_start(ids), _shared_start([each[::-1] for each in ids])
-            if not (span := range(max(opening, from_position), len(ids[0]) - closing)):
+            if not len(span := np.arange(max(opening, from_position), len(ids[0]) - closing)):
                 raise UnprobeError(
                     f"The last turn of a conversation has no tokens to take the mean of ({text[-60:]!r}). "
                     "Remove it, or use --pooling last."
                 )
             found[text] = span
         return found
+
+    def turns(self, roles: Collection[str] | None, from_position: int) -> dict[str, np.ndarray]:
+        """For each text, the positions of the tokens of the contents and tool calls of those roles, or of any."""
+        found = {}
+        for text, chat in dict(zip(self.texts, self._conversations, strict=True)).items():
+            if (offsets := self.splitter.offsets(text)) is None:
+                raise UnprobeError(
+                    f"The tokenizer of {self._model!r} does not say which characters each token is from, so the "
+                    "turns of a chat cannot be told apart."
+                )
+            is_chosen = np.zeros(len(offsets), bool)
+            for start, stop in self._characters_of(roles, chat, text):
+                is_chosen |= (offsets[:, 0] < stop) & (offsets[:, 1] > start)
+            found[text] = from_position + np.flatnonzero(is_chosen[from_position:])
+        return found
+
+    def _characters_of(self, roles: Collection[str] | None, chat: _Chat, text: str) -> Iterator[tuple[int, int]]:
+        """Where each such message starts and stops in the text: what changes when it says something else."""
+        for at, turn in enumerate(chat.messages):
+            if says_something(turn) and (not roles or turn["role"] in roles):
+                others = (self._written(chat.with_message(at, _saying(turn, each))) for each in STAND_INS)
+                letters = [np.frombuffer(each.encode("utf-32-le"), np.uint32) for each in (text, *others)]
+                yield _shared_start(letters), len(text) - _shared_start([each[::-1] for each in letters])
 
 
 def _text_of(turn: Message) -> str:
@@ -143,8 +166,24 @@ def _with_content(turn: Message, text: str) -> Message:
     return turn | {"content": [{"type": "text", "text": text}] if isinstance(turn.get("content"), list) else text}
 
 
-def _renamed(calls: Any) -> Any:
-    return json.loads(json.dumps(calls).replace('"name": "', '"name": "other_'))
+def says_something(turn: Message) -> bool:
+    return bool(_text_of(turn).strip() or turn.get("tool_calls"))
+
+
+def _saying(turn: Message, text: str) -> Message:
+    """With that text for its content, and for the name and the arguments of each tool that it calls."""
+    calls = {"tool_calls": _calling(turn["tool_calls"], text)} if turn.get("tool_calls") else {}
+    return (_with_content(turn, text) if _text_of(turn).strip() else turn) | calls
+
+
+def _calling(calls: Any, text: str) -> Any:
+    if isinstance(calls, list):
+        return [_calling(call, text) for call in calls]
+    if not isinstance(calls, dict):
+        return calls
+    arguments = {text: text} if isinstance(calls.get("arguments"), dict) else json.dumps({text: text})
+    stand_ins = {"name": text, "arguments": arguments}
+    return {key: stand_ins[key] if key in stand_ins else _calling(value, text) for key, value in calls.items()}
 
 
 def _outline(chat: _Chat) -> tuple[object, ...]:
@@ -153,5 +192,6 @@ def _outline(chat: _Chat) -> tuple[object, ...]:
     return (bool(chat.tools), *turns)
 
 
-def _shared_start(lists: Sequence[Sequence[int]]) -> int:
-    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(*lists, strict=False))))
+def _shared_start(lists: Sequence[Sequence[int] | np.ndarray]) -> int:
+    table = np.stack([each[: min(map(len, lists))] for each in lists])
+    return int(np.append((table == table[0]).all(axis=0), False).argmin())

@@ -1,28 +1,47 @@
 """What a model is given for a corpus: its words, texts or chats, cut into windows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Final, Literal
 
-from unprobe.corpus.chats import users_turn
-from unprobe.corpus.corpus import Corpus, is_chat
+import numpy as np
+
+from unprobe.corpus.chats import messages_in, users_turn
+from unprobe.corpus.corpus import Corpus, is_chat, places_in_input
+from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 from unprobe.models.encoding.own_embedding import has_own_embedding
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.loading.stacks import is_decoder
 from unprobe.models.sites.checks import sees_ahead
 from unprobe.models.sites.hooks import Sites
-from unprobe.models.spec import ModelSpec
-from unprobe.models.tokens.chats import Chats
+from unprobe.models.spec import TOKENS, ModelSpec
+from unprobe.models.tokens.chats import Chats, says_something
 from unprobe.models.tokens.subwords import Splitter
-from unprobe.models.tokens.windows import Cut, Opening, cut_windows
+from unprobe.models.tokens.windows import Cut, Opening, cut_windows, rows_in
+
+POOLED: Final = "pooled"
+EachToken = bool | Literal["pooled"]
+"""True gives a vector for each token that a probe over tokens reads, and `POOLED` for each that a mean takes."""
+
+
+@dataclass(frozen=True)
+class ScoredText:
+    """A text as the model sees it, cut at its tokens. `positions` says which of the `tokens` have a score."""
+
+    tokens: list[str]
+    positions: np.ndarray
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """With `each_token`, nothing is pooled, and each token of a text gives a vector."""
+
     corpus: Corpus
     spec: ModelSpec
     source: ModelSource
+    each_token: EachToken = False
 
     def __post_init__(self) -> None:
         pooling, name = self.spec.pooling, self.corpus.name
@@ -34,6 +53,24 @@ class Inputs:
             raise UnprobeError(
                 "A chat template writes its own special tokens: bos and the pooling 'model' do not apply."
             )
+        if self.each_token and self.corpus.level != "sentence":
+            raise UnprobeError(f"A probe over tokens reads whole texts, and {name} has a label for each word.")
+        if self.spec.roles and not self.is_chat:
+            raise UnprobeError(f"--roles chooses among the turns of chats, and {name} has none.")
+
+    @property
+    def pooling(self) -> str:
+        return TOKENS if self.each_token else self.spec.pooling
+
+    @property
+    def is_of_last_turn(self) -> bool:
+        """Unless roles are named, the mean of a chat is over its last message, and a probe over tokens reads all."""
+        return self.is_chat and self.spec.pooling == "mean" and not self.spec.roles and self.each_token is not True
+
+    @property
+    def is_mean_of_tokens(self) -> bool:
+        """Whether a text's vector is the mean of the very states that `each_token` gives."""
+        return self.pooling == "mean" and self.corpus.level == "sentence" and not self.is_of_last_turn
 
     @property
     def is_chat(self) -> bool:
@@ -53,10 +90,46 @@ class Inputs:
         return None if self.is_chat or self.spec.verbatim else True
 
     @cached_property
-    def _chats(self) -> Chats:
+    def _conversations(self) -> list[str]:
         texts = [text for split in self.corpus.splits for (text,) in self.corpus.sentences(split)]
-        chats = texts if is_chat(self.corpus) else list(map(users_turn, texts))
-        return Chats(chats, self.source.tokenizer(verbatim=True), self.source.name)
+        return texts if is_chat(self.corpus) else list(map(users_turn, texts))
+
+    @cached_property
+    def _chats(self) -> Chats:
+        return Chats(self._conversations, self.source.tokenizer(verbatim=True), self.source.name)
+
+    def require_roles(self, every_role: bool = False) -> None:
+        """Refuse a conversation that would have no token to pool or score, or a role that none has."""
+        if not (self.is_chat and (self.spec.roles or self.each_token)):
+            return
+        spoken = [{turn["role"] for turn in messages_in(chat) if says_something(turn)} for chat in self._conversations]
+        present = sorted(set().union(*spoken))
+        wanted = self.spec.roles or present
+        if every_role and (unknown := [role for role in wanted if role not in present]):
+            raise UnprobeError(f"--roles: {self.corpus.name} has no turn of {unknown[0]!r}, only {name_some(present)}.")
+        if silent := [at for at, roles in enumerate(spoken) if roles.isdisjoint(wanted)]:
+            first = places_in_input(self.corpus)[silent].min() + 1
+            raise UnprobeError(
+                f"{self.corpus.name} has {count(len(silent), 'conversation')} with no words in a turn of "
+                f"{' or '.join(wanted) or 'any role'}, such as number {first}. Its roles are {name_some(present)}."
+            )
+
+    @cached_property
+    def _chosen(self) -> dict[str, np.ndarray]:
+        """For each chat, the positions of the tokens that count, unless that is the template's first or last."""
+        if not self.is_chat:
+            return {}
+        from_position = int(self.bos is None)
+        if self.is_of_last_turn:
+            return self._chats.last_turns(from_position)
+        if not (self.spec.roles or self.each_token):
+            return {}
+        self.require_roles()
+        turns = self._chats.turns(self.spec.roles, from_position)
+        if empty := [text for text, positions in turns.items() if not len(positions)]:
+            raise UnprobeError(f"The chosen turns of a conversation have no tokens ({empty[0][-60:]!r}). Remove it.")
+        part = {"first": slice(1), "last": slice(-1, None)}.get(self.pooling, slice(None))
+        return {text: positions[part] for text, positions in turns.items()}
 
     @cached_property
     def sentences(self) -> list[tuple[str, ...]]:
@@ -65,21 +138,48 @@ class Inputs:
             return [(text,) for text in self._chats.texts]
         return [words for split in self.corpus.splits for words in self.corpus.model_words(split)]
 
-    def cut(self, sites: Callable[[], Sites]) -> tuple[Cut, int]:
-        """The windows, and the token that pads them. `sites` is called only if the model itself must be asked."""
+    @cached_property
+    def _tokenized(self) -> tuple[Cut, Splitter]:
         spec, tokenizer = self.spec, self.source.tokenizer(self.spec.verbatim)
         splitter = self._chats.splitter if self.is_chat else Splitter(tokenizer, self.bos is not False, spec.verbatim)
-        spans = (
-            self._chats.last_turns(from_position=int(self.bos is None))
-            if self.is_chat and spec.pooling == "mean"
-            else {}
-        )
         opening = Opening(self.bos is not False and is_decoder(self.source.config()), keeps_own=self.bos is None)
+        # The first or last of the chosen tokens is the mean of just that one.
+        pooling = "mean" if self._chosen and not self.each_token else self.pooling
         size = self.source.window_size(tokenizer)
-        cut = cut_windows(self.sentences, splitter, size, spec.pooling, self.corpus.level, spans, opening)
+        return cut_windows(self.sentences, splitter, size, pooling, self.corpus.level, self._chosen, opening), splitter
+
+    def cut(self, sites: Callable[[], Sites]) -> tuple[Cut, int]:
+        """The windows, and the token that pads them. `sites` is called only if the model itself must be asked."""
+        cut, splitter = self._tokenized
         notes = [*(self._chats.notes if self.is_chat else []), *cut.notes]
-        notes += self._pooling_notes(cut, sites) if self.corpus.level == "sentence" else []
+        notes += self._pooling_notes(cut, sites) if self.corpus.level == "sentence" and not self.each_token else []
         return replace(cut, notes=notes), splitter.padding
+
+    @property
+    def row_counts(self) -> np.ndarray:
+        """How many vectors each sentence gives. With `each_token`, that is its length."""
+        return np.array(list(map(rows_in, self._tokenized[0].windows)), np.int64)
+
+    def scored_texts(self) -> Iterator[ScoredText]:
+        """With `each_token`, what each of a text's vectors is of."""
+        cut, splitter = self._tokenized
+        for (text,), windows in zip(self.sentences, cut.windows, strict=True):
+            scored = np.concatenate([window.ids[window.pooled >= 0] for window in windows]).tolist()
+            positions, offsets = self._chosen.get(text, np.arange(len(scored))), splitter.offsets(text)
+            if offsets is None or not (self.is_chat or splitter.ids([text]) == [scored]):
+                yield ScoredText(splitter.spelt(scored), np.arange(len(scored)))
+                continue
+            # A character that is split between tokens goes with the first, and a blank with the token after it.
+            stops = [*np.maximum.accumulate(offsets[:-1, 1]).tolist(), len(text)]
+            yield ScoredText([text[start:stop] for start, stop in zip([0, *stops], stops, strict=False)], positions)
+
+    @property
+    def scored_tokens(self) -> str:
+        """Which tokens a probe over tokens reads, in words."""
+        if not self.is_chat:
+            return "each text's own tokens"
+        turns = f"the turns of {' and '.join(self.spec.roles)}" if self.spec.roles else "every turn"
+        return f"the content and tool calls of {turns}"
 
     @property
     def pooled_tokens(self) -> str:
@@ -87,6 +187,9 @@ class Inputs:
         pooling = self.spec.pooling
         if pooling == "model":
             return "A text's vector is the model's own sentence embedding."
+        if self.spec.roles:
+            which = "mean over the tokens" if pooling == "mean" else f"{pooling} token"
+            return f"The model sees the whole of each chat. Its vector is the {which} of {self.scored_tokens}."
         if self.is_chat:
             tokens = {
                 "mean": "the mean over the content tokens of its last message",
@@ -111,7 +214,7 @@ class Inputs:
                 f"With {self.spec.pooling} pooling, the last layer is not this sentence-transformers model's own "
                 "embedding. --pooling model gives that."
             )
-        if self.spec.pooling == "first" and not sees_ahead(sites()):
+        if self.spec.pooling == "first" and not self.spec.roles and not sees_ahead(sites()):
             if len(cut.windows) > 1 and len({w.ids[w.pooled.argmax()] for w, *_ in cut.windows}) == 1:
                 raise UnprobeError(
                     f"With first pooling, every vector would be the same: {self.source.name} reads from left to "

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 SPACE_MARKERS = ("\N{LOWER ONE EIGHTH BLOCK}", "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}")
 
 
@@ -76,6 +78,17 @@ class Splitter:
 
     def ids(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
+
+    def offsets(self, text: str) -> np.ndarray | None:
+        """Where each of the `ids` of a text starts and stops in it, shape (tokens, 2), if the tokenizer can say."""
+        if not getattr(self._tokenizer, "is_fast", False):
+            return None
+        found = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        return np.array(found["offset_mapping"], int).reshape(-1, 2)
+
+    def spelt(self, ids: list[int]) -> list[str]:
+        """Each token by itself, as text."""
+        return [self._tokenizer.decode([each], clean_up_tokenization_spaces=False) for each in ids]
 
     def controls_spelt_in(self, text: str) -> list[str]:
         """The names of special tokens in `text` that the model gets as plain text."""

@@ -7,6 +7,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
+from unprobe.models.spec import TOKENS
 from unprobe.models.tokens.subwords import Splitter
 from unprobe.models.tokens.warnings import alterations, unknown_share
 
@@ -83,22 +84,39 @@ def _word_windows(
 
 
 def _text_windows(
-    subwords: list[int], splitter: Splitter, room: int, pooling: str, span: range, opening: Opening
+    subwords: list[int], splitter: Splitter, room: int, pooling: str, chosen: np.ndarray | None, opening: Opening
 ) -> list[Window]:
-    """A whole text is one "word": the mean of the subwords in `span`, or its very first or last token of any kind."""
+    """A whole text is one "word": the mean of the `chosen` subwords, or its very first or last token of any kind.
+
+    With the pooling `TOKENS`, each chosen subword is a word by itself. None chooses all.
+    """
     prefix = splitter.prefix
     if opening.keeps_own and splitter.has_own_opening(subwords):
         prefix, subwords = subwords[:1], subwords[1:]
-    if pooling == "mean":
-        windows = _word_windows([[subword] for subword in subwords], prefix, splitter, room, "mean")
-        counted = [(w, (span.start <= w.pooled) & (w.pooled < span.stop)) for w in windows]
-        return [Window(w.ids, np.minimum(w.word, 0), own.astype(np.int32) - 1) for w, own in counted if own.any()]
-    in_view = subwords[:room] if pooling == "first" else subwords[-room:]
-    (window,) = _word_windows([in_view], prefix, splitter, room, "mean")
-    first = len(prefix) if opening.first_skips_bos else 0
-    pooled = np.full_like(window.ids, -1)
-    pooled[first if pooling == "first" else -1] = 0
-    return [Window(window.ids, window.word, pooled)]
+    if pooling in ("first", "last"):
+        in_view = subwords[:room] if pooling == "first" else subwords[-room:]
+        (window,) = _word_windows([in_view], prefix, splitter, room, "mean")
+        first = len(prefix) if opening.first_skips_bos else 0
+        pooled = np.full_like(window.ids, -1)
+        pooled[first if pooling == "first" else -1] = 0
+        return [Window(window.ids, window.word, pooled)]
+    chosen = np.arange(len(subwords)) if chosen is None else chosen
+    rows = np.full(len(subwords), -1, np.int32)
+    rows[chosen] = np.arange(len(chosen)) if pooling == TOKENS else 0
+    windows = []
+    for start, stop, own_start, own_stop in _overlapping([1] * len(subwords), room):
+        ids = np.array([*prefix, *subwords[start:stop], *splitter.suffix], np.int32)
+        word, pooled, shift = np.full_like(ids, -1), np.full_like(ids, -1), len(prefix) - start
+        word[start + shift : stop + shift] = 0
+        pooled[own_start + shift : own_stop + shift] = rows[own_start:own_stop]
+        if pooled.max() >= 0:
+            windows.append(Window(ids, word, pooled))
+    return windows
+
+
+def rows_in(windows: Sequence[Window]) -> int:
+    """How many vectors one sentence's windows give."""
+    return 1 + max(int(window.pooled.max()) for window in windows)
 
 
 def cut_windows(
@@ -107,10 +125,10 @@ def cut_windows(
     size: int,
     pooling: str,
     level: str = "word",
-    spans: Mapping[str, range] | None = None,
+    chosen: Mapping[str, np.ndarray] | None = None,
     opening: Opening | None = None,
 ) -> Cut:
-    """`spans` has, for a whole text of which only some subwords are averaged, their positions."""
+    """`chosen` has, for a whole text of which only some subwords count, their positions."""
     room = size - len(splitter.prefix) - len(splitter.suffix)
     counts, whole_texts = Counter(chain.from_iterable(sentences)), level == "sentence"
     subwords, vanished = splitter.split(counts, whole_texts)
@@ -121,14 +139,14 @@ def cut_windows(
         kept = f"keep their first {room} pieces"
         notes.append(f"Words longer than a whole window {kept}: {len(too_long)}.")
     if long := sum(sum(len(subwords[word]) for word in words) > room for words in sentences):
-        whole = level == "word" or pooling == "mean"
+        whole = level == "word" or pooling in ("mean", TOKENS)
         how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"
         notes.append(f"{TOO_LONG} {size} tokens, {how}: {long}.")
 
     def cut(words: Sequence[str]) -> list[Window]:
         if level == "sentence":
-            span = (spans or {}).get(words[0], range(len(subwords[words[0]])))
-            return _text_windows(subwords[words[0]], splitter, room, pooling, span, opening or Opening())
+            own = (chosen or {}).get(words[0])
+            return _text_windows(subwords[words[0]], splitter, room, pooling, own, opening or Opening())
         return _word_windows([subwords[word] for word in words], splitter.prefix, splitter, room, pooling)
 
     done = {words: cut(words) for words in dict.fromkeys(map(tuple, sentences))}
