@@ -24,7 +24,7 @@ EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {
 
 def _sound(probe: Probe) -> Probe:
     """Its parts fit together if it can score a vector."""
-    X = np.ones((1, probe.n_features_in_))
+    X = np.ones((1, 1, probe.n_features_in_) if probe.reads_tokens else (1, probe.n_features_in_))
     with warnings.catch_warnings(action="ignore"):
         scores = probe.predict(X)[:, None] if probe.reads_numbers else probe.predict_proba(X)
     if scores.shape != (1, 1 if probe.reads_numbers else len(probe.classes_)) or not np.isfinite(scores).all():

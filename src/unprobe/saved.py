@@ -28,13 +28,14 @@ class Origin:
         model, revision: The model's name or folder, and its commit or the hash of its files.
         layer: 0 is the embedding layer.
         pooling, bos, verbatim, dtype: As in `Encoder`. Amnesic probing pools nothing: its pooling is "pieces".
+            That of a probe over tokens is "tokens".
         level: "word" or "sentence", as in `Corpus`.
         task: The column of labels that it reads or erases.
         chat: Whether the texts went through the model's chat template.
         given: An eraser's second concept.
         hashes_all_files: Whether a local model's `revision` covers its chat template and its modules' folders.
         fitted_on_all_rows: Whether the study cross-validated, so that no row of its corpus is new to this fit.
-        site: Where in that layer's block, as in `Encoder`.
+        site, roles: Where in that layer's block, and which turns of a chat, as in `Encoder`.
     """
 
     model: str
@@ -51,6 +52,7 @@ class Origin:
     hashes_all_files: bool = False
     fitted_on_all_rows: bool = False
     site: str = "residual"
+    roles: tuple[str, ...] | None = None
 
     @classmethod
     def parse(cls, stored: object) -> "Origin":

@@ -1,4 +1,4 @@
-"""The formats that release 1 did not have, as version 0.3 wrote them. The fixtures are never regenerated."""
+"""The formats that release 1 did not have, as they were first written. The fixtures are never regenerated."""
 
 import json
 import shutil
@@ -40,3 +40,12 @@ def test_a_run_with_the_later_analyses_is_redrawn_whole_and_hands_over_what_it_f
     run = open_run(folder)
     assert run.eraser("leace").origin.task == "place" and run.probe("kind", layer=1).origin_.layer == 1
     assert load_study(folder / "study.toml").fairness.protected == ["place"]
+
+
+@pytest.mark.parametrize("name", ["max", "attention"])
+def test_a_probe_over_tokens_keeps_its_scores_and_its_threshold(name):
+    stored = STORED.with_name("monitors")
+    probe, expected = load(stored / f"{name}.safetensors"), json.loads((stored / "expected.json").read_text())[name]
+    texts = [X, X[:2], 3 * X[2:], -3 * X]
+    np.testing.assert_allclose(probe.log_odds(texts), expected["log_odds"], atol=1e-6)
+    assert probe.flag(texts).tolist() == expected["flagged"] and probe.alarm_.fpr == 0.05

@@ -2,17 +2,21 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from unprobe.corpus.wording import name_some
+from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import Matrix
 from unprobe.metrics.predictions import Predictions, Task
-from unprobe.probes.inputs import VectorEstimator
+from unprobe.probes.alarm import Alarm, certified_threshold, log_odds
+from unprobe.probes.inputs import VectorEstimator, single_column
 from unprobe.probes.layer import Layer, View
 from unprobe.saved import Origin, Saved
 
@@ -25,6 +29,7 @@ class Tuning:
         grid: The values of C to choose from. With none, C is searched for.
         by_loss: Whether the choice goes by the loss alone, for a figure in nats, which accuracy is too coarse to tune.
         top_k, unit_width: For a sparse probe, the numbers of units to choose from, and the columns of each.
+        positive: For a max probe, the class that it looks for.
     """
 
     solver: str
@@ -33,6 +38,7 @@ class Tuning:
     by_loss: bool = False
     top_k: tuple[int, ...] = ()
     unit_width: int = 1
+    positive: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,15 +94,19 @@ class Probe(VectorEstimator):
         kind: Its name in a study and in a saved file.
         title: What a sentence calls it.
         reads_numbers: Whether it is for numeric tasks, and not for classes.
+        reads_tokens: Whether it takes the state of each of a text's tokens, and not one vector.
         stops_on_dev: Whether it needs rows that it is not fitted on, to know when to stop.
         origin_: For a probe that a study fitted, the vectors that it reads. Otherwise None.
+        alarm_: Its certified threshold, if one was set.
     """
 
     kind: ClassVar[str]
     title: ClassVar[str]
     reads_numbers: ClassVar[bool] = False
+    reads_tokens: ClassVar[bool] = False
     stops_on_dev: ClassVar[bool] = False
     origin_: Origin | None = None
+    alarm_: Alarm | None = None
 
     @classmethod
     def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
@@ -108,6 +118,7 @@ class Probe(VectorEstimator):
         check_is_fitted(self)
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
         origin, classes = state.pop("origin_", None), state.pop("classes_", np.empty(0))
+        alarm = state.pop("alarm_", None)
         arrays = {name: state.pop(name) for name, value in list(state.items()) if _is_numeric_array(value)}
         # JSON would turn a dict's keys, which may be classes, into strings.
         settings = {
@@ -115,6 +126,7 @@ class Probe(VectorEstimator):
         }
         metadata = {"classes": classes, "classes_dtype": classes.dtype.str, "settings": settings}
         metadata |= {"state": state, "origin": origin and origin.as_stored()}
+        metadata |= {"alarm": asdict(alarm)} if alarm else {}
         texts = {name: json.dumps(value, default=lambda array: array.tolist()) for name, value in metadata.items()}
         Saved(self.kind, arrays, texts).write(path)
 
@@ -131,13 +143,19 @@ class Probe(VectorEstimator):
             probe.classes_ = np.array(classes, dtype=dtype)
         if origin:
             probe.origin_ = Origin.parse(origin)
+        if "alarm" in saved.metadata:
+            probe.alarm_ = TypeAdapter(Alarm).validate_json(saved.metadata["alarm"])
         return probe
 
     def _vectors(self, X: Any, reset: bool, least_rows: int = 1) -> Any:
         if reset:
-            # Fitted again, it no longer reads what the study's did.
-            self.__dict__.pop("origin_", None)
+            self._forget_study()
         return super()._vectors(X, reset, least_rows)
+
+    def _forget_study(self) -> None:
+        """Fitted again, it no longer reads what the study's did, and no earlier threshold holds."""
+        self.__dict__.pop("origin_", None)
+        self.__dict__.pop("alarm_", None)
 
     def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
         raise NotImplementedError
@@ -164,6 +182,46 @@ class Classifier(ClassifierMixin, Probe):
         result = probe._result(layer.original, task)
         probe.classes_ = np.array(task.trained_classes, dtype=object)
         return Trained(probe, result)
+
+    def log_odds(self, X: Any, positive: Any = None) -> np.ndarray:
+        """Of a class, or of a list of them, shape (rows,). By default, those of `alarm_`, or the second of two."""
+        return log_odds(self._log_probabilities(X), self.is_positive(positive))
+
+    def set_threshold(self, negatives: Any, *, positive: Any, fpr: float, groups: Any = None) -> Self:
+        """Set `alarm_`, so that with 95% confidence `flag` fires on at most `fpr` of traffic like the negatives.
+
+        Args:
+            negatives: As X, for rows that are not positive, and that took no part in fitting or choosing the probe.
+            groups: A value for each of them, the same for those that are not independent.
+        """
+        scores, classes = self.log_odds(negatives, positive), self.classes_[self.is_positive(positive)].tolist()
+        groups = np.arange(len(scores)) if groups is None else single_column(groups, len(scores), "groups")
+        threshold = certified_threshold(scores, groups, fpr)
+        self.alarm_ = Alarm(tuple(classes), float(fpr), threshold, negatives=len(set(groups.tolist())))
+        return self
+
+    def flag(self, X: Any) -> np.ndarray:
+        """Whether each row's `log_odds` are above the threshold."""
+        if self.alarm_ is None:
+            raise UnprobeError("The probe has no threshold. Give a study --positive and --fpr, or call set_threshold.")
+        return self.log_odds(X) > self.alarm_.threshold
+
+    def is_positive(self, positive: Any) -> np.ndarray:
+        """Whether each class is among the `positive` of `log_odds`. A study's classes are text, so 1 is "1"."""
+        check_is_fitted(self)
+        names = list(map(str, self.classes_))
+        if positive is None and self.alarm_ is None and len(names) == 2:
+            return np.arange(2) == self._usual_positive
+        if positive is None:
+            positive = self.alarm_.positive if self.alarm_ else ()
+        wanted = set(map(str, positive if isinstance(positive, list | tuple | set) else [positive]))
+        if not set() < wanted < set(names):
+            raise UnprobeError(f"Give as positive some, and not all, of the classes {name_some(names, 20)}.")
+        return np.isin(names, list(wanted))
+
+    @property
+    def _usual_positive(self) -> int:
+        return 1
 
     def _log_probabilities(self, X: Matrix) -> np.ndarray:
         return np.log(self.predict_proba(X).clip(min=1e-300))

@@ -5,11 +5,13 @@ from unprobe.probes.base import Probe
 from unprobe.probes.linear import LinearProbe
 from unprobe.probes.mass_mean import MassMeanProbe
 from unprobe.probes.mlp import MLPProbe
+from unprobe.probes.over_tokens import AttentionProbe, MaxProbe
 from unprobe.probes.ridge import RidgeProbe
 from unprobe.probes.sparse import SparseProbe
 
 PROBES: dict[str, type[Probe]] = {
-    probe.kind: probe for probe in (LinearProbe, MassMeanProbe, RidgeProbe, MLPProbe, SparseProbe)
+    probe.kind: probe
+    for probe in (LinearProbe, MassMeanProbe, RidgeProbe, MLPProbe, SparseProbe, MaxProbe, AttentionProbe)
 }
 
 

@@ -119,7 +119,7 @@ class MLPProbe(ScoringClassifier):
 
         least, best_step, best = math.inf, 0, weights
         self.converged_ = False
-        for step, rows in zip(range(1, self.max_iter + 1), _batches(len(label_ids), generator), strict=False):
+        for step, rows in zip(range(1, self.max_iter + 1), shuffled_batches(len(label_ids), generator), strict=False):
             with torch.enable_grad():
                 optimiser.zero_grad()
                 cross_entropy(*scored(train.X, label_ids, rows)).backward()
@@ -161,8 +161,8 @@ def _first_weights(train: FeatureStatistics, hidden: int, label_ids: np.ndarray,
     return Weights(*(part.to(train.dtype).to(train.device).requires_grad_() for part in parts))
 
 
-def _batches(count: int, generator: torch.Generator) -> Iterator[np.ndarray]:
+def shuffled_batches(count: int, generator: torch.Generator, size: int = BATCH_ROWS) -> Iterator[np.ndarray]:
     """Without end. Each is in order, which is how a memmap is read fastest."""
     while True:
         order = torch.randperm(count, generator=generator).numpy()
-        yield from map(np.sort, np.array_split(order, math.ceil(count / BATCH_ROWS)))
+        yield from map(np.sort, np.array_split(order, math.ceil(count / size)))

@@ -51,6 +51,18 @@ class ScoringClassifier(Classifier):
         require_overlap(self.classes_, labels, "y")
         return float(np.average(predictions == labels, weights=sample_weight))
 
+    def _contrast(self, rows: np.ndarray, toward: Any) -> np.ndarray:
+        """That class's row, less the mean of the others'."""
+        classes = self.classes_.tolist()
+        if (toward := classes[1] if toward is None and len(classes) == 2 else toward) not in classes:
+            raise UnprobeError(f"Give `direction` the class to move toward, of {name_some(map(repr, classes), 20)}.")
+        return rows[classes.index(toward)] - np.delete(rows, classes.index(toward), axis=0).mean(axis=0)
+
+
+def shortest_step(slope: np.ndarray) -> np.ndarray:
+    """The one that adds 1 to a score with that slope."""
+    return slope / (slope @ slope)
+
 
 class AffineClassifier(ScoringClassifier):
     """Its scores are `X @ coef_.T + intercept_`. As in scikit-learn, two classes have one row: the second's margin."""
@@ -61,15 +73,7 @@ class AffineClassifier(ScoringClassifier):
         It is the shortest step that adds 1 to the class's score, beside the mean of the others'.
         """
         slopes = np.vstack([np.zeros_like(self.coef_), self.coef_]) if len(self.classes_) == 2 else self.coef_
-        margin = self._contrast(slopes, toward)
-        return margin / (margin @ margin)
-
-    def _contrast(self, rows: np.ndarray, toward: Any) -> np.ndarray:
-        """That class's row, less the mean of the others'."""
-        classes = self.classes_.tolist()
-        if (toward := classes[1] if toward is None and len(classes) == 2 else toward) not in classes:
-            raise UnprobeError(f"Give `direction` the class to move toward, of {name_some(map(repr, classes), 20)}.")
-        return rows[classes.index(toward)] - np.delete(rows, classes.index(toward), axis=0).mean(axis=0)
+        return shortest_step(self._contrast(slopes, toward))
 
     def _keep(self, slopes: np.ndarray, intercepts: np.ndarray) -> None:
         """From one row a class."""
