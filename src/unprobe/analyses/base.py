@@ -35,10 +35,12 @@ class Analysis(ABC, Generic[Spec]):
 
     Attributes:
         reads_vectors: Whether it reads the cache's vectors, at `layers`, or runs the model itself.
+        reads_tokens: Whether it also reads the state of each token there.
         tasks: The columns of labels that it uses.
     """
 
     reads_vectors: ClassVar[bool] = True
+    reads_tokens: bool = False
     layers: Sequence[int] = ()
     tasks: list[str]
 

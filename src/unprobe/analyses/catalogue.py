@@ -7,6 +7,7 @@ from unprobe.analyses.fairness.analysis import Fairness
 from unprobe.analyses.probing.analysis import Probing
 from unprobe.analyses.probing.beyond_layer_0 import BeyondLayerZero
 from unprobe.analyses.probing.code_length import CodeLength
+from unprobe.analyses.probing.monitor import Monitor
 from unprobe.analyses.probing.picture import Picture
 from unprobe.analyses.probing.transfer import Transfer
 from unprobe.analyses.probing.units import Units
@@ -16,7 +17,7 @@ from unprobe.analyses.separability.analysis import Separability
 from unprobe.analyses.spec import CommonSpec
 
 ANALYSES: tuple[type[Analysis[Any]], ...] = (
-    *(Probing, Units, Transfer, Picture, BeyondLayerZero, CodeLength),
+    *(Probing, Units, Transfer, Picture, BeyondLayerZero, CodeLength, Monitor),
     *(Separability, Amnesic, Steering, Fairness),
 )
 

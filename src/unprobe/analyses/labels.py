@@ -81,7 +81,7 @@ def baselines(labels: Rows, by_word: bool) -> Iterator[BaselineRow]:
 
 def surface_baselines(results: Results) -> Iterator[BaselineRow]:
     for cell, found in results.cells.items():
-        if cell.source in SURFACE:
+        if cell.source in SURFACE and not found.alarm:
             yield BaselineRow(
                 cell.probe.task, cell.source, None, measured(found.target, found.predictions), cell.eval_set
             )

@@ -58,6 +58,7 @@ class StudyOptions(RunningOptions, FileOptions, RowOptions, total=False):
     bos: bool
     verbatim: bool
     chat: bool
+    roles: Names
 
 
 class FoldOptions(TypedDict, total=False):
@@ -73,6 +74,9 @@ class ProbingOptions(StudyOptions, FoldOptions, total=False):
     seeds: Numbers
     references: bool
     mdl: bool
+    positive: Names
+    fpr: float
+    negatives: Data
     baseline: Mapping[str, ArraySource]
     eval: Mapping[str, Data]
     eval_activations: Mapping[str, ArraySource]

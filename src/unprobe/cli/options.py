@@ -74,4 +74,4 @@ def _reading(leaves: set[Any], flag: Flag, spelling: str, default: object) -> tu
         return bool | None, lambda value: value
     if bool in leaves:
         return bool, lambda _: not default
-    return next((kind for kind in (int, Path) if kind in leaves), str) | None, lambda value: value
+    return next((kind for kind in (int, float, Path) if kind in leaves), str) | None, lambda value: value

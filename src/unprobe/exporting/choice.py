@@ -13,6 +13,7 @@ from unprobe.exporting.concept import Concept
 from unprobe.loading import load
 from unprobe.models.spec import RESIDUAL
 from unprobe.selection.spec import Selection
+from unprobe.study.negatives import held_out, monitored_task
 from unprobe.study.record import read_record
 from unprobe.study.run import Run, fitted_erasers
 
@@ -70,6 +71,8 @@ def from_run(run: Run, request: Request, model: str | None) -> Choice:
         raise UnprobeError(f"The run's corpus, {study.corpus.path}, is gone. Give its place with --corpus.")
     elif study.corpus.path or study.corpus.builtin:
         corpus = _prepared(study.corpus.read(study.skips_gaps), study.model.verbatim)
+        if study.positive and not study.negatives:
+            corpus = with_some_dev(held_out(study, corpus, monitored_task(study, corpus))[0])
         if corpus.fingerprint != record.corpus_hash:
             raise UnprobeError(f"{corpus.name} has changed since the run. To use it as it is now, give --corpus.")
     concept = Concept.of(corpus, projection.origin.task, projection.origin.given, study) if corpus else None

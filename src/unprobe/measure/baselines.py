@@ -12,7 +12,7 @@ from scipy import sparse
 from unprobe.activations.cache import activations_root
 from unprobe.activations.generated import cached_layer
 from unprobe.activations.stored import Activations, split_sizes
-from unprobe.corpus import Corpus
+from unprobe.corpus.corpus import is_chat, plain_texts
 from unprobe.corpus.words import WORD
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, in_stage
@@ -27,28 +27,34 @@ CODE_LENGTH = 4.16
 """Beside noise of 1 in each direction. With this, a hundred or so tags are read about as well as they are in BERT."""
 
 
-def cache_needed(subject: Subject, layers: Sequence[int], seed: int) -> int:
-    """The most bytes that the subject's baselines add to the cache."""
+def cache_needed(subject: Subject, layers: Sequence[int], seed: int, tokens: bool = False) -> int:
+    """The most bytes that the subject's baselines add to the cache, for pooled vectors or for `tokens`."""
     corpus, needed = subject.corpus, 0
-    if given := subject.given_baselines:
+    if not tokens and (given := subject.given_baselines):
         needed += sum(each.at_every(layers).disk_needed(corpus, layers) for each in given.values())
-    if UNTRAINED in subject.baselines and UNTRAINED not in given:
+    if UNTRAINED in subject.baselines and UNTRAINED not in subject.given_baselines:
         twin, others = untrained_twin(subject.encoder, seed), (other.corpus for other in subject.other_sets.values())
-        needed += sum(twin.disk_needed(each, layers) for each in (corpus, *others))
-    generated = len({WORDS, INDEPENDENT} & set(subject.baselines))
-    return needed + generated * sum(split_sizes(corpus).values()) * subject.model.width * np.float32().itemsize
+        needed += sum(twin.disk_needed(each, layers, tokens=tokens) for each in (corpus, *others))
+    if tokens:
+        rows = sum(map(len, _words_in(_texts_of(subject)))) if WORDS in subject.baselines else 0
+    else:
+        rows = len({WORDS, INDEPENDENT} & set(subject.baselines)) * sum(split_sizes(corpus).values())
+    return needed + rows * subject.model.width * np.float32().itemsize
 
 
 def baseline_activations(
     workspace: Workspace, tasks: Sequence[str], layers: Sequence[int], seed: int, executor: Executor | None,
-    progress: Progress,
+    progress: Progress, tokens: bool = False,
 ) -> tuple[dict[tuple[str, str], Activations], list[str]]:  # fmt: skip
-    """By their source and set, and a note if the untrained model gives none."""
+    """By their source and set, and a note if the untrained model gives none.
+
+    Only that and the random word vectors have `tokens`.
+    """
     subject, labels, notes = workspace.subject, workspace.labels, []
     found: dict[tuple[str, str], Activations] = {}
     corpus, width, root = subject.corpus, subject.width_at(max(layers)), activations_root(subject.machine.cache)
     if UNTRAINED in subject.baselines and UNTRAINED not in subject.given_baselines:
-        encode = partial(untrained_twin(subject.encoder, seed).encode, layers=layers, executor=executor)
+        encode = partial(untrained_twin(subject.encoder, seed).encode, layers=layers, tokens=tokens, executor=executor)
         try:
             untrained = {(UNTRAINED, TEST): encode(corpus, progress=in_stage(progress, "untrained"))}
             for name, other in subject.other_sets.items():
@@ -57,15 +63,29 @@ def baseline_activations(
         except UnprobeError as refusal:
             notes.append(f"The findings are not compared with an untrained model, which failed: {refusal}")
 
-    def at_every_layer(name: str, settings: list[object], blocks: Iterable[np.ndarray]) -> Activations:
-        file = replace(cached_layer(root, corpus, width, name, settings, blocks), unit_width=subject.unit_width)
-        return Activations(dict.fromkeys(layers, file), split_sizes(corpus), corpus.fingerprint)
+    def at_every_layer(
+        name: str, settings: list[object], blocks: Iterable[np.ndarray], lengths: np.ndarray | None = None
+    ) -> Activations:
+        file = cached_layer(root, corpus, width, name, settings, blocks, lengths=lengths)
+        files = dict.fromkeys(layers, replace(file, unit_width=subject.unit_width))
+        return Activations(files, split_sizes(corpus), corpus.fingerprint)
 
     if WORDS in subject.baselines:
-        found[WORDS, TEST] = at_every_layer("random word vectors", [seed], word_vectors(corpus, labels, width, seed))
+        texts = _texts_of(subject) if corpus.level == "sentence" else None
+        settings: list[object] = [seed, *(["messages", subject.model_spec.roles] if is_chat(corpus) else [])]
+        if tokens and texts:
+            words = _words_in(texts)
+            lengths, blocks = np.array(list(map(len, words))), each_words_vector(words, width, seed)
+            found[WORDS, TEST] = at_every_layer("random word vectors", [*settings, "tokens"], blocks, lengths)
+        else:
+            found[WORDS, TEST] = at_every_layer(
+                "random word vectors", settings, word_vectors(texts, labels, width, seed)
+            )
+    if tokens:
+        return found, notes
     if INDEPENDENT in subject.baselines:
         planted = [task for task in tasks if labels.classes[task]]
-        settings: list[object] = [seed, *planted]
+        settings = [seed, *planted]
         if labels.key != corpus.fingerprint:
             settings.append(labels.key)
         codes = independent_codes(labels, planted, width, seed)
@@ -75,24 +95,46 @@ def baseline_activations(
     return found, notes
 
 
+def _texts_of(subject: Subject) -> list[str]:
+    return plain_texts(subject.corpus, subject.model_spec.roles)
+
+
+def _words_in(texts: Iterable[str]) -> list[list[str]]:
+    return [WORD.findall(text.lower()) or [""] for text in texts]
+
+
+def _types_of(words: list[list[str]]) -> np.ndarray:
+    return pd.factorize(np.array([word for own in words for word in own], dtype=object))[0]
+
+
+def _table_of(types: int, width: int, seed: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1]).standard_normal((types, width), np.float32)
+
+
 def word_shares(texts: Iterable[str]) -> sparse.csr_array:
     """The share of each text's words that are of each type, shape (texts, types)."""
-    words = [WORD.findall(text.lower()) or [""] for text in texts]
+    words = _words_in(texts)
     rows = np.repeat(np.arange(len(words)), list(map(len, words)))
-    types = pd.factorize(np.array([word for own in words for word in own], dtype=object))[0]
-    return sparse.csr_array((1 / np.bincount(rows)[rows], (rows, types)), dtype=np.float32)
+    return sparse.csr_array((1 / np.bincount(rows)[rows], (rows, _types_of(words))), dtype=np.float32)
 
 
-def word_vectors(corpus: Corpus, labels: Rows, width: int, seed: int) -> Iterator[np.ndarray]:
+def word_vectors(texts: list[str] | None, labels: Rows, width: int, seed: int) -> Iterator[np.ndarray]:
     """Blocks of rows: a standard normal vector for each word type. A whole text gets the mean of its words'."""
-    if corpus.level == "word":
+    if texts is None:
         rows = np.arange(len(labels.word_types))
         shares = sparse.csr_array((np.ones(len(rows)), (rows, labels.word_types)), dtype=np.float32)
     else:
-        shares = word_shares(text for split in corpus.splits for (text,) in corpus.sentences(split))
-    table = np.random.default_rng([seed, 1]).standard_normal((shares.shape[1], width), np.float32)
+        shares = word_shares(texts)
+    table = _table_of(shares.shape[1], width, seed)
     for block in spans(shares.shape[0]):
         yield shares[block] @ table
+
+
+def each_words_vector(words: list[list[str]], width: int, seed: int) -> Iterator[np.ndarray]:
+    """The same vectors, unpooled."""
+    types = _types_of(words)
+    table = _table_of(types.max() + 1, width, seed)
+    yield from (table[types[block]] for block in spans(len(types)))
 
 
 def independent_codes(labels: Rows, tasks: Sequence[str], width: int, seed: int) -> Iterator[np.ndarray]:

@@ -8,10 +8,11 @@ from unprobe.measure.conditions import NO_EDIT, UNTOUCHED, Condition
 from unprobe.measure.sources import MODEL
 from unprobe.models.spec import RESIDUAL, Component
 from unprobe.probes.base import Tuning
+from unprobe.probes.kinds import PROBES
 from unprobe.report.phrases import EVERY_LAYER, EVERY_NORM
 from unprobe.saved import Origin
 
-TEST = "test"
+TEST, NEGATIVES = "test", "--negatives"
 FAIRNESS, FROZEN, REFITTED = "fairness", "frozen", "refitted"
 
 
@@ -55,6 +56,10 @@ class ProbeReadout:
     beside_layer_0: bool = False
     is_saved: bool = True
 
+    @property
+    def reads_tokens(self) -> bool:
+        return PROBES[self.kind].reads_tokens
+
     def with_top_k(self, k: int | None) -> "ProbeReadout":
         """With that k alone, if it is a sparse probe's."""
         return replace(self, tuning=replace(self.tuning, top_k=(k,))) if k else self
@@ -64,6 +69,26 @@ class ProbeReadout:
         if isinstance(self.labelling, Cohort):
             return {"task": FAIRNESS, "probe": FROZEN if self.frozen else REFITTED, "positions": None}
         return {"task": self.task, "probe": self.kind, "positions": None}
+
+
+@dataclass(frozen=True)
+class AlarmReadout:
+    """Whether a probe's score is over its certified threshold. Its target has two classes, and the second is positive.
+
+    Attributes:
+        layers: The one that each fold chose and, last, that of the saved probe.
+        lengths: Those of the shortest and the longest negative, if they are known.
+    """
+
+    probe: ProbeReadout
+    positive: tuple[str, ...]
+    fpr: float
+    layers: tuple[int, ...] = ()
+    lengths: tuple[int, int] | None = None
+
+    @property
+    def columns(self) -> dict[str, str | None]:
+        return self.probe.columns
 
 
 @dataclass(frozen=True)
@@ -101,8 +126,13 @@ class Cell:
 
     @property
     def probe(self) -> ProbeReadout:
-        assert isinstance(self.readout, ProbeReadout)
-        return self.readout
+        """The one that it reads out, or sets a threshold on."""
+        assert isinstance(self.readout, ProbeReadout | AlarmReadout)
+        return self.readout if isinstance(self.readout, ProbeReadout) else self.readout.probe
+
+    @property
+    def reads_tokens(self) -> bool:
+        return isinstance(self.readout, ProbeReadout | AlarmReadout) and self.probe.reads_tokens
 
     def under(self, condition: Condition) -> "Cell":
         return replace(self, condition=condition)

@@ -8,9 +8,10 @@ from unprobe.execution import Progress
 from unprobe.jobs.job import Job
 from unprobe.jobs.running import JOBS_FOLDER, run_jobs
 from unprobe.keeping import let_go
-from unprobe.measure.cells import Cell
+from unprobe.measure.cells import NEGATIVES, AlarmReadout, Cell
 from unprobe.measure.in_model.inputs import write_sentences
 from unprobe.measure.in_model.plan import ModelPlan, ModelReadout
+from unprobe.measure.negatives import encode_negatives
 from unprobe.measure.on_arrays import ArrayPlan
 from unprobe.measure.results import Results
 from unprobe.measure.sources import SURFACE
@@ -41,15 +42,17 @@ class Plan:
 def measure(workspace: Workspace, request: Request, executor: Executor | None, progress: Progress) -> Results:
     """Run whatever the run folder does not hold yet, until the request names nothing new."""
     results = Results(workspace)
-    for labels in (workspace.labels, *(other.labels for other in workspace.subject.other_sets.values())):
+    for labels in (workspace.labels, *(other.labels for other in workspace.subject.scored_sets.values())):
         labels.save(workspace.file_of(labels))
     try:
         plan = Plan(workspace, request(results))
         for inputs in {cell.readout.edits.inputs for cell in plan.in_model if isinstance(cell.readout, ModelReadout)}:
             write_sentences(inputs, workspace.subject.corpus)
-        for eval_set in {cell.eval_set for cell in plan.cells if cell.source in SURFACE}:
-            write_texts(workspace.texts_file(eval_set), workspace.corpus_of(eval_set))
+        on_surface = [cell for cell in plan.cells if cell.source in SURFACE]
+        for name in {NEGATIVES if isinstance(cell.readout, AlarmReadout) else cell.eval_set for cell in on_surface}:
+            write_texts(workspace.texts_file(name), workspace.corpus_of(name), workspace.subject.model_spec.roles)
         while not all(map(results.done.has_tried, plan.jobs)):
+            encode_negatives(workspace, plan.cells, executor, progress)
             run_jobs(plan.jobs, workspace.folder, executor, progress, results.done)
             plan.collect(results)
             plan = Plan(workspace, request(results))

@@ -19,7 +19,7 @@ MOST_KEPT_BYTES = 2**28
 
 
 class FoldedLayer:
-    """`vectors` has a row for each of `labels`."""
+    """`vectors` has a row for each of `labels` or, for a probe over tokens, an array."""
 
     def __init__(
         self, vectors: np.ndarray, labels: Rows, device: torch.device, scratch: Path, unit_width: int = 1
@@ -45,6 +45,8 @@ class FoldedLayer:
 
 
 def _gathered(vectors: np.ndarray, rows: np.ndarray, scratch: Path) -> np.ndarray:
+    if vectors.dtype == object:
+        return vectors[rows]
     return on_disk(scratch, (vectors[rows[span]] for span in spans(len(rows)))).reshape(-1, vectors.shape[1])
 
 
@@ -72,7 +74,7 @@ class LayerInputs:
         labels, layers = kept(key, self._nothing_open)
         rows, own = labels.kept(*tasks), labels.subset(*tasks)
         if (mask := np.packbits(rows).tobytes()) not in layers:
-            vectors, scratch = np.load(self.vectors.path, mmap_mode="r"), self.labels.parent
+            vectors, scratch = self.vectors.open(len(labels)), self.labels.parent
             width = self.vectors.unit_width
             if self.head is not None:
                 vectors = np.ascontiguousarray(vectors[:, self.head * width : (self.head + 1) * width])

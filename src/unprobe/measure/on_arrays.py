@@ -6,15 +6,19 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from unprobe.corpus.corpus import is_grouped
 from unprobe.jobs.job import Done, Job
-from unprobe.measure.cells import TEST, Cell, EraserReadout, ProbeReadout, Site
+from unprobe.measure.alarm_jobs import Alarmed, Calibration, SetAlarm, SetSurfaceAlarm
+from unprobe.measure.cells import NEGATIVES, TEST, AlarmReadout, Cell, EraserReadout, ProbeReadout, Site
 from unprobe.measure.cohort import Cohort, Labelling
 from unprobe.measure.conditions import CONTROL_TASK, RANDOM, Condition
 from unprobe.measure.eraser_jobs import EraseAndProbe, Erased, ProbeRandom, Refit
 from unprobe.measure.layers import LayerInputs
 from unprobe.measure.names import LINEAR
-from unprobe.measure.probe_jobs import FitProbe, ProbeControlTask, Probed, ProbeJoined, ScoreOtherSet
+from unprobe.measure.negatives import follows_generation
+from unprobe.measure.probe_jobs import Choice, FitProbe, ProbeControlTask, Probed, ProbeJoined, ScoreOtherSet
 from unprobe.measure.results import Measurement, Results
 from unprobe.measure.sources import MODEL, SURFACE, source_named
 from unprobe.measure.surface import FitSurface, ScoreSurface, Texts
@@ -23,9 +27,11 @@ from unprobe.metrics.predictions import Predictions
 from unprobe.probes.base import DevScore, ProbeResult
 
 
-def layer_inputs(workspace: Workspace, layer: int, source: str = MODEL, eval_set: str = TEST) -> LayerInputs:
+def layer_inputs(
+    workspace: Workspace, layer: int, source: str = MODEL, eval_set: str = TEST, of_tokens: bool = False
+) -> LayerInputs:
     labels, subject = workspace.labels_of(eval_set), workspace.subject
-    vectors = workspace.activations[source, eval_set].files[layer]
+    vectors = workspace.activations_of(source, eval_set, of_tokens).files[layer]
     has_groups = is_grouped(subject.corpus, in_test=not labels.folds_key)
     return LayerInputs(
         vectors, labels.key, labels.folds_key, has_groups, workspace.file_of(labels), subject.machine.device
@@ -77,6 +83,8 @@ class ArrayPlan:
             if cell not in results and (found := results.done.get(self._job(cell))) is not None:
                 if isinstance(found, Probed):
                     results.cells[cell] = replace(_measurement(results, cell, found.results), probe=found.probe)
+                elif isinstance(found, Alarmed):
+                    _collect_alarm(results, cell, found)
                 elif isinstance(found, Predictions):
                     self._collect_other_set(results, cell, found)
                 else:
@@ -107,7 +115,8 @@ class ArrayPlan:
         results.cells[cell] = replace(measured, rank=rank, nominal_rank=nominal, C=untouched.penalties[-1])
 
     def _inputs(self, cell: Cell) -> LayerInputs:
-        return replace(layer_inputs(self._workspace, cell.layer, cell.source, cell.eval_set), head=cell.site.head)
+        inputs = layer_inputs(self._workspace, cell.layer, cell.source, cell.eval_set, cell.reads_tokens)
+        return replace(inputs, head=cell.site.head)
 
     def _name(self, cell: Cell, what: str) -> str:
         name = job_name(cell.layer, cell.source, what)
@@ -116,6 +125,8 @@ class ArrayPlan:
     def _job(self, cell: Cell) -> Job[Any]:
         if cell.condition.edit:
             return self._edited(_Edit.of(cell))
+        if isinstance(cell.readout, AlarmReadout):
+            return self._alarm(replace(cell, eval_set=TEST), cell.readout)
         readout = cell.probe
         if cell.source in SURFACE:
             return self._on_surface(cell)
@@ -139,7 +150,7 @@ class ArrayPlan:
 
     def _fitting(self, cell: Cell) -> FitProbe:
         is_saved = cell.source == MODEL and cell.probe.is_saved
-        origin = self._workspace.subject.origin(cell.layer, cell.probe.task) if is_saved else None
+        origin = self._workspace.subject.origin(cell.layer, cell.probe.task, cell.reads_tokens) if is_saved else None
         return FitProbe(self._inputs(cell), cell.probe, origin)
 
     def _on_other_set(self, cell: Cell) -> Job[Predictions]:
@@ -148,21 +159,54 @@ class ArrayPlan:
 
         def work(done: Done) -> ScoreOtherSet:
             saved, chosen = done[fitting].probe, done[fitting].results[-1]
-            again = self._fitting(replace(on_test, readout=on_test.probe.with_top_k(chosen.top_k)))
-            return ScoreOtherSet(again, saved, chosen.C, self._inputs(cell))
+            return ScoreOtherSet(self._fitting(on_test), saved, Choice(chosen.C, chosen.top_k), self._inputs(cell))
 
         return Job(f"{fitting.name}, on {cell.eval_set}", work, needs=[fitting])
 
-    def _on_surface(self, cell: Cell) -> Job[Any]:
-        def texts(eval_set: str) -> Texts:
-            workspace, labels = self._workspace, self._workspace.labels_of(eval_set)
-            return Texts(labels.key, labels.folds_key, workspace.texts_file(eval_set), workspace.file_of(labels))
+    def _alarm(self, cell: Cell, readout: AlarmReadout) -> Job[Alarmed]:
+        """One job scores every set."""
+        workspace, probe = self._workspace, replace(cell, readout=readout.probe)
+        sets, name = [TEST, *workspace.subject.scored_sets], f"{self._job(probe).name}, threshold"
 
-        work = FitSurface(texts(TEST), cell.source, cell.probe.task)
+        def calibration() -> Calibration:
+            others, task = workspace.subject.other_sets, readout.probe.task
+            folds = {key: np.asarray(other.held_out_by)[other.labels.kept(task)] for key, other in others.items()}
+            return Calibration(readout, {key: own.tolist() for key, own in folds.items()})
+
+        if cell.source in SURFACE:
+            texts = {each: self._texts(each) for each in sets}
+            fitting = FitSurface(texts[TEST], cell.source, readout.probe.task)
+            return Job(name, lambda _: SetSurfaceAlarm(calibration(), fitting, texts))
+        by_layer = {layer: replace(probe, site=replace(cell.site, layer=layer)) for layer in readout.layers}
+        fittings = {layer: self._job(each) for layer, each in by_layer.items()}
+
+        def work(done: Done) -> SetAlarm:
+            inputs = {
+                layer: {each: self._inputs(replace(own, eval_set=each)) for each in sets}
+                for layer, own in by_layer.items()
+            }
+            chosen = [done[fittings[layer]].results[fold] for fold, layer in enumerate(readout.layers)]
+            tokens = None
+            if follows_generation(workspace.subject, readout.probe.kind):
+                own = inputs[cell.layer][NEGATIVES].vectors
+                tokens = own if cell.reads_tokens else workspace.negatives_tokens[cell.layer]
+            choices = [Choice(result.C, result.top_k) for result in chosen]
+            return SetAlarm(calibration(), inputs, choices, done[fittings[cell.layer]].probe, tokens)
+
+        return Job(name, work, needs=list(fittings.values()))
+
+    def _texts(self, eval_set: str) -> Texts:
+        workspace, labels = self._workspace, self._workspace.labels_of(eval_set)
+        roles = workspace.subject.model_spec.roles
+        return Texts(labels.key, labels.folds_key, roles, workspace.texts_file(eval_set), workspace.file_of(labels))
+
+    def _on_surface(self, cell: Cell) -> Job[Any]:
+        work = FitSurface(self._texts(TEST), cell.source, cell.probe.task)
         fitting = Job(f"{source_named(cell.source).title}: predict {cell.probe.task}", lambda _: work)
         if cell.eval_set == TEST:
             return fitting
-        return Job(f"{fitting.name}, on {cell.eval_set}", lambda _: ScoreSurface(work, texts(cell.eval_set)), [fitting])
+        scoring = ScoreSurface(work, self._texts(cell.eval_set))
+        return Job(f"{fitting.name}, on {cell.eval_set}", lambda _: scoring, [fitting])
 
     def _probes(self, edit: _Edit) -> list[Cell]:
         """Those that share a view are neighbours."""
@@ -195,6 +239,17 @@ class ArrayPlan:
         if condition.control == RANDOM:
             return Job(name, at_random, needs=[*needs, self._edited(real)])
         return Job(name, erase, needs)
+
+
+def _collect_alarm(results: Results, cell: Cell, found: Alarmed) -> None:
+    probe = replace(cell, readout=cell.probe)
+    test = results.task(probe).test
+    is_positive = np.isin(test.classes, found.alarm.positive)[test.y]
+    target = replace(test, y=is_positive.astype(int), classes=("negative", "positive"))
+    results.cells[cell] = Measurement(target, found.predictions[cell.eval_set], alarm=found.alarm, probe=found.probe)
+    if found.probe and cell.eval_set == TEST:
+        # The run's probe is now the one that carries its threshold.
+        results.cells[probe] = replace(results[probe], probe=found.probe)
 
 
 def _measurement(results: Results, cell: Cell, by_fold: list[ProbeResult]) -> Measurement:

@@ -12,6 +12,7 @@ from unprobe.corpus.corpus import columns_of, copies_in_train, is_chat, task_nam
 from unprobe.corpus.names import whole_number
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
+from unprobe.measure.folds import Folds
 from unprobe.measure.rows import Rows
 from unprobe.selection.spec import Selection
 from unprobe.storage import digest
@@ -21,27 +22,40 @@ from unprobe.storage import digest
 class OtherSet:
     """All its rows are in test. `labels` has the classes and label ids of the study's own.
 
-    It has `arrays` if the study is of the user's own activations.
+    Attributes:
+        arrays: Its own, if the study is of the user's activations.
+        held_out_by: For each row, the fold that was not fitted on its group, if the study cross-validates and has that
+            group. Otherwise the number of the saved fit.
     """
 
     corpus: Corpus
     labels: Rows
     notes: list[str]
     arrays: GivenArrays | None
+    held_out_by: np.ndarray | None = None
 
     @classmethod
     def of(
         cls, corpus: Corpus, arrays: GivenArrays | None, own: Corpus, trained: Rows, selection: Selection, wraps: bool
     ) -> "OtherSet":
         """With `wraps`, plain texts go in the chat template."""
-        _require_alike(corpus, own, list(trained.classes), wraps)
+        require_alike(corpus, own, list(trained.classes), wraps)
         labels = _recoded(Rows.of(corpus, list(trained.classes), selection), trained)
         has_copy = copies_in_train(own, corpus, or_anywhere=bool(trained.folds_key))
         notes = [*corpus.notes, *_shared(corpus, own, has_copy, own.splits if trained.folds_key else ["train"])]
-        return cls(corpus, replace(labels, has_copy=has_copy[corpus.sentence_ids("test")]), notes, arrays)
+        labels = replace(labels, has_copy=has_copy[corpus.sentence_ids("test")])
+        return cls(corpus, labels, notes, arrays, _held_out_by(corpus, own, trained.folds))
 
 
-def _require_alike(corpus: Corpus, own: Corpus, tasks: list[str], wraps: bool) -> None:
+def _held_out_by(corpus: Corpus, own: Corpus, folds: Folds) -> np.ndarray:
+    if not (folds.is_cross_validation and own.split_by and corpus.split_by):
+        return np.full(len(corpus.sentence_ids("test")), folds.saved)
+    values = (value for split in own.splits for value in own.column(own.split_by, split))
+    fold_of = dict(zip(values, folds.parts[0].tolist(), strict=True))
+    return np.array([fold_of.get(value, folds.saved) for value in corpus.column(corpus.split_by, "test")])
+
+
+def require_alike(corpus: Corpus, own: Corpus, tasks: list[str], wraps: bool) -> None:
     if corpus.level != own.level:
         ours, theirs = ("each word" if each.level == "word" else "whole texts" for each in (own, corpus))
         raise UnprobeError(f"{own.name} has labels for {ours}, and {corpus.name} for {theirs}.")

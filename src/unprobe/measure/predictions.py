@@ -101,6 +101,6 @@ def _probabilities(results: Results, cell: Cell, is_best: bool) -> np.ndarray:
     probe = load(workspace.folder / found.probe)
     assert isinstance(probe, Probe)
     has_label = workspace.labels_of(cell.eval_set).kept(*cell.probe.labelling.needs(cell.probe.task))
-    X = workspace.activations[MODEL, cell.eval_set].every_row(cell.layer)
+    X = workspace.activations_of(MODEL, cell.eval_set, cell.reads_tokens).every_row(cell.layer)
     rows = np.flatnonzero(has_label)[results.folded(cell).rows]
     return np.concatenate([probe.predict_proba(X[rows[span]]) for span in spans(len(rows))])

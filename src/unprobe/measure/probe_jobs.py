@@ -1,5 +1,6 @@
 """The jobs that probe one layer's vectors as they are. Each does all the folds of its probe."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from unprobe.measure.cohort import control_task
 from unprobe.measure.layers import FoldedLayer, LayerInputs
 from unprobe.measure.names import LINEAR, RIDGE, SPARSE
 from unprobe.metrics.predictions import Predictions, renumbered
-from unprobe.probes.base import Probe, ProbeResult, Trained, predictions_of
+from unprobe.probes.base import DevScore, Probe, ProbeResult, Trained, predictions_of
 from unprobe.probes.kinds import PROBES
 from unprobe.probes.linear import fit_on_view, result_of
 from unprobe.probes.nested import can_nest, nested
+from unprobe.probes.over_tokens import MaxProbe, TokenProbe, fit_together
 from unprobe.probes.statistics import FeatureStatistics
+from unprobe.probes.token_descent import Problem
 from unprobe.saved import Origin
 
 MOST_CLASSES = 20
@@ -39,6 +42,14 @@ class Probed:
     @property
     def penalties(self) -> list[float | None]:
         return [result.C for result in self.results]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What one fold chose for its probe."""
+
+    C: float | None
+    top_k: int | None
 
 
 def trained(layer: FoldedLayer, readout: ProbeReadout, fold: int, C: float | None = None) -> Trained:
@@ -64,6 +75,43 @@ def trained(layer: FoldedLayer, readout: ProbeReadout, fold: int, C: float | Non
     return replace(final, result=replace(final.result, dev=chosen.result.dev, at_edge=chosen.result.at_edge))
 
 
+def fitted_again(layer: FoldedLayer, readout: ProbeReadout, choices: Mapping[int, Choice]) -> dict[int, Probe]:
+    """The probes of these folds, which a study does not keep."""
+    if readout.reads_tokens and choices:
+        # All are fitted, since the order of the batches goes by the rows of all.
+        return {fold: fit.probe for fold, fit in enumerate(_over_tokens(layer, readout)) if fold in choices}
+    return {fold: trained(layer, readout.with_top_k(own.top_k), fold, own.C).probe for fold, own in choices.items()}
+
+
+def _over_tokens(layer: FoldedLayer, readout: ProbeReadout) -> list[Trained]:
+    """Each fold's probe, and the saved one. They are trained together, where the states lie."""
+    labels, kind, tuning = layer.labels, PROBES[readout.kind], readout.tuning
+    assert issubclass(kind, TokenProbe)
+    probes, problems, tests = [], [], []
+    for fold in range(labels.folds.saved + 1):
+        task = readout.labelling.labelled(labels.in_fold(fold, dev_apart=True), readout.task)
+        order = np.arange(len(labels)) if (own := labels.order_in_fold(fold)) is None else own
+        y = np.full(len(labels), -1)
+        for target in (task.dev, task.train):
+            y[order[target.rows]] = target.y
+        probe = kind().set_params(seed=tuning.seed)
+        probe.classes_ = np.array(task.trained_classes, object)
+        if isinstance(probe, MaxProbe) and tuning.positive in task.trained_classes:
+            probe.positive = tuning.positive
+        probes.append(probe)
+        problems.append(Problem(order[task.train.rows], order[task.dev.rows], y))
+        tests.append((order[task.test.rows], task.test.y))
+    fit_together(probes, layer.vectors, problems, layer.device)
+
+    def result(probe: TokenProbe, problem: Problem, test: np.ndarray, y_test: np.ndarray) -> ProbeResult:
+        y_dev = problem.y[problem.dev]
+        dev = DevScore.of(predictions_of(probe, layer.vectors[problem.dev], y_dev), y_dev, problem.y[problem.train])
+        return ProbeResult(predictions_of(probe, layer.vectors[test], y_test), dev, probe.converged_)
+
+    fits = zip(probes, problems, tests, strict=True)
+    return [Trained(probe, result(probe, problem, *test)) for probe, problem, test in fits]
+
+
 def probed(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> tuple[list[ProbeResult], Probe | None]:
     """The results of `Probed` and, if it `is_saved`, the probe.
 
@@ -71,14 +119,14 @@ def probed(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> tuple[l
     """
     labels, folds = layer.labels, layer.labels.folds
     if not folds.is_cross_validation:
-        only = trained(layer, readout, 0)
+        (only,) = _each_fold(layer, readout)
         return [only.result], only.probe
     whole = readout.labelling.labelled(labels.as_saved, readout.task).train
     keeps_logs = is_saved and 2 < len(whole.classes) <= MOST_CLASSES
     tuning = replace(readout.tuning, unit_width=layer.unit_width)
     is_solved = readout.kind in (RIDGE, SPARSE) or (readout.kind == LINEAR and readout.tuning.solver != "adam")
     if not (is_solved and can_nest(folds.parts, len(whole.classes), tuning)):
-        fits = [trained(layer, readout, fold) for fold in range(folds.saved + 1)]
+        fits = _each_fold(layer, readout)
         results = [
             _with_logs(layer, fold, fit, whole.classes) if keeps_logs else fit.result for fold, fit in enumerate(fits)
         ]
@@ -100,9 +148,16 @@ def probed(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> tuple[l
     return results, trained(layer, as_chosen, folds.saved, results[-1].C).probe if is_saved else None
 
 
+def _each_fold(layer: FoldedLayer, readout: ProbeReadout) -> list[Trained]:
+    if readout.reads_tokens:
+        return _over_tokens(layer, readout)
+    return [trained(layer, readout, fold) for fold in range(layer.labels.folds.saved + 1)]
+
+
 def _with_logs(layer: FoldedLayer, fold: int, fit: Trained, classes: tuple[str, ...]) -> ProbeResult:
-    own, labels = layer.fold(fold)
-    chances = fit.probe.predict_proba(own.vectors[labels.rows("test")])
+    order = layer.labels.order_in_fold(fold)
+    assert order is not None
+    chances = fit.probe.predict_proba(layer.vectors[order[layer.labels.in_fold(fold).rows("test")]])
     logs = np.full((len(chances), len(classes)), np.nan)
     logs[:, list(map(classes.index, fit.probe.classes_[: chances.shape[1]]))] = np.log(chances.clip(min=1e-300))
     return replace(fit.result, test=replace(fit.result.test, logs=logs))
@@ -145,20 +200,21 @@ class ProbeControlTask:
 
 @dataclass(frozen=True)
 class ScoreOtherSet:
-    """A probe that was not `saved` is fitted again, at its `C`."""
+    """A probe that was not `saved` is fitted again, as it was chosen."""
 
     fitting: FitProbe
     saved: FittedFile | None
-    C: float | None
+    choice: Choice
     other: LayerInputs
 
     def run(self, folder: Path) -> Predictions:
         own, readout = self.fitting.open(), self.fitting.readout
         classes = tuple(own.labels.as_saved.classes[readout.task])
-        probe = load(folder / self.saved) if self.saved else trained(own, readout, own.labels.folds.saved, self.C).probe
+        fold = own.labels.folds.saved
+        probe = load(folder / self.saved) if self.saved else fitted_again(own, readout, {fold: self.choice})[fold]
         assert isinstance(probe, Probe)
-        layer, labels = self.other.open(readout.task).as_saved()
-        return predictions_of(probe, layer.vectors, labels.task(readout.task).test.in_classes(classes).y)
+        other = self.other.open(readout.task)
+        return predictions_of(probe, other.vectors, other.labels.task(readout.task).test.in_classes(classes).y)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from unprobe.metrics.estimate import Interval
 from unprobe.metrics.predictions import Predictions, Target, Task
 from unprobe.metrics.r2 import score
 from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
+from unprobe.probes.alarm import Alarm
 from unprobe.probes.base import DevScore, ProbeResult
 
 
@@ -36,6 +37,7 @@ class Measurement:
         top_k: The units that it reads, if it is a sparse probe.
         by_fold, sites: A probe's result in each fold and, for a cell that was searched for, each fold's site.
         sentences: Of a model's own predictions, how many sentences or pairs they are from.
+        alarm: The saved probe's threshold, for a cell that is of one.
         further_metrics: Any that only this kind of readout has.
     """
 
@@ -53,6 +55,7 @@ class Measurement:
     by_fold: Sequence[ProbeResult] = ()
     sites: Sequence[Site] = ()
     sentences: int = 0
+    alarm: Alarm | None = None
     further_metrics: Mapping[str, Interval] = field(default_factory=dict)
 
 
@@ -99,7 +102,8 @@ class Results:
         return self._tasks[key]
 
     def is_constant(self, cell: Cell) -> bool:
-        return source_named(cell.source).has_layers and cell.site.layer in self.workspace.constant_layers
+        is_pooled = source_named(cell.source).has_layers and not cell.reads_tokens
+        return is_pooled and cell.site.layer in self.workspace.constant_layers
 
     def reason(self, *cells: Cell) -> Reason | None:
         """Why nothing that rests on these cells can earn a verdict, if so."""

@@ -13,8 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from unprobe.corpus import Corpus
-from unprobe.corpus.chats import words_said
-from unprobe.corpus.corpus import has_text, is_chat
+from unprobe.corpus.corpus import has_text, plain_texts
 from unprobe.corpus.words import WORD
 from unprobe.measure.cells import TEST, Cell, ProbeReadout, Site
 from unprobe.measure.names import LINEAR
@@ -38,24 +37,24 @@ def surface_cells(corpus: Corpus, task: str, eval_set: str = TEST) -> list[Cell]
     return [Cell(Site(None), readout, source=source, eval_set=eval_set) for source in sources]
 
 
-def write_texts(path: Path, corpus: Corpus) -> None:
-    texts = [text for split in corpus.splits for (text,) in corpus.sentences(split)]
-    write_json(path, list(map(words_said, texts)) if is_chat(corpus) else texts)
+def write_texts(path: Path, corpus: Corpus, roles: list[str] | None) -> None:
+    write_json(path, plain_texts(corpus, roles))
 
 
 @dataclass(frozen=True)
 class Texts:
-    """Where a set's texts and labels are. The two hashes say what they are."""
+    """Where a set's texts and labels are. The two hashes and the `roles` say what they are."""
 
     corpus_hash: str
     folds_hash: str
+    roles: list[str] | None
     texts: Path = field(compare=False)
     labels: Path = field(compare=False)
 
-    def open(self, task: str) -> tuple[np.ndarray, Rows]:
-        """Those that have a label for it."""
+    def open(self, *tasks: str) -> tuple[np.ndarray, Rows]:
+        """Those that have a label for all these tasks."""
         labels = Rows.load(self.labels)
-        return np.array(json.loads(self.texts.read_bytes()), object)[labels.kept(task)], labels.subset(task)
+        return np.array(json.loads(self.texts.read_bytes()), object)[labels.kept(*tasks)], labels.subset(*tasks)
 
 
 @dataclass(frozen=True)

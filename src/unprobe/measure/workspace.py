@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from unprobe.activations.given import GivenArrays
-from unprobe.activations.stored import Activations
+from unprobe.activations.stored import Activations, LayerFile
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
 from unprobe.errors import UnprobeError
 from unprobe.jobs.running import JOBS_FOLDER
-from unprobe.measure.cells import Site
+from unprobe.measure.cells import NEGATIVES, Site
 from unprobe.measure.folds import Folds
 from unprobe.measure.other_sets import OtherSet
 from unprobe.measure.rows import Rows
 from unprobe.models.encoding.encoder import Encoder, checked_layers
-from unprobe.models.spec import Machine, ModelSpec
+from unprobe.models.spec import TOKENS, Machine, ModelSpec
 from unprobe.saved import Origin
 from unprobe.storage import digest
 
@@ -31,6 +31,7 @@ class Subject:
         folds: Those of its probes, where they are not the corpus's own split.
         baselines: The names of the sources that are to stand beside it.
         given_baselines: Those of them that are the user's own arrays.
+        negatives: What a monitor's threshold is set on.
     """
 
     corpus: Corpus
@@ -42,6 +43,12 @@ class Subject:
     baselines: Sequence[str] = ()
     given_baselines: Mapping[str, GivenArrays] = field(default_factory=dict)
     other_sets: Mapping[str, OtherSet] = field(default_factory=dict)
+    negatives: OtherSet | None = None
+
+    @property
+    def scored_sets(self) -> dict[str, OtherSet]:
+        """Its other sets, and its negatives."""
+        return {**self.other_sets, **({NEGATIVES: self.negatives} if self.negatives else {})}
 
     @property
     def encoder(self) -> Encoder:
@@ -65,14 +72,14 @@ class Subject:
     def width_at(self, layer: int) -> int:
         return self.model.by_layer[layer].shape[1] if isinstance(self.model, GivenArrays) else self.model.width
 
-    def origin(self, layer: int, task: str) -> Origin:
+    def origin(self, layer: int, task: str, of_tokens: bool = False) -> Origin:
         """What a saved probe or eraser says of the vectors that it is for."""
         level, revision = self.corpus.level, self.model.revision
         if isinstance(self.model, GivenArrays):
             origin = Origin(self.model.name, revision, layer, NO_POOLING, None, False, "float32", level, task)
         else:
             origin = origin_of(self.model_spec, revision, level, layer, task, is_chat(self.corpus))
-        return replace(origin, fitted_on_all_rows=self.cross_validates)
+        return replace(origin, pooling=TOKENS if of_tokens else origin.pooling, fitted_on_all_rows=self.cross_validates)
 
     @property
     def cross_validates(self) -> bool:
@@ -91,6 +98,7 @@ def origin_of(model: ModelSpec, revision: str, level: str, layer: int, task: str
         chat=model.chat or of_chats,
         hashes_all_files=True,
         site=model.site,
+        roles=tuple(model.roles) if model.roles else None,
     )
 
 
@@ -100,6 +108,8 @@ class Workspace:
 
     Attributes:
         activations: By their source and their set: the model's, and those of its baselines that could be made.
+        tokens: The same for the states of each token, if a probe reads those.
+        negatives_tokens: By layer, those that a mean takes of the negatives. They are added as they are needed.
     """
 
     subject: Subject
@@ -108,6 +118,11 @@ class Workspace:
     activations: Mapping[tuple[str, str], Activations] = field(default_factory=dict)
     unknown_share: float = 0.0
     constant_layers: Sequence[int] = ()
+    tokens: Mapping[tuple[str, str], Activations] = field(default_factory=dict)
+    negatives_tokens: dict[int, LayerFile] = field(default_factory=dict)
+
+    def activations_of(self, source: str, eval_set: str, of_tokens: bool = False) -> Activations:
+        return (self.tokens if of_tokens else self.activations)[source, eval_set]
 
     @property
     def baselines(self) -> list[str]:
@@ -116,14 +131,14 @@ class Workspace:
         return [name for name in self.subject.baselines if name in made or not made]
 
     def labels_of(self, eval_set: str) -> Rows:
-        return other.labels if (other := self.subject.other_sets.get(eval_set)) else self.labels
+        return other.labels if (other := self.subject.scored_sets.get(eval_set)) else self.labels
 
     def file_of(self, labels: Rows) -> Path:
         """Where workers find them."""
         return self.folder / JOBS_FOLDER / f"labels-{digest([labels.key, labels.folds_key, list(labels.classes)])}.npz"
 
     def corpus_of(self, eval_set: str) -> Corpus:
-        return other.corpus if (other := self.subject.other_sets.get(eval_set)) else self.subject.corpus
+        return other.corpus if (other := self.subject.scored_sets.get(eval_set)) else self.subject.corpus
 
     def texts_file(self, eval_set: str) -> Path:
         """It is there only while jobs run."""

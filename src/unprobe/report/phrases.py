@@ -49,6 +49,11 @@ def joined(parts: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
+def article(noun: str) -> str:
+    """To open a sentence."""
+    return "An" if noun[0] in "aeiou" else "A"
+
+
 def about(subject: str, text: str) -> str:
     """The text, opened with what it is about, if that is named."""
     return f"{subject}: {text}" if subject else text

@@ -31,6 +31,7 @@ from unprobe.measure.other_sets import OtherSet
 from unprobe.measure.rows import Rows
 from unprobe.models.spec import Machine
 from unprobe.options import IN_MEMORY
+from unprobe.study.negatives import as_negatives, held_out, monitored_task, read_negatives
 from unprobe.study.spec import Study
 
 
@@ -43,6 +44,7 @@ class InMemory:
     baselines: Mapping[str, ArraySource] = field(default_factory=dict)
     eval: Mapping[str, Any] = field(default_factory=dict)
     eval_activations: Mapping[str, ArraySource] = field(default_factory=dict)
+    negatives: Any = None
 
 
 def _source(path: str, in_memory: Any) -> Any:
@@ -119,6 +121,22 @@ def read_baselines(study: Study, corpus: Corpus, given: InMemory, machine: Machi
             source = _source(path, given.baselines.get(name))
             baselines[name] = arrays_of(corpus, source, machine, is_ambiguous=isinstance(given.corpus, Corpus))
     return baselines
+
+
+def with_negatives(
+    study: Study, corpus: Corpus, arrays: GivenArrays | None, given: InMemory, machine: Machine
+) -> tuple[Corpus, OtherSet | None]:
+    """A monitor's negatives, and the corpus without any that were taken from it."""
+    if not (study.probing and (study.positive or study.fpr or study.negatives)):
+        return corpus, None
+    task = monitored_task(study, corpus)
+    if study.negatives:
+        with concerning("--negatives"):
+            return corpus, read_negatives(study, _source(study.negatives, given.negatives), corpus, task, machine)
+    if arrays and arrays.encoded:
+        raise UnprobeError("No rows can be held out of what Encoder.encode gives. Give --negatives, or use embed.")
+    rest, negatives = held_out(study, corpus, task)
+    return with_some_dev(rest), as_negatives(negatives, arrays)
 
 
 def read_other_sets(

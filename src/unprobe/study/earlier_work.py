@@ -60,6 +60,8 @@ def data_hashes(prepared: Prepared) -> dict[str, str]:
             hashes[name] = other.corpus.fingerprint
         if other.arrays:
             hashes[f"the activations of {name}"] = other.arrays.revision
+    if study.negatives and (negatives := subject.negatives):
+        hashes["the negatives"] = negatives.arrays.revision if negatives.arrays else negatives.corpus.fingerprint
     return hashes | {f"the baseline {name}": arrays.revision for name, arrays in subject.given_baselines.items()}
 
 

@@ -9,6 +9,7 @@ from unprobe.analyses.base import Analysis
 from unprobe.analyses.catalogue import asked_by
 from unprobe.corpus.corpus import Corpus, cut_notes, has_text, task_named
 from unprobe.errors import UnprobeError, concerning
+from unprobe.measure.cells import NEGATIVES
 from unprobe.measure.rows import Rows
 from unprobe.measure.sources import BASELINES, SOURCES, UNTRAINED, WORDS
 from unprobe.measure.tasks import checked_tasks, named_tasks
@@ -17,7 +18,7 @@ from unprobe.models.encoding.encoder import Encoder, encoder_for, inputs_of, sou
 from unprobe.models.spec import OF_CACHED_VECTORS, Machine, ModelSpec
 from unprobe.selection.checks import corpus_warnings
 from unprobe.selection.rows import chosen_tasks, selected_in
-from unprobe.study.data import InMemory, read_baselines, read_corpus_and_arrays, read_other_sets
+from unprobe.study.data import InMemory, read_baselines, read_corpus_and_arrays, read_other_sets, with_negatives
 from unprobe.study.folding import chosen_folds, folds_in_words, require_every_split
 from unprobe.study.lineup import distinct_labels, for_each_model, together
 from unprobe.study.spec import Study
@@ -67,6 +68,10 @@ class Prepared:
         return Rows.of(self.subject.corpus, self.tasks, self.study, self.subject.folds)
 
     @property
+    def reads_tokens(self) -> bool:
+        return any(analysis.reads_tokens for analysis in self.analyses)
+
+    @property
     def layers(self) -> list[int]:
         """Those whose vectors are wanted in the cache."""
         return sorted({layer for analysis in self.analyses for layer in analysis.layers})
@@ -89,6 +94,7 @@ def prepare(study: Study, machine: Machine, given: InMemory | None = None) -> Pr
         raise UnprobeError(f"The labels are missing from {corpus.name}. {advice if corpus.tasks else ''}".strip())
     study.numeric = study.numeric and list(dict.fromkeys(task_named(corpus, task) for task in study.numeric))
     study.tasks = named_tasks(corpus, tasks, study)
+    corpus, negatives = with_negatives(study, corpus, arrays, given, machine)
     if not all(analysis.reads_vectors for analysis in asked):
         # Edits inside a model keep to the corpus's own split.
         require_every_split(corpus)
@@ -99,10 +105,13 @@ def prepare(study: Study, machine: Machine, given: InMemory | None = None) -> Pr
     other_sets = read_other_sets(study, corpus, folds, given, machine)
     prepared = []
     for each, model, label in [(study, arrays, arrays.name)] if arrays else _each_model(study, corpus, machine):
-        subject = Subject(corpus, model, each.model, label, machine, folds, baselines, own_baselines, other_sets)
+        subject = Subject(
+            corpus, model, each.model, label, machine, folds, baselines, own_baselines, other_sets, negatives
+        )
         with concerning(label if study.compare_with else ""):
             prepared.append(Prepared(each, subject, [analysis(each, subject) for analysis in asked_by(each)], []))
         _check_given_arrays(prepared[-1])
+        _check_roles(prepared[-1])
     return replace(prepared[0], notes=[*notes, *lacking], others=prepared[1:], given=given)
 
 
@@ -127,12 +136,21 @@ def _check_given_arrays(prepared: Prepared) -> None:
     for name, arrays in subject.given_baselines.items():
         with concerning(f"--baseline {name}"):
             arrays.at_every(layers).checked_layers(layers)
-    for name, other in subject.other_sets.items():
-        with concerning(f"--eval-activations {name}"):
+    for name, other in subject.scored_sets.items():
+        with concerning(name if name == NEGATIVES else f"--eval-activations {name}"):
             for layer in other.arrays.checked_layers(layers) if other.arrays else ():
                 assert other.arrays is not None
                 if (width := other.arrays.by_layer[layer].shape[1]) != subject.width_at(layer):
                     raise UnprobeError(f"Layer {layer} is {width} wide, and the study's {subject.width_at(layer)}.")
+
+
+def _check_roles(prepared: Prepared) -> None:
+    subject = prepared.subject
+    if subject.model_spec.roles:
+        inputs_of(subject.encoder, subject.corpus).require_roles(every_role=True)
+        for name, other in subject.scored_sets.items():
+            with concerning(name):
+                inputs_of(subject.encoder, other.corpus).require_roles()
 
 
 def _each_model(whole: Study, corpus: Corpus, machine: Machine) -> list[tuple[Study, Encoder | GivenArrays, str]]:

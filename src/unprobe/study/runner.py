@@ -107,9 +107,7 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
             model_revision=model.subject.model.revision,
             corpus=summary,
             width=model.subject.width_at(max(model.layers)) if model.layers else model.subject.model.width,
-            pooled_tokens=inputs_of(model.subject.encoder, corpus).pooled_tokens
-            if reads_vectors(study) and not study.activations
-            else "",
+            pooled_tokens=_tokens_in_words(model) if reads_vectors(study) and not study.activations else "",
             hashes_all_files=True,
             notes=[*prepared.corpus_notes, *prepared.notes, *cautions],
         )
@@ -119,6 +117,12 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
     record.input_checksums = input_checksums(prepared.whole_study)
     record.models = {label: record_of(model, model.study) for label, model in prepared.by_model.items() if label}
     return record
+
+
+def _tokens_in_words(model: Prepared) -> str:
+    inputs = inputs_of(model.subject.encoder, model.subject.corpus)
+    text = inputs.pooled_tokens + (f" Probes over tokens read {inputs.scored_tokens}." if model.reads_tokens else "")
+    return text + (" Baselines that are made of words get only those turns." if inputs.spec.roles else "")
 
 
 def _record_vectors(record: Record, workspace: Workspace, notes: list[str]) -> None:

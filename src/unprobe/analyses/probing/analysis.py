@@ -19,8 +19,9 @@ from unprobe.measure.names import LINEAR, SPARSE, USUAL_TOP_K
 from unprobe.measure.probe_jobs import MOST_CLASSES
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
-from unprobe.measure.sources import INDEPENDENT, MODEL
+from unprobe.measure.sources import INDEPENDENT, MODEL, UNTRAINED, WORDS
 from unprobe.measure.workspace import Subject
+from unprobe.models.encoding.encoder import inputs_of
 from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.probes.kinds import PROBES
@@ -51,6 +52,14 @@ class Probing(Analysis[ProbingSpec]):
         ]
         if named and len(self._idle) == len(named):
             raise UnprobeError(self._idle[0])
+        self.reads_tokens = any(PROBES[kind].reads_tokens for kind in used)
+        if self.reads_tokens and spec.activations:
+            raise UnprobeError(
+                "--activations has one vector a row, and a probe over tokens needs one a token. Give --model or, "
+                "in Python, fit AttentionProbe or MaxProbe on a list of arrays."
+            )
+        if self.reads_tokens:
+            inputs_of(subject.encoder, subject.corpus, tokens=True)
 
     def _settle_top_k(self) -> None:
         spec, subject = self.spec, self.subject
@@ -71,7 +80,10 @@ class Probing(Analysis[ProbingSpec]):
         return TokenizerWarnings([f"One kind of probe was not used. {why}" for why in self._idle])
 
     def _sources(self, results: Results, kind: str) -> list[str]:
-        """The independent codes are planted to be linear, and only for classes."""
+        """The independent codes are planted to be linear, and only for classes. A user's own arrays are pooled."""
+        if PROBES[kind].reads_tokens:
+            made = {source for source, _ in results.workspace.tokens} or {UNTRAINED, WORDS}
+            return [MODEL, *(each for each in results.workspace.baselines if each in made)]
         return [MODEL, *(each for each in results.workspace.baselines if kind == LINEAR or each != INDEPENDENT)]
 
     def _control(self, cell: Cell) -> Cell:

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 from unprobe.analyses.base import Analysis
 from unprobe.analyses.probing.spec import RECIPES, ProbingSpec
 from unprobe.measure.cells import Cell, ProbeReadout, Site
-from unprobe.measure.names import LINEAR, RIDGE, SPARSE
+from unprobe.measure.names import LINEAR, MAX, RIDGE, SPARSE
 from unprobe.measure.sources import MODEL
 from unprobe.measure.workspace import Subject
 from unprobe.probes.base import Tuning
@@ -30,7 +30,8 @@ def probe_readout(spec: ProbingSpec, task: str, kind: str = LINEAR) -> ProbeRead
     seed = 0 if kind in (LINEAR, RIDGE, SPARSE) else spec.seeds[0]
     grid = tuple(spec.C) if spec.C and kind == LINEAR else None
     top_k = tuple(spec.top_k or ()) if kind == SPARSE else ()
-    return ProbeReadout(task, kind, Tuning(RECIPES[spec.recipe].solver, grid, seed, top_k=top_k))
+    positive = spec.positive[0] if spec.positive and kind == MAX else None
+    return ProbeReadout(task, kind, Tuning(RECIPES[spec.recipe].solver, grid, seed, top_k=top_k, positive=positive))
 
 
 def at_each_layer(spec: ProbingSpec, task: str, kind: str = LINEAR, source: str = MODEL) -> list[Cell]:

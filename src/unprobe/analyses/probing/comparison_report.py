@@ -21,6 +21,7 @@ from unprobe.measure.verdicts import no_verdict
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import by_layer, panels, series_style, shared_legend
+from unprobe.report.phrases import article
 from unprobe.report.rows import Tables
 
 RULE = (
@@ -28,10 +29,10 @@ RULE = (
     "and at least one of them reads the task. Each is taken at its own best layer on dev."
 )
 _CLAIMS = {
-    AHEAD: "A {probe} reads {task} better in {first} than in {second}.",
-    BEHIND: "A {probe} reads {task} better in {second} than in {first}.",
-    LEVEL: "A {probe} does not clearly read {task} better in either {first} or {second}.",
-    UNREAD: "A {probe} clearly reads {task} in neither {first} nor {second}.",
+    AHEAD: "{a} {probe} reads {task} better in {first} than in {second}.",
+    BEHIND: "{a} {probe} reads {task} better in {second} than in {first}.",
+    LEVEL: "{a} {probe} does not clearly read {task} better in either {first} or {second}.",
+    UNREAD: "{a} {probe} clearly reads {task} in neither {first} nor {second}.",
 }
 _PLACES = {AT_BEST: "best on dev", AT_DEPTH: "like depth", UNTRAINED_BEST: "untrained, best on dev"}
 
@@ -63,7 +64,8 @@ def report_of_models(tables: Tables) -> ReportPart:
 def _finding(tables: Tables, best: ComparisonRow) -> Finding:
     pair = {"task": best.task, "probe": best.probe, "first": best.first, "second": best.second}
     if best.verdict in _CLAIMS:
-        claim = _CLAIMS[best.verdict].format_map(pair | {"probe": PROBES[best.probe].title})
+        title = PROBES[best.probe].title
+        claim = _CLAIMS[best.verdict].format_map(pair | {"a": article(title), "probe": title})
     else:
         claim = no_verdict(f"on {best.task} in {best.first} against {best.second}", best.verdict)
     measure = MEASURES[best.measure]

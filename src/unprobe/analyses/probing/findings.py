@@ -14,14 +14,14 @@ from unprobe.measure.sources import INDEPENDENT, LENGTH, TFIDF, source_named
 from unprobe.measure.verdicts import Reason, no_verdict
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Finding
-from unprobe.report.phrases import at_best_layer, by_verdict, interval, percent, sign_in_words
+from unprobe.report.phrases import article, at_best_layer, by_verdict, interval, percent, sign_in_words
 from unprobe.report.rows import Tables
 
 MOST_NAMED = 3
 """With more tasks, the report opens with one line for them all."""
 _CLAIMS = {
-    READS: "A {probe} reads {task}{where}",
-    UNCLEAR: "A {probe} does not clearly read {task}",
+    READS: "{a} {probe} reads {task}{where}",
+    UNCLEAR: "{a} {probe} does not clearly read {task}",
     INVERTED: "The {probe} for {task} is inverted: it is well below chance on test, which reverses what it learnt",
 }
 UNGROUPED = " So do look-alike rows with opposite labels in different folds. --split-by keeps such rows together."
@@ -98,7 +98,8 @@ def _claim(best: ReadabilityRow, layers: int, baselines: list[BaselineProbeRow])
     where = (f", best at layer {best.layer}" if layers > 1 else "") + NOT_BY_ACCURACY.get(best.measure, "")
     if best.verdict not in _CLAIMS:
         return no_verdict(f"on reading {best.task}", best.verdict)
-    claim = _CLAIMS[best.verdict].format(probe=PROBES[best.probe].title, task=best.task, where=where) + "."
+    title = PROBES[best.probe].title
+    claim = _CLAIMS[best.verdict].format(a=article(title), probe=title, task=best.task, where=where) + "."
     if best.verdict != READS:
         return claim
     claim += f" There it is {sign_in_words(best.over_linear)} the linear probe." if best.over_linear else ""

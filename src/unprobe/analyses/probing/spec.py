@@ -23,7 +23,7 @@ RECIPES = {
     "converged": Recipe("lbfgs", erasers=("inlp", "leace", "conditional")),
     "paper": Recipe("adam", erasers=("inlp",), is_the_papers=True),
 }
-_PROBES = Flag("Of linear, mass-mean, ridge, mlp, sparse. Default: linear, and ridge for numbers.")
+_PROBES = Flag("Of linear, mass-mean, ridge, mlp, sparse, max, attention. Default: linear, and ridge for numbers.")
 _BASELINE = Flag("Arrays of your own to set beside the model, as NAME=PATH.", "--baseline", repeats=True, splits=False)
 
 
@@ -44,8 +44,14 @@ class ProbingSpec(CommonSpec):
     references: Annotated[bool, Flag("Leave out the untrained model and the other baselines.")] = True
     baselines: Annotated[NamedPaths | None, _BASELINE] = None
     C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None
+    positive: Annotated[Names | None, Flag("The class that a monitor is to flag. Sets a certified threshold.")] = None
+    fpr: Annotated[
+        float | None, Field(gt=0, lt=1), Flag("The false-positive rate that it may have. Default: 0.01.")
+    ] = None
+    negatives: Annotated[str | None, Flag("Ordinary traffic to set it on. Default: some of the corpus's own.")] = None
 
 
+MONITOR_KEYS = ("positive", "fpr", "negatives")
 OWN_SPLITS = ("train", "dev", "test")
 
 
