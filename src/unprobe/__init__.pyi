@@ -7,6 +7,7 @@ from .api.studies import paper as paper
 from .api.studies import probe as probe
 from .api.studies import run as run
 from .api.studies import steer as steer
+from .applying.watching import watch as watch
 from .corpus import Corpus as Corpus
 from .corpus import read_corpus as read_corpus
 from .edits.projection import Projection as Projection
@@ -30,6 +31,8 @@ from .models.sites.intervention import intervene as intervene
 from .probes.linear import LinearProbe as LinearProbe
 from .probes.mass_mean import MassMeanProbe as MassMeanProbe
 from .probes.mlp import MLPProbe as MLPProbe
+from .probes.over_tokens import AttentionProbe as AttentionProbe
+from .probes.over_tokens import MaxProbe as MaxProbe
 from .probes.ridge import RidgeProbe as RidgeProbe
 from .probes.sparse import SparseProbe as SparseProbe
 from .study.publish import run_study as run_study

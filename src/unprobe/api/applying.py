@@ -11,24 +11,42 @@ import pandas as pd
 from unprobe.activations.array_files import SUFFIXES
 from unprobe.activations.cache import activations_root
 from unprobe.activations.given import ArraySource, GivenArrays
-from unprobe.api.options import ApplyOptions, Data, PathLike
+from unprobe.api.options import ApplyOptions, Data, Names, PathLike
 from unprobe.api.progress import progress_bars
-from unprobe.applying.scoring import PREDICTION, encoder_of, origin_of, rows_of, scored, vectors_of
+from unprobe.applying.scoring import (
+    OUTSIDE,
+    PREDICTION,
+    alarm_columns,
+    answer_columns,
+    answers_from,
+    answers_on,
+    encoder_of,
+    origin_of,
+    require_room,
+    rows_of,
+    vectors_of,
+)
 from unprobe.applying.texts import Columns, read_texts, rows_as_read
-from unprobe.applying.writing import check_out, write_rows
+from unprobe.applying.tokens import TokenScores, token_outputs
+from unprobe.applying.writing import check_out, is_page, write_rows
 from unprobe.corpus.corpus import is_chat
 from unprobe.corpus.label_tables import read_labelled_rows
 from unprobe.corpus.options import Options
 from unprobe.corpus.table import with_numbers
 from unprobe.corpus.whole import as_test_set
+from unprobe.corpus.wording import count
 from unprobe.errors import NoteWarning, UnprobeError
 from unprobe.execution import Progress
 from unprobe.keywords import into_groups
 from unprobe.loading import load
 from unprobe.measure.predictions import with_typed_labels
+from unprobe.models.encoding.encoder import inputs_of, lengths_of, source_of
+from unprobe.models.loading.stacks import is_decoder
 from unprobe.models.spec import Machine
+from unprobe.models.tokens.inputs import POOLED, EachToken
 from unprobe.overwriting import make_way_for
 from unprobe.probes.base import Probe
+from unprobe.probes.running import RunningScore, why_not_running
 from unprobe.study import verbs
 from unprobe.study.record import inputs_behind
 from unprobe.study.run import Run, open_run
@@ -44,11 +62,15 @@ def apply(
     task: str | None = None,
     layer: int | None = None,
     kind: str | None = None,
+    tokens: bool = False,
+    positive: Names | None = None,
     force: bool = False,
     progress: Progress | None = None,
     **options: Unpack[ApplyOptions],
 ) -> pd.DataFrame:
     """Score new texts or arrays. It returns their rows, with `prediction` and a `probability_CLASS` for each class.
+
+    A probe with a threshold adds `log_odds`, `flagged` and `outside_lengths`.
 
     Args:
         probe: A probe or its file, or a run or its folder.
@@ -57,6 +79,8 @@ def apply(
         out: A .csv, .tsv or .jsonl file to write as well. `force` replaces one that exists, unless it is an input.
         model: Where the probe's model is now, or which one of a run's several.
         task, layer, kind: Which of a run's probes. By default, the linear one at the best layer.
+        tokens: Give a row for each token instead, with its `score`. An `out` that ends in .html shows those.
+        positive: The class that tokens are scored for. By default that of the threshold, or the second of two.
 
     Example:
         >>> unprobe.apply(run, ["A fine film.", "A dull one."])
@@ -72,15 +96,33 @@ def apply(
         warnings.warn(text, NoteWarning, stacklevel=4)
 
     with progress_bars(progress) as bars:
-        columns = score(
-            fitted, texts, activations, model=model, machine=machine, reading=reading, note=note, progress=bars
-        )
+        scored = score(
+            fitted, texts, activations, model=model, machine=machine, reading=reading, note=note, progress=bars,
+            tokens=tokens or is_page(out), positive=positive,
+        )  # fmt: skip
     if out:
-        write_rows(out, list(columns), zip(*columns.values(), strict=True))
+        write(out, scored, fitted)
+    if isinstance(scored, TokenScores):
+        return pd.DataFrame(scored.columns)
+    columns = scored
     frame = pd.DataFrame({name: list(map(with_numbers, cells)) for name, cells in columns.items()})
     frame = with_typed_labels(frame, [PREDICTION, fitted.origin_.task] if fitted.origin_ else [])
     is_row_for_row = isinstance(texts, pd.DataFrame) and len(texts) == len(frame)
     return frame.set_axis(texts.index) if is_row_for_row else frame
+
+
+def write(out: Path, scored: Columns | TokenScores, probe: Probe) -> None:
+    if isinstance(scored, TokenScores) and is_page(out):
+        scored.write_page(out, f"Tokens scored by {described(probe)}")
+    else:
+        columns = scored.columns if isinstance(scored, TokenScores) else scored
+        write_rows(out, list(columns), zip(*columns.values(), strict=True))
+
+
+def described(probe: Probe) -> str:
+    origin = probe.origin_
+    where = f" for {origin.task} at layer {origin.layer} of {Path(origin.model).name}" if origin else ""
+    return f"the {probe.title}{where}"
 
 
 def make_way(out: Path, probe: PathLike | Run | Probe, inputs: list[object], force: bool) -> None:
@@ -119,22 +161,49 @@ def score(
     reading: Options,
     note: Callable[[str], None],
     progress: Progress,
-) -> Columns:
+    tokens: bool,
+    positive: Names | None,
+) -> Columns | TokenScores:
+    if positive is not None and not tokens:
+        raise UnprobeError("--positive is the class that tokens are scored for, and needs --tokens.")
     texts = Path(texts).expanduser() if isinstance(texts, str | os.PathLike) else texts
     if activations is None and isinstance(texts, Path) and _holds_arrays(texts):
         texts, activations = None, texts
     if activations is not None:
+        if tokens:
+            raise UnprobeError("--tokens needs texts, and arrays have one vector a row.")
         return _score_arrays(probe, texts, activations, machine, reading)
     if texts is None:
         raise UnprobeError("Give texts or activations to score.")
-    origin = origin_of(probe, "The probe")
+    origin = origin_of(probe, "In Python, give it the vectors of Encoder.embed, or give --activations.")
     corpus = read_texts(texts, reading, origin)
     for text in corpus.notes:
         note(text)
     if origin.chat and not is_chat(corpus):
         note("The probe was fitted on conversations, so each text is taken as a user's turn.")
-    vectors = vectors_of(encoder_of(origin, model, machine), corpus, origin.layer, progress)
-    return scored(probe, rows_as_read(corpus), vectors, corpus.name)
+    columns = {} if tokens else rows_as_read(corpus)
+    require_room(probe, columns, corpus.name)
+    encoder = encoder_of(origin, model, machine)
+    each_token: EachToken = probe.reads_tokens or POOLED
+    if tokens and (why := why_not_running(type(probe), origin, is_decoder(source_of(encoder).config()))):
+        raise UnprobeError(f"The probe gives no score for each token: {why}.")
+    lengths = None
+    if (alarm := probe.alarm_) and alarm.longest:
+        lengths = lengths_of(encoder, corpus, each_token)
+        if outside := int(alarm.is_outside(lengths).sum()):
+            note(
+                f"The threshold was set on texts of {alarm.shortest:,} to {alarm.longest:,} tokens, and is not "
+                f"certified for the {count(outside, 'row')} outside those lengths. The column {OUTSIDE} marks them."
+            )
+    if not (tokens or probe.reads_tokens):
+        vectors = vectors_of(encoder, corpus, origin.layer, progress)
+        return columns | answer_columns(probe, answers_on(probe, len(corpus.sentence_ids("test")), vectors), lengths)
+    running, inputs = RunningScore(probe, positive), inputs_of(encoder, corpus, each_token)
+    outputs = list(token_outputs(running, encoder, inputs, origin.layer, progress))
+    if not tokens:
+        return columns | answer_columns(probe, answers_from(running, outputs), lengths)
+    marks = alarm_columns(probe, answers_from(RunningScore(probe), outputs), lengths) if alarm else {}
+    return TokenScores(probe, running, list(inputs.scored_texts()), outputs, marks)
 
 
 def _holds_arrays(path: Path) -> bool:
@@ -151,4 +220,5 @@ def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machi
         arrays, columns = GivenArrays.open(source, whole.rows, scratch), rows_as_read(as_test_set(name, whole, reading))
         if arrays.encoded:
             raise UnprobeError("What Encoder.encode gives is not in its table's order. Use Encoder.embed.")
-    return scored(probe, columns, rows_of(arrays, probe), name)
+    require_room(probe, columns, name)
+    return columns | answer_columns(probe, answers_on(probe, arrays.rows, rows_of(arrays, probe)), lengths=None)

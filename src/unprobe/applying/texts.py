@@ -1,18 +1,14 @@
 """Reading the file that is to be scored, and keeping its rows so that they can be written back."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import columns_of, is_chat, table_of
-from unprobe.corpus.formats.one_line import recognise_fasttext
-from unprobe.corpus.layouts import interpret
 from unprobe.corpus.options import Options
-from unprobe.corpus.source import Source
-from unprobe.corpus.table import Table, Trimmed
-from unprobe.corpus.whole import of_texts, read_whole, uncut
+from unprobe.corpus.table import Trimmed
+from unprobe.corpus.whole import read_unlabelled, read_whole
 from unprobe.errors import UnprobeError
 from unprobe.saved import Origin
 
@@ -22,15 +18,8 @@ Columns = dict[str, list[Any]]
 def read_texts(path: object, options: Options, origin: Origin) -> Corpus:
     """Refused if its rows are not of the kind that the probe was fitted on."""
     is_for_texts = origin.level == "sentence"
-    if isinstance(path, list | tuple) and all(isinstance(text, str | list) for text in path):
-        corpus = of_texts(path, as_turns=origin.chat)
-    elif is_for_texts and isinstance(path, Path) and (source := _one_text_a_line(path, options)):
-        numbered = [(number, text) for number, text in source.lines() if text.strip()]
-        numbers, texts = map(list, zip(*numbered, strict=True))
-        table = Table(source.name, {"line": numbers, "text": texts}, numbers)
-        corpus = uncut(source.name, interpret(table, Options(text_column="text")))
-    else:
-        corpus = read_whole(path, options)
+    is_list = isinstance(path, list | tuple)
+    corpus = read_unlabelled(path, options, origin.chat) if is_for_texts or is_list else read_whole(path, options)
     if corpus.level != origin.level:
         if is_for_texts:
             raise UnprobeError(f"The probe reads whole texts, and {corpus.name} is cut into words. Try --text-column.")
@@ -39,16 +28,6 @@ def read_texts(path: object, options: Options, origin: Origin) -> Corpus:
     if is_chat(corpus) and not origin.chat:
         raise UnprobeError(f"The probe was fitted on plain texts, and {corpus.name} holds conversations.")
     return corpus
-
-
-def _one_text_a_line(path: Path, options: Options) -> Source | None:
-    """A .txt file with no sign of columns or labels, and no option that says that it has them."""
-    if not path.is_file() or options.model_dump(exclude={"encoding"}, exclude_none=True):
-        return None
-    source = Source.from_path(path, options.encoding)
-    source.check()
-    has_columns = source.suffix != ".txt" or any("\t" in line.strip() for line in source.head)
-    return None if has_columns or recognise_fasttext(source, options) else source
 
 
 def rows_as_read(corpus: Corpus) -> Columns:

@@ -48,8 +48,12 @@ _WRITERS: dict[str, Callable[[TextIO, Sequence[str], Rows], None]] = {
 
 
 def check_out(out: Path) -> None:
-    if out.suffix.lower() not in _WRITERS or out.is_dir():
-        raise UnprobeError(f"--out must be a file that ends in {', '.join(_WRITERS)}, and not {out.name}.")
+    if not (out.suffix.lower() in _WRITERS or is_page(out)) or out.is_dir():
+        raise UnprobeError(f"--out must be a file that ends in {', '.join(_WRITERS)} or .html, and not {out.name}.")
+
+
+def is_page(out: Path | None) -> bool:
+    return out is not None and out.suffix.lower() == ".html"
 
 
 def write_rows(out: Path, header: Sequence[str], rows: Rows) -> None:

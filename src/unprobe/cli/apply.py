@@ -9,7 +9,7 @@ from unprobe.cli.display import arguments_as_flags, progress_bars, say, without_
 from unprobe.cli.options import Force
 from unprobe.corpus.options import Options
 from unprobe.corpus.wording import count
-from unprobe.keywords import Chosen
+from unprobe.keywords import Chosen, names
 from unprobe.models.spec import Machine
 from unprobe.study.verbs import APPLY_MACHINE, APPLY_READING
 
@@ -17,7 +17,7 @@ _OF_A_RUN = "Of a run folder"
 _SHARED = [name for group in (APPLY_MACHINE, APPLY_READING) for name, _, _ in group.options()]
 FLAGS = [
     "--" + name.replace("_", "-")
-    for name in (*_SHARED, "out", "activations", "model", "task", "layer", "kind", "force")
+    for name in (*_SHARED, "out", "activations", "model", "task", "layer", "kind", "tokens", "positive", "force")
 ]
 
 
@@ -26,7 +26,9 @@ def apply(
     texts: Annotated[
         Path, typer.Argument(help="A corpus, a .txt file with a text a line, or arrays.", show_default=False)
     ],
-    out: Annotated[Path, typer.Option(help="A .csv, .tsv or .jsonl file.", show_default=False)],
+    out: Annotated[
+        Path, typer.Option(help="A .csv, .tsv or .jsonl file, or .html for shaded tokens.", show_default=False)
+    ],
     activations: Annotated[
         Path | None, typer.Option(help="Arrays to score, with a row for each of the table's.")
     ] = None,
@@ -36,14 +38,17 @@ def apply(
     task: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
     layer: Annotated[int | None, typer.Option(help="Default: the best on dev.", rich_help_panel=_OF_A_RUN)] = None,
     kind: Annotated[str | None, typer.Option(help="Default: linear.", rich_help_panel=_OF_A_RUN)] = None,
+    tokens: Annotated[bool, typer.Option("--tokens", help="Give each token's score.")] = False,
+    positive: Annotated[str | None, typer.Option(help="The class that tokens are scored for.")] = None,
     force: Force = False,
     *,
     machine: Annotated[Chosen, APPLY_MACHINE],
     reading: Annotated[Chosen, APPLY_READING],
 ) -> None:
     """Score new texts with a saved probe, and write their rows back with its predictions."""
-    from unprobe.api.applying import chosen_probe, make_way, score
-    from unprobe.applying.writing import write_rows
+    from unprobe.api.applying import chosen_probe, described, make_way, score, write
+    from unprobe.applying.tokens import TokenScores
+    from unprobe.applying.writing import is_page
 
     def note(text: str) -> None:
         say(f"Note: {without_advice(text, FLAGS)}", err=True)
@@ -53,9 +58,12 @@ def apply(
         fitted, model = chosen_probe(probe, model, task, layer, kind)
     on, options = Machine.parse(machine, "The options"), Options.parse(reading, "The options")
     with progress_bars() as bars:
-        columns = score(fitted, texts, activations, model=model, machine=on, reading=options, note=note, progress=bars)
-    write_rows(out, list(columns), zip(*columns.values(), strict=True))
-    used = f"the {fitted.title}"
-    if origin := fitted.origin_:
-        used += f" for {origin.task} at layer {origin.layer} of {Path(origin.model).name}"
-    say(f"Scored {count(len(next(iter(columns.values()))), 'row')} with {used}, in {out}")
+        scored = score(
+            fitted, texts, activations, model=model, machine=on, reading=options, note=note, progress=bars,
+            tokens=tokens or is_page(out), positive=positive and names(positive),
+        )  # fmt: skip
+    write(out, scored, fitted)
+    columns = scored.marks if isinstance(scored, TokenScores) else scored
+    rows = len(scored.texts if isinstance(scored, TokenScores) else next(iter(scored.values())))
+    flagged = f", and flagged {sum(columns['flagged']):,}" if fitted.alarm_ else ""
+    say(f"Scored {count(rows, 'row')} with {described(fitted)}{flagged}, in {out}")

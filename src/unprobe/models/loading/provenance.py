@@ -1,10 +1,21 @@
 """Finding the model that a saved probe or eraser was fitted on."""
 
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from unprobe.errors import UnprobeError
-from unprobe.models.loading.revisions import as_first_hashed
-from unprobe.models.loading.source import ModelSource
+import torch
+from safetensors import safe_open
+
+from unprobe.errors import UnprobeError, UnprobeWarning
+from unprobe.models.loading.revisions import ADAPTER_CONFIG, Snapshot, as_first_hashed
+from unprobe.models.loading.source import DTYPES, ModelSource
+from unprobe.models.loading.stacks import unwrapped
 from unprobe.models.spec import name_and_revision
 from unprobe.saved import Origin
 
@@ -36,3 +47,60 @@ def source_for(origin: Origin | None, model: str | None, what: str) -> ModelSour
             f"(revision {ours})."
         )
     return source
+
+
+def source_of_loaded(model: Any, origin: Origin) -> ModelSource:
+    """The files of a probe's model, if this loaded one is that: by where it is from, and by a part of each weight."""
+    inner, (_, has_adapter, base_revision) = unwrapped(model), origin.revision.partition("+")
+    if not (name := inner.name_or_path):
+        raise UnprobeError(f"The probe was fitted on {origin.model}, and this model was not loaded from any files.")
+    if bool(has_adapter) != any(getattr(each, "peft_config", None) for each in (model, inner)):
+        which = "was fitted with an adapter, and this one has none" if has_adapter else "was fitted with no adapter"
+        raise UnprobeError(f"The probe is another model's: it {which}.")
+    commit = None if Path(name).is_dir() else getattr(inner.config, "_commit_hash", None)
+    named = f"{name}@{commit}" if commit else name
+    source = source_for(origin, None if has_adapter else named, "probe")
+    if source.base and name != source.name:
+        source_for(replace(origin, model=source.base.name, revision=base_revision), named, "probe")
+    weights = {_in_block(name): weight for name, weight in inner.named_parameters()}
+    clashes = Counter(_in_block(name) for name, _ in inner.named_parameters())
+    for files in filter(None, (source.files, source.base)):
+        for key, stored in _stored_weights(files):
+            if clashes[short := _in_block(key)] == 1 and not _is_as_stored(weights[short], stored):
+                raise UnprobeError(f"The probe is another model's: {key} is not as in the files of {files.name}.")
+    if inner.dtype != DTYPES[origin.dtype]:
+        warnings.warn(
+            f"The probe was fitted in {origin.dtype}, and the model computes in {inner.dtype}, so the scores will "
+            f"differ a little from those of `apply` and of any threshold. Load it with dtype={origin.dtype!r}.",
+            UnprobeWarning,
+            stacklevel=4,
+        )
+    return source
+
+
+def _in_block(name: str) -> str:
+    """A weight's name from its block's number on, which is the same in a file and under any head or adapter."""
+    return re.sub(r"^.*?\.(?=\d+\.)|\.base_layer|\.default(?=\.)", "", name)
+
+
+def _stored_weights(files: Snapshot) -> Iterator[tuple[str, Any]]:
+    """None is read until it is sliced."""
+    names = ["adapter_model.safetensors" if files.file(ADAPTER_CONFIG) else "model.safetensors"]
+    if not files.file(names[0]) and (index := files.file("model.safetensors.index.json")):
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    for path in filter(None, map(files.file, names)):
+        with safe_open(path, "pt") as stored:
+            yield from ((key, stored.get_slice(key)) for key in stored.keys())  # noqa: SIM118 (it is no dict)
+
+
+def _is_as_stored(weight: torch.Tensor, stored: Any) -> bool:
+    """In its first row, at any precision. One that is quantized, offloaded or laid out anew cannot be compared."""
+    if (
+        weight.is_meta
+        or weight.dtype not in DTYPES.values()
+        or not weight.ndim
+        or list(weight.shape) != stored.get_shape()
+    ):
+        return True
+    own, first = weight.detach()[:1].cpu(), stored[:1]
+    return any(torch.equal(own, first.to(dtype).to(own.dtype)) for dtype in DTYPES.values())

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -46,11 +46,7 @@ class Tracker:
                 undo.enter_context(stack.register_forward_pre_hook(before_pass, with_kwargs=True))
                 undo.enter_context(stack.register_forward_hook(after_pass, always_call=True))
             if hasattr(model, "generate") and not self._positions.everything:
-                if "generate" in vars(model):
-                    undo.callback(setattr, model, "generate", model.generate)
-                else:
-                    undo.callback(delattr, model, "generate")
-                model.generate = self._noting_prompt(model.generate)
+                undo.enter_context(generate_replaced(model, self._noting_prompt))
             yield
 
     def _noting_prompt(self, generate: Any) -> Any:
@@ -89,6 +85,18 @@ class Tracker:
         )
         if not is_trial():
             self.has_run, self.has_chosen = True, self.has_chosen or bool(self.chosen.any())
+
+
+@contextmanager
+def generate_replaced(model: Any, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """The model's `generate` is wrapped until the block ends."""
+    with ExitStack() as undo:
+        if "generate" in vars(model):
+            undo.callback(setattr, model, "generate", model.generate)
+        else:
+            undo.callback(delattr, model, "generate")
+        model.generate = wrap(model.generate)
+        yield
 
 
 def _prompt_in(inputs: Mapping[str, Any]) -> Prompt | None:
