@@ -1,5 +1,6 @@
 """The verdicts that are made inside a model, where its use of the concept is known."""
 
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -56,3 +57,28 @@ def test_a_meaningless_direction_favours_its_class_only_as_placebos_favour_their
     # What the placebos' directions do for the concept's class would not have told.
     assert row["effect_low"] > 0 and row["effect_beyond_placebos_low"] > 0
     assert row["placebo_own_effect_low"] > 0 and row["verdict"] == "not beyond placebos"
+
+
+@pytest.fixture(scope="module")
+def texts(decoder):
+    """Whole sentences, by whether they have much of one tag."""
+    many = {name: [record[name].count("t1") > 2 for record in decoder.records] for name in ("used0", "unused0")}
+    return pd.DataFrame({"text": [" ".join(record["tokens"]) for record in decoder.records], **many})
+
+
+@pytest.mark.parametrize(("concept", "verdict"), [("used0", "steers"), ("unused0", "not beyond placebos")])
+def test_of_two_probes_that_read_whole_texts_only_that_of_the_used_concept_steers(decoder, texts, concept, verdict):
+    probing = unprobe.probe(texts, model=decoder.model, tasks=concept, layers=0, references=False, folds=1)
+    assert probing.findings[0].verdict == "reads"
+    run = unprobe.steer(texts, probe=probing, placebos=PLACEBOS, strengths=1, new_tokens=1)
+    assert run.table("steering")[["layer", "toward", "verdict"]].to_numpy().tolist() == [[0, "true", verdict]]
+    direction = unprobe.load(run.folder / run.table("fitted")["file"].item()).direction
+    assert torch.cosine_similarity(direction, torch.tensor(probing.probe().coef_[0]), dim=0) == pytest.approx(1)
+
+
+def test_a_probe_steers_only_its_own_model_and_layer(decoder, texts, tiny):
+    probe = unprobe.probe(texts, model=decoder.model, tasks="used0", layers=0, references=False, folds=1).probe()
+    with pytest.raises(unprobe.UnprobeError, match="another model's"):
+        unprobe.steer(texts, probe=probe, model=tiny("llama"))
+    with pytest.raises(unprobe.UnprobeError, match="of layer 0 at the site residual, and no other"):
+        unprobe.steer(texts, probe=probe, layers=1)

@@ -22,9 +22,11 @@ from unprobe.api.progress import progress_bars
 from unprobe.corpus import Corpus
 from unprobe.errors import NoteWarning, UnprobeError
 from unprobe.jobs.cluster import open_executor
+from unprobe.jobs.files import keep_fitted
 from unprobe.keywords import Group, into_groups
 from unprobe.models.spec import Machine
 from unprobe.options import IN_MEMORY
+from unprobe.probes.base import Probe
 from unprobe.storage import cache_root, digest
 from unprobe.study import verbs
 from unprobe.study.claims import claimed
@@ -142,8 +144,9 @@ def amnesic(
 def steer(
     corpus: Data,
     *,
-    concept: str,
-    toward: str,
+    concept: str | None = None,
+    toward: str | None = None,
+    probe: PathLike | Run | Probe | None = None,
     model: Models | None = None,
     layers: Numbers | None = None,
     out: PathLike | None = None,
@@ -153,8 +156,20 @@ def steer(
 
     Args:
         concept, toward: The column, and the class that a positive strength moves toward.
+        probe: Steer along its direction, and not the difference of the means. It gives the model, layer and concept.
     """
-    named = {"concept": concept, "toward": toward, "model": model, "layers": layers, "out": out}
+    if isinstance(probe, Probe):
+        # A study names its inputs by their files.
+        (root := Path(options.get("cache") or cache_root()).expanduser()).mkdir(parents=True, exist_ok=True)
+        probe = root / keep_fitted(root, probe.kind, probe.save, subfolder="probes")
+    named = {
+        "probe": probe.folder if isinstance(probe, Run) else probe,
+        "concept": concept,
+        "toward": toward,
+        "model": model,
+        "layers": layers,
+        "out": out,
+    }
     groups = {"own": verbs.STEER, "study": verbs.STEER_STUDY, **_USUAL}
     return _study(verbs.steer, groups, corpus, {**named, **options})
 
@@ -187,9 +202,10 @@ def _study(verb: Callable[..., Study], groups: Mapping[str, Group], corpus: Data
         baselines=given.get("baseline") or {},
         eval=given.get("eval") or {},
         eval_activations=given.get("eval_activations") or {},
+        negatives=given.get("negatives"),
     )
-    if in_memory.activations is not None and not _is_path(in_memory.activations):
-        keywords["activations"] = IN_MEMORY
+    for name in (name for name in ("activations", "negatives") if given.get(name) is not None):
+        keywords[name] = given[name] if _is_path(given[name]) else IN_MEMORY
     for name in (name for name in ("baseline", "eval", "eval_activations") if isinstance(given.get(name), Mapping)):
         keywords[name] = {key: value if _is_path(value) else IN_MEMORY for key, value in given[name].items()}
 

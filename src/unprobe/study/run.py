@@ -294,6 +294,10 @@ def fitted_erasers(run: Run, model: str | None) -> list[FittedRow]:
     return (run._tables.narrowed("model", label) if label else run._tables).rows(FittedRow, what="eraser")
 
 
+def best_probe_file(run: Run, task: str | None) -> Path:
+    return run.folder / run._fitted("probe", {"task": task, "kind": "linear", "layer": "best"}, None).file
+
+
 def page_for(run: Run) -> Page:
     """For the command line and the report's files. It is no part of the public interface."""
     return run._page

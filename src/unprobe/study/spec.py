@@ -63,19 +63,25 @@ def _with_paths(study: Study, of_file: Callable[[str], str], of_model: Callable[
     study.corpus.path = study.corpus.path and of_file(study.corpus.path)
     if study.activations not in (None, IN_MEMORY):
         study.activations = of_file(study.subject_name)
+    if study.negatives and study.negatives != IN_MEMORY:
+        study.negatives = of_file(study.negatives)
     for paths in filter(None, (study.eval, study.eval_activations, study.baselines)):
         paths.update({name: of_file(path) for name, path in paths.items() if path != IN_MEMORY})
     if study.amnesic and study.amnesic.pairs:
         study.amnesic.pairs = list(map(of_file, study.amnesic.pairs))
+    if study.steering and study.steering.probe:
+        study.steering.probe = of_file(study.steering.probe)
     study.model.name = of_model(study.model.name)
     study.compare_with = study.compare_with and list(map(of_model, study.compare_with))
     return study
 
 
 def data_paths(study: Study, with_arrays: bool = True) -> list[str]:
-    """Those of its corpus, its other sets and its pairs, and of any arrays."""
+    """Those of its corpus, its other sets, its negatives and its pairs, and of any arrays."""
     paths = [study.corpus.path, *(study.eval or {}).values(), *((study.amnesic and study.amnesic.pairs) or [])]
+    paths += [study.negatives] if with_arrays or not study.activations else []
     if with_arrays:
+        paths.append(study.steering.probe if study.steering else None)
         paths += [study.activations, *(study.eval_activations or {}).values(), *(study.baselines or {}).values()]
     return [path for path in paths if path and path != IN_MEMORY]
 

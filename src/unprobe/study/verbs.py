@@ -71,7 +71,11 @@ def amnesic(source: Source, own: Chosen, study: Chosen, model: Chosen, reading: 
 
 
 def steer(source: Source, own: Chosen, study: Chosen, model: Chosen, reading: Chosen) -> Study:
-    base = _with_section(_study_of(source, probing=False), "steering", own, task=own["concept"])
+    if "probe" in own:
+        from unprobe.study.steering_probe import settings_from_probe
+
+        own, model = settings_from_probe(own, model)
+    base = _with_section(_study_of(source, probing=False), "steering", own, task=own.get("concept", ""))
     return _laid_over(base, study, model, reading)
 
 

@@ -1,8 +1,8 @@
 """The settings of amnesic probing and of steering: the `[amnesic]` and `[steering]` sections of a study file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from unprobe.analyses.spec import LAYERS, SEEDS, CommonSpec, Erasers, TopK
 from unprobe.corpus.pairs import Layout
@@ -86,8 +86,11 @@ _PROMPT = Flag("A text to generate from. May be repeated.", "--prompt", repeats=
 
 
 class SteeringSettings(Settings):
-    concept: Annotated[str, Flag("The column of labels that gives the direction.")]
-    toward: Annotated[str, Flag("The class that a positive strength moves toward.")]
+    concept: Annotated[str, Flag("The column of labels that gives the direction.")] = ""
+    toward: Annotated[str, Flag("The class that a positive strength moves toward.")] = ""
+    probe: Annotated[str | None, Flag("Steer along this saved probe, or a run's. It gives the model and concept.")] = (
+        None
+    )
     layers: Annotated[Counts | None, Flag("Each is steered in turn. Default: the middle one.")] = None
     strengths: Annotated[Strengths, Flag("Multiples of the difference of means. Default: -4,-2,-1,1,2,4.")] = [
         -4,
@@ -106,6 +109,12 @@ class SteeringSettings(Settings):
     positions: Annotated[str, Flag("The tokens that are steered in the samples. Default: last,generated.")] = (
         "last,generated"
     )
+
+    @model_validator(mode="after")
+    def _has_a_class(self) -> Self:
+        if not (self.concept and self.toward):
+            raise ValueError("it needs --concept and --toward, or --probe")
+        return self
 
 
 class SteeringSpec(CommonSpec):

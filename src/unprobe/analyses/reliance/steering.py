@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,15 @@ from unprobe.measure.conditions import PLACEBO, Addition, Condition
 from unprobe.measure.in_model.behaviours import OfLanguage
 from unprobe.measure.in_model.inputs import SUBWORDS_PER_WORD, check_model, inputs_for, reader_for, scored_sentences
 from unprobe.measure.in_model.plan import ModelMeasurement, ModelReadout
-from unprobe.measure.in_model.steering import Directions, DirectionsInModel, FindDirections, Generate, Sample
+from unprobe.measure.in_model.steering import (
+    AlongProbe,
+    Directions,
+    DirectionsInModel,
+    FindDirections,
+    Generate,
+    Sample,
+    probe_to_steer_along,
+)
 from unprobe.measure.in_model.where import Where
 from unprobe.measure.names import MODES, TASK_PREFIX
 from unprobe.measure.results import Results
@@ -30,6 +39,7 @@ from unprobe.measure.verdicts import Contrast, Reason, compare, decide
 from unprobe.measure.workspace import Subject
 from unprobe.metrics.estimate import Estimate, interval_of, resampled_mean
 from unprobe.metrics.predictions import Target
+from unprobe.models.loading.provenance import source_for
 from unprobe.models.sites.hooks import check_layer
 from unprobe.models.sites.positions import Positions
 from unprobe.models.tokens.warnings import TokenizerWarnings
@@ -68,6 +78,7 @@ class Steering(Analysis[SteeringSpec]):
             raise UnprobeError(
                 f"The test sentences scored need both {own.toward!r} and another class. Raise --max-sentences."
             )
+        self._along = self._direction_of(Path(own.probe)) if own.probe else None
         self._layers = own.layers = sorted(own.layers or [(subject.encoder.depth + 1) // 2])
         for layer in self._layers:
             check_layer(layer, subject.encoder.depth, spec.model.site)
@@ -76,6 +87,20 @@ class Steering(Analysis[SteeringSpec]):
             raise UnprobeError("--strengths needs one that is not 0.")
         self._strengths = strengths
         own.prompts = own.prompts or (CHAT_PROMPTS if self._reader.source.tokenizer().chat_template else PLAIN_PROMPTS)
+
+    def _direction_of(self, path: Path) -> AlongProbe:
+        (probe, origin), own, files = probe_to_steer_along(path), self._own, self._reader.source.files
+        source_for(origin, f"{files.name}@{files.commit}" if files.commit else files.name, "probe")
+        own.layers = own.layers or [origin.layer]
+        if (own.layers, self.spec.model.site) != ([origin.layer], origin.site):
+            raise UnprobeError(
+                f"The probe's direction is of layer {origin.layer} at the site {origin.site}, and no other."
+            )
+        if own.toward not in probe.classes_:
+            raise UnprobeError(
+                f"--toward: the probe has no class {own.toward!r}, only {name_some(probe.classes_, 30)}."
+            )
+        return AlongProbe(probe.direction(own.toward).tolist(), self._sentences)
 
     @staticmethod
     def is_asked(spec: SteeringSpec) -> bool:
@@ -91,7 +116,16 @@ class Steering(Analysis[SteeringSpec]):
     def _directions(self, results: Results) -> DirectionsInModel:
         own, inputs = self._own, inputs_for(self._reader, results.workspace)
         return DirectionsInModel(
-            FindDirections(inputs, own.concept, self._toward, self._layers, own.placebos, own.seed, own.train_sentences)
+            FindDirections(
+                inputs,
+                own.concept,
+                self._toward,
+                self._layers,
+                own.placebos,
+                own.seed,
+                own.train_sentences,
+                self._along,
+            )
         )
 
     def _cells(self, directions: DirectionsInModel, layer: int, strength: float, is_by_tag: bool) -> list[Cell]:
@@ -182,7 +216,7 @@ class Steering(Analysis[SteeringSpec]):
 
     @staticmethod
     def report(outcome: Outcome[SteeringSpec]) -> ReportPart:
-        return report_part(outcome.tables)
+        return report_part(outcome.tables, bool(outcome.spec.steering and outcome.spec.steering.probe))
 
     @classmethod
     def carried_on(cls, old: SteeringSpec, new: SteeringSpec) -> Mapping[str, object]:

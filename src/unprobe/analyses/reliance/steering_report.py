@@ -18,6 +18,10 @@ RULE = (
     "strength less likely, by more than placebo directions of the same length do, both for that class and each for "
     "its own. The intervals hold over all the strengths and layers at once."
 )
+ALONG_PROBE = (
+    "The direction is the saved probe's, and a strength counts standard deviations of the states along it. The probe "
+    "may have seen the sentences that are scored, so the placebos' directions are fitted on those too."
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class GenerationRow(Row):
     text: str
 
 
-def report_part(tables: Tables) -> ReportPart:
+def report_part(tables: Tables, is_of_probe: bool) -> ReportPart:
     rows = tables.rows(SteeringRow)
     sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
     sweep = Table.of(
@@ -88,14 +92,18 @@ def report_part(tables: Tables) -> ReportPart:
         [Chart("steering", "The effect beside its cost, with 95% intervals.", lambda: _draw(sweeps))] if rows else []
     )
     return ReportPart(
-        list(map(_finding, sweeps)), [Section("Steering", charts, [sweep, samples])], RULE if rows else ""
+        [_finding(each, is_of_probe) for each in sweeps],
+        [Section("Steering", charts, [sweep, samples])],
+        RULE if rows else "",
+        ALONG_PROBE if is_of_probe else "",
     )
 
 
-def _finding(sweep: list[SteeringRow]) -> Finding:
+def _finding(sweep: list[SteeringRow], is_of_probe: bool) -> Finding:
     steering, reversing = ([row for row in sweep if row.verdict == verdict] for verdict in (STEERS, REVERSES))
     shown = min(steering or sweep, key=lambda row: (row.strength < 0, row.added_loss.value))
-    subject = f"At layer {shown.layer}, the direction of {shown.concept} = {shown.toward}"
+    direction = "the probe's direction for" if is_of_probe else "the direction of"
+    subject = f"At layer {shown.layer}, {direction} {shown.concept} = {shown.toward}"
     if steering:
         claim = f"{subject} steers the model, at the strength{'s' * (len(steering) > 1)} {_strengths(steering)}."
     elif reversing or shown.verdict == NOT_BEYOND_PLACEBOS:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from unprobe.activations.given import REVISION_PREFIX
 from unprobe.arrays import Array
 from unprobe.edits.steer import Steer
 from unprobe.errors import UnprobeError
@@ -22,6 +23,9 @@ from unprobe.measure.in_model.scoring import Intervention
 from unprobe.models.heads.generation import continuation
 from unprobe.models.sites.hooks import one_thread_at_a_time
 from unprobe.models.sites.intervention import intervene
+from unprobe.probes.over_tokens import TokenProbe
+from unprobe.probes.scoring import AffineClassifier
+from unprobe.saved import Origin
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,31 @@ def _at_strength(path: Path, strength: float) -> Steer:
     return Steer(saved.direction, strength)
 
 
+def probe_to_steer_along(path: Path) -> tuple[AffineClassifier | TokenProbe, Origin]:
+    if not isinstance(probe := load(path), AffineClassifier | TokenProbe):
+        raise UnprobeError(f"--probe needs a probe of classes that has one direction, and {path.name} is none.")
+    if probe.origin_ is None or probe.origin_.revision.startswith(REVISION_PREFIX):
+        raise UnprobeError(
+            f"{path.name} was not fitted by a study of a model, so it does not say where its direction belongs. "
+            "In Python, give Steer(probe) to intervene."
+        )
+    return probe, probe.origin_
+
+
+@dataclass(frozen=True)
+class AlongProbe:
+    """A probe's direction. It may have been fitted on the `scored` sentences of test, so its placebos are too."""
+
+    direction: list[float]
+    scored: list[int]
+
+
 @dataclass(frozen=True)
 class FindDirections:
-    """The mean state of the subwords of the class `toward`, by its id, less that of the other labelled subwords."""
+    """The mean state of the subwords of the class `toward`, by its id, less that of the other labelled subwords.
+
+    Or, `along` a probe, one standard deviation of the subwords' states in its direction.
+    """
 
     inputs: ModelInputs
     concept: str
@@ -54,17 +80,21 @@ class FindDirections:
     placebos: int
     seed: int
     sample: int
+    along: AlongProbe | None = None
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[Directions]:
         bench = ModelAndCorpus(self.inputs, self.layers)
-        labels, walk = bench.labels, bench.walk("train", bench.sample("train", self.sample, [self.concept]))
+        labels, chosen = bench.labels, {"train": bench.sample("train", self.sample, [self.concept])}
+        chosen |= {"test": self.along.scored} if self.along else {}
+        walks = {split: bench.walk(split, sentences) for split, sentences in chosen.items()}
+        words = np.concatenate([labels.rows(split).start + walk.words for split, walk in walks.items()])
         drawn = [
-            placebo_for(labels, bench.texts, self.concept, self.seed, draw, walk.words) == self.toward
+            placebo_for(labels, bench.texts, self.concept, self.seed, draw, words) == self.toward
             for draw in range(self.placebos)
         ]
-        has_label = labels.kept(self.concept)[walk.words]
-        inside = np.stack([each[walk.words] for each in (labels.column(self.concept) == self.toward, *drawn)])
+        has_label = labels.kept(self.concept)[words]
+        inside = np.stack([each[words] for each in (labels.column(self.concept) == self.toward, *drawn)])
         sides = inside & has_label, ~inside & has_label
         if not (has_both := sides[0].any(axis=1) & sides[1].any(axis=1))[0]:
             raise UnprobeError("The sample of train lacks that class, or every other. Raise --train-sentences.")
@@ -72,9 +102,14 @@ class FindDirections:
         members = [np.flatnonzero(each[labels.rows("test")]) for each in compress(drawn, has_both[1:])]
         found = []
         for layer in self.layers:
-            walk.advance(layer)
-            X = walk.subwords()
-            real, *placebos = np.sum([(ours - others)[:, rows] @ X[rows] for rows in spans(len(X))], axis=0)
+            for walk in walks.values():
+                walk.advance(layer)
+            blocks = [X[rows] for X in (walk.subwords() for walk in walks.values()) for rows in spans(len(X))]
+            weights = np.split(ours - others, np.cumsum(list(map(len, blocks)))[:-1], axis=1)
+            real, *placebos = np.sum([own @ X for own, X in zip(weights, blocks, strict=True)], axis=0)
+            if self.along:
+                unit = np.array(self.along.direction) / np.linalg.norm(self.along.direction)
+                real = unit * np.concatenate([X @ unit for X in blocks])[has_label].std()
             scaled = (Steer(each * np.linalg.norm(real) / np.linalg.norm(each)) for each in placebos)
             files = [keep_fitted(folder, "placebo", each.save) for each in scaled]
             found.append(Directions(layer, keep_fitted(folder, Steer.kind, Steer(real).save), files, members))
