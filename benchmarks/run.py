@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import amnesic
+import monitors
 import probing
 import release_one
 import scale
@@ -36,14 +37,14 @@ ON_FILES = {
     "demo": release_one.demo,
     "amnesic-memory": scale.amnesic_memory,
 }
-USUAL, ON_REQUEST = [*ON_VECTORS, *ON_FILES, "stronger"], ["silver", "gendered"]
+USUAL, ON_REQUEST = [*ON_VECTORS, *ON_FILES, "stronger"], ["silver", "gendered", "monitors"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
     parser.add_argument(
-        "--data", type=Path, required=True, help="a folder with paper-gold, and sem-0.1.0.zip or gendered-words"
+        "--data", type=Path, required=True, help="a folder with paper-gold, or with the data of those on request"
     )
     parser.add_argument("--repeats", type=int, default=3, help="timings of each side")
     options = parser.parse_args()
@@ -53,6 +54,7 @@ def main():
         "silver": partial(silver.silver, options.data / "sem-0.1.0.zip"),
         "stronger": partial(stronger.speed, options.repeats),
         "gendered": partial(stronger.what_is_left, options.data / "gendered-words"),
+        "monitors": partial(monitors.short_and_buried, options.data),
     }
     if set(options.names or USUAL) - set(benchmarks):
         corpus = read_corpus(gold := options.data / "paper-gold")

@@ -327,5 +327,8 @@ TABLES = {
     "speed": partial(benchmark, *SPEED),
     "whole": partial(benchmark, *WHOLE),
     "wide": partial(benchmark, *WIDE),
-    **{name: partial(benchmark, name) for name in ("scale", "silver", "float16", "amnesic-memory", "gendered")},
+    **{
+        name: partial(benchmark, name)
+        for name in ("scale", "silver", "float16", "amnesic-memory", "gendered", "monitors")
+    },
 }

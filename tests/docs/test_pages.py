@@ -2,6 +2,7 @@ import gzip
 import json
 import re
 import shlex
+import shutil
 import tomllib
 
 import pytest
@@ -110,3 +111,13 @@ def test_the_german_neuron_is_found_and_used_as_the_manual_says(command, tmp_pat
     assert run.table("units").loc[0, ["layer", "unit", "worst_rank"]].tolist() == [4, 669, 1]
     for row in run.table("amnesic_tags").itertuples():
         assert re.search(rf"\| {row.tag} \| {row.added_loss:.2f} \| .* \| `{row.verdict}` \|", TEXT["sites.md"])
+
+
+@pytest.mark.slow
+def test_the_monitor_of_the_manual_stops_only_the_high_stakes_request(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(real("high-stakes"), tmp_path / "data/high-stakes")
+    for line in examples("sh")["monitors.md"][0].replace("\\\n", "").splitlines():
+        assert command(*shlex.split(line)[1:]).status == 0
+    exec(re.search(r"needs a download -->\n```python\n(.*?)```", TEXT["monitors.md"], re.S)[1], names := {})
+    assert names["scores"].stopped.tolist() == [False, True]

@@ -1,4 +1,6 @@
+import gc
 import html.parser
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -164,3 +166,12 @@ def test_users_text_stays_text_in_the_page_and_the_table(chat_run, command, tmp_
     tokens = unprobe.apply(chat_run, [text], kind="attention", tokens=True)
     assert "".join(tokens["token"]) == text and tokens["weight"].sum() == pytest.approx(1)
     assert tokens["weight"] @ tokens["score"] == pytest.approx(tokens["running_score"].iloc[-1])
+
+
+def test_a_watched_model_is_freed_with_its_last_reference(plain_run, tiny):
+    model = loaded(tiny("llama"))[0]
+    with watch(model, plain_run.probe()):
+        weight = weakref.ref(model.model.embed_tokens)
+    del model
+    gc.collect()
+    assert weight() is None

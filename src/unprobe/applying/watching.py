@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from unprobe.corpus.whole import of_texts
 from unprobe.errors import UnprobeError
 from unprobe.models.loading.provenance import source_of_loaded
 from unprobe.models.loading.source import ModelSource
-from unprobe.models.loading.stacks import is_decoder, unsupported, unwrapped
+from unprobe.models.loading.stacks import home_device, is_decoder, unsupported, unwrapped
 from unprobe.models.sites.following import following
 from unprobe.models.sites.hooks import Sites, check_layer
 from unprobe.models.spec import RESIDUAL, ModelSpec
@@ -23,6 +24,8 @@ from unprobe.models.tokens.subwords import Splitter
 from unprobe.probes.base import Probe
 from unprobe.probes.running import RunningScore, why_not_running
 from unprobe.saved import Origin
+
+_SITES: WeakKeyDictionary[Any, tuple[tuple[object, ...], Sites]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -70,7 +73,10 @@ def watch(
         tokenizer, counted = _tokenizer_of(source, origin.bos is not False)[0], _tokens_read(origin, source, chats)
         reads_reply, layer = not origin.roles or "assistant" in origin.roles, origin.layer
     assert layer is not None
-    sites, component = Sites(model), ModelSpec.parse({"site": origin.site if origin else RESIDUAL}, "The probe").site
+    sites, component = (
+        _sites_of(inner),
+        ModelSpec.parse({"site": origin.site if origin else RESIDUAL}, "The probe").site,
+    )
     check_layer(layer, sites.depth, component)
     if component == RESIDUAL and not sites.is_hooked(layer):
         raise unsupported(sites.name, f"no single module gives the states of layer {layer}")
@@ -79,6 +85,14 @@ def watch(
     scores = Scores(probe, RunningScore(probe, positive), counted, reads_reply, tokenizer)
     with following(inner, sites, layer, component, scores):
         yield scores
+
+
+def _sites_of(model: Any) -> Sites:
+    """To find them takes a few passes, so they are kept for as long as the model is, and has the same parts."""
+    parts = home_device(model), *map(id, model.modules())
+    if model not in _SITES or _SITES[model][0] != parts:
+        _SITES[model] = parts, Sites(model)
+    return _SITES[model][1]
 
 
 @lru_cache(maxsize=2)

@@ -4,8 +4,8 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,10 @@ def source_for(origin: Origin | None, model: str | None, what: str) -> ModelSour
     return source
 
 
+_source_on_the_hub = lru_cache(maxsize=4)(source_for)
+"""A commit never changes, and to ask the hub takes as long as several steps of generation."""
+
+
 def source_of_loaded(model: Any, origin: Origin) -> ModelSource:
     """The files of a probe's model, if this loaded one is that: by where it is from, and by a part of each weight."""
     inner, (_, has_adapter, base_revision) = unwrapped(model), origin.revision.partition("+")
@@ -57,16 +61,14 @@ def source_of_loaded(model: Any, origin: Origin) -> ModelSource:
     if bool(has_adapter) != any(getattr(each, "peft_config", None) for each in (model, inner)):
         which = "was fitted with an adapter, and this one has none" if has_adapter else "was fitted with no adapter"
         raise UnprobeError(f"The probe is another model's: it {which}.")
-    commit = None if Path(name).is_dir() else getattr(inner.config, "_commit_hash", None)
-    named = f"{name}@{commit}" if commit else name
-    source = source_for(origin, None if has_adapter else named, "probe")
+    source = (source_for if Path(name).is_dir() else _source_on_the_hub)(origin, None if has_adapter else name, "probe")
     if source.base and name != source.name:
-        source_for(replace(origin, model=source.base.name, revision=base_revision), named, "probe")
-    weights = {_in_block(name): weight for name, weight in inner.named_parameters()}
-    clashes = Counter(_in_block(name) for name, _ in inner.named_parameters())
+        source_for(replace(origin, model=source.base.name, revision=base_revision), name, "probe")
+    parameters = [(_in_block(name), weight) for name, weight in inner.named_parameters()]
+    weights, clashes = dict(parameters), Counter(name for name, _ in parameters)
     for files in filter(None, (source.files, source.base)):
-        for key, stored in _stored_weights(files):
-            if clashes[short := _in_block(key)] == 1 and not _is_as_stored(weights[short], stored):
+        for key, (shape, first) in _first_rows(files).items():
+            if clashes[short := _in_block(key)] == 1 and not _is_as_stored(weights[short], shape, first):
                 raise UnprobeError(f"The probe is another model's: {key} is not as in the files of {files.name}.")
     if inner.dtype != DTYPES[origin.dtype]:
         warnings.warn(
@@ -83,24 +85,23 @@ def _in_block(name: str) -> str:
     return re.sub(r"^.*?\.(?=\d+\.)|\.base_layer|\.default(?=\.)", "", name)
 
 
-def _stored_weights(files: Snapshot) -> Iterator[tuple[str, Any]]:
-    """None is read until it is sliced."""
+@lru_cache(maxsize=4)
+def _first_rows(files: Snapshot) -> dict[str, tuple[list[int], torch.Tensor]]:
+    """The shape and the first row of each stored weight."""
     names = ["adapter_model.safetensors" if files.file(ADAPTER_CONFIG) else "model.safetensors"]
     if not files.file(names[0]) and (index := files.file("model.safetensors.index.json")):
         names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    found: dict[str, tuple[list[int], torch.Tensor]] = {}
     for path in filter(None, map(files.file, names)):
         with safe_open(path, "pt") as stored:
-            yield from ((key, stored.get_slice(key)) for key in stored.keys())  # noqa: SIM118 (it is no dict)
+            slices = {key: stored.get_slice(key) for key in stored.keys()}  # noqa: SIM118 (it is no dict)
+            found |= {key: (shape, own[:1].clone()) for key, own in slices.items() if (shape := own.get_shape())}
+    return found
 
 
-def _is_as_stored(weight: torch.Tensor, stored: Any) -> bool:
-    """In its first row, at any precision. One that is quantized, offloaded or laid out anew cannot be compared."""
-    if (
-        weight.is_meta
-        or weight.dtype not in DTYPES.values()
-        or not weight.ndim
-        or list(weight.shape) != stored.get_shape()
-    ):
+def _is_as_stored(weight: torch.Tensor, shape: list[int], first: torch.Tensor) -> bool:
+    """At any precision. One that is quantized, offloaded or laid out anew cannot be compared."""
+    if weight.is_meta or weight.dtype not in DTYPES.values() or list(weight.shape) != shape:
         return True
-    own, first = weight.detach()[:1].cpu(), stored[:1]
+    own = weight.detach()[:1].cpu()
     return any(torch.equal(own, first.to(dtype).to(own.dtype)) for dtype in DTYPES.values())
