@@ -11,7 +11,7 @@ from unprobe.corpus.wording import count
 from unprobe.measure.cells import TEST
 from unprobe.measure.names import LINEAR
 from unprobe.measure.sources import TFIDF, source_named
-from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, is_reason, no_verdict
+from unprobe.measure.verdicts import FEWEST_SENTENCES, NO_COPIES, WithoutCopies, is_reason, no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
@@ -114,7 +114,7 @@ def report_part(tables: Tables) -> ReportPart:
     if points := tables.rows(RocRow):
         caption = "Recall against the false-positive rate. A marker is a certified threshold, and the line its rate."
         charts.append(Chart("roc", caption, lambda: _draw_roc(rows, points)))
-    if bins := tables.rows(FalseAlarmRow):
+    if bins := [each for each in tables.rows(FalseAlarmRow) if each.negatives >= FEWEST_SENTENCES]:
         caption = "False alarms by length, with 95% intervals. The thresholds were set on the shaded lengths."
         charts.append(Chart("false_alarms", caption, lambda: _draw_by_length(rows, bins)))
     sets = dict.fromkeys(row.eval_set for row in rows if row.probe != TFIDF)
