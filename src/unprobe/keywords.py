@@ -60,6 +60,8 @@ def _from_python(value: Any, leaves: set[Any], flag: Flag, keyword: str) -> obje
     """One item may stand for a list of one, and a string for what it would on the command line."""
     if Path in leaves:
         return Path(value)
+    if keyword == "span":
+        return flat_names(value)
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     if not (flag.repeats or leaves & {list, dict}):
@@ -71,6 +73,13 @@ def _from_python(value: Any, leaves: set[Any], flag: Flag, keyword: str) -> obje
     items = [_plain(item) for item in value] if isinstance(value, Iterable) else [_plain(value)]
     # Labels are text, whatever a data frame holds them as.
     return [str(item) for item in items] if str in leaves else items
+
+
+def flat_names(value: Any) -> list[str]:
+    """From "a,b", or from lists of such, at any depth."""
+    if isinstance(value, list | tuple):
+        return [name for item in value for name in flat_names(item)]
+    return names(value) if isinstance(value, str) else [value]
 
 
 def _plain(value: Any) -> object:

@@ -15,6 +15,7 @@ from unprobe.corpus import Corpus, read_corpus
 from unprobe.corpus.corpus import Size
 from unprobe.corpus.downloads import DOWNLOADS, fetch_corpus
 from unprobe.corpus.options import Options
+from unprobe.corpus.relations import SIDE, rows_of
 from unprobe.corpus.supertag import FAILURES_FILE, supertag_corpus
 from unprobe.corpus.wording import count
 from unprobe.keywords import Chosen, Group
@@ -57,7 +58,7 @@ def inspect(
     say("First sentence:")
     words = found.sentences("train")[0][:12]
     for row in zip(words, *(found.column(task, "train") for task in chosen), strict=False):
-        say("  " + "  ".join(f"{cell[:100]:<16}" for cell in row).rstrip())
+        say("  " + "  ".join(f"{cell.replace(SIDE, ' | ')[:100]:<16}" for cell in row).rstrip())
     for note in found.notes:
         say(f"Note: {note}")
     for warning in warnings:
@@ -102,6 +103,6 @@ def _read(path: Path, chosen: Mapping[str, Any]) -> Corpus:
 
 
 def _size(corpus: Corpus, counts: Size) -> str:
-    if corpus.level == "sentence":
-        return count(counts["sentences"], "text")
+    if corpus.level != "word":
+        return f"{counts['sentences']:,} {rows_of(corpus.row_kind, counts['sentences'])}"
     return f"{count(counts['sentences'], 'sentence')}, {count(counts['words'], 'word')}"

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
+from itertools import count as count_from
+from typing import NotRequired
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,9 @@ from unprobe.corpus import limits, names
 from unprobe.corpus.chats import words_said
 from unprobe.corpus.groups import Groups, column_groups, copies_among
 from unprobe.corpus.mending import merge_whole_numbers, set_aside_withheld_test
+from unprobe.corpus.multi_label import is_label_of
 from unprobe.corpus.part import Part, Sentence
+from unprobe.corpus.relations import SIDE, RowKind, Spans
 from unprobe.corpus.splits import SPLITS, complete_splits
 from unprobe.corpus.table import Table, gap_fault
 from unprobe.corpus.wording import count, name_some
@@ -33,6 +37,7 @@ class Size(TypedDict):
 class Summary(Size):
     name: str
     level: str
+    row_kind: NotRequired[str]
     documents: int | None
     tags: dict[str, int]
     default_tasks: list[str]
@@ -47,7 +52,9 @@ class Corpus:
 
     Attributes:
         name: The base name of what was read.
-        level: "word", or "sentence" where each text is a single "word" with one label a task.
+        level: "word", or "sentence" where each text is a single "word" with one label a task. A pair of texts is such a
+            "word" too. With "span", each is a text of which the row is one span, or two.
+        row_kind: "word", "text", "pair", "span", "pair of spans" or "arc".
         tasks: The names of the label columns. `default_tasks` are those that a study takes unasked.
         splits: ("train", "dev", "test"). A tiny corpus may leave dev and test empty.
         notes: What a reader of the results must know about how the files were read.
@@ -60,6 +67,7 @@ class Corpus:
     ) -> None:
         self.name = name
         self.level = description.level
+        self.row_kind: RowKind = description.relation or ("word" if self.level == "word" else "text")
         self.tasks = description.tasks
         self.splits: tuple[str, ...] = SPLITS
         self.synthetic, self.split_by = description.is_synthetic, description.split_by
@@ -91,7 +99,7 @@ class Corpus:
 
     def column(self, name: str, split: str) -> NDArray[np.object_]:
         """As `labels`, for any column: it may hold ids or numbers, and has "" where it has no value."""
-        if (name := task_named(self, name)) not in columns_of(self):
+        if not has_column(self, name := task_named(self, name)):
             if cause := self._description.unusable.get(names.canonical(name)):
                 raise UnprobeError(f"The column {name} of {self.name} {cause}.")
             known = f"Its tasks are {name_some(self.tasks, 60)}." if self.tasks else "It has no labels."
@@ -111,6 +119,8 @@ class Corpus:
         state = hashlib.sha256(self.level.encode())
         for split in self.splits:
             state.update(json.dumps([split, self.sentences(split), self.model_words(split)]).encode())
+            if self.level == "span" or self.row_kind == "arc":
+                state.update(json.dumps([(each.spans, each.heads) for each in self._split(split)]).encode())
             for task in sorted(self.tasks):
                 state.update(json.dumps([task, self._tags(task, split)]).encode())
         return state.hexdigest()
@@ -128,7 +138,7 @@ class Corpus:
             # Values that occur only a few times each identify their rows. A handful of rows cannot show that.
             rows_each = 2 if self.level == "word" or task in names.LABEL else 5
             is_varied = 1 < len(values - {""}) <= min(max(words // rows_each, 20), limits.CLASSES)
-            is_of_several = self.level == "sentence" and names.are_lists_of_labels(values)
+            is_of_several = self.level != "word" and names.are_lists_of_labels(values)
             if is_varied and task != self.split_by and names.is_concept(task, values - {""}) and not is_of_several:
                 concepts.append(task)
         whole = [task for task in concepts if "" not in self._values[task] or task in names.LABEL]
@@ -143,6 +153,7 @@ class Corpus:
         return {
             "name": self.name,
             "level": self.level,
+            "row_kind": self.row_kind,
             "sentences": sum(size["sentences"] for size in splits.values()),
             "words": sum(size["words"] for size in splits.values()),
             "documents": self._description.documents or None,
@@ -220,8 +231,7 @@ def divided(corpus: Corpus, kept: np.ndarray, apart: np.ndarray, note: str) -> t
 def groups_in(corpus: Corpus) -> Groups:
     """Of the sentences of train, dev and test, in that order."""
     if corpus._groups is None:
-        sentences = [sentence for split in corpus.splits for sentence in corpus._split(split)]
-        corpus._groups = Groups.of(sentences, corpus._description)
+        corpus._groups = Groups.of(_every_sentence(corpus), corpus._description)
     return corpus._groups
 
 
@@ -289,9 +299,86 @@ def is_chat(corpus: Corpus) -> bool:
 
 
 def plain_texts(corpus: Corpus, roles: Sequence[str] | None = None) -> list[str]:
-    """The whole texts of every split. Of a chat, that is what its messages say, or those with these roles."""
+    """What each row of every split says: its text, its spans, or its messages, or those with these roles."""
+    if corpus.level == "span":
+        return [SIDE.join(text[start:stop] for start, stop in spans) for text, spans in spans_in(corpus)]
+    if corpus.row_kind == "arc":
+        words = [word for split in corpus.splits for sentence in corpus.sentences(split) for word in sentence]
+        return [
+            SIDE.join([words[at], words[head], str(head - at)]) for at, head in enumerate(heads_in(corpus).tolist())
+        ]
     texts = [text for split in corpus.splits for (text,) in corpus.sentences(split)]
     return [words_said(text, roles) for text in texts] if is_chat(corpus) else texts
+
+
+def _every_sentence(corpus: Corpus) -> list[Sentence]:
+    return [sentence for split in corpus.splits for sentence in corpus._split(split)]
+
+
+def spans_in(corpus: Corpus) -> list[tuple[str, Spans]]:
+    """Each row's text, and its spans there."""
+    return [(sentence.words[0], sentence.spans) for sentence in _every_sentence(corpus)]
+
+
+def trees_in(corpus: Corpus) -> np.ndarray:
+    """For each word: its position and its head's in the sentence, from 1, and whether it is punctuation.
+
+    There are no columns unless every sentence is a tree.
+    """
+    sentences = _every_sentence(corpus)
+    if not all(each.heads for each in sentences):
+        return np.empty((sum(len(each.words) for each in sentences), 0), np.int32)
+    words = (
+        (position, head, tag == "PUNCT")
+        for each in sentences
+        for position, head, tag in zip(count_from(1), each.heads or (), each.tags.get("upos") or repeat(""))
+    )
+    return np.array(list(words), np.int32).reshape(-1, 3)
+
+
+def require_trees(corpus: Corpus) -> None:
+    if not all(each.heads for each in _every_sentence(corpus)):
+        raise UnprobeError(corpus._description.no_tree or f"{corpus.name} has no trees. They are read from CoNLL-U.")
+
+
+def heads_in(corpus: Corpus) -> np.ndarray:
+    """For each word, the row of its head. A root has its own."""
+    position, head, _ = trees_in(corpus).T
+    return np.arange(len(head)) + np.where(head > 0, head - position, 0)
+
+
+def real_rows(corpus: Corpus) -> np.ndarray | bool:
+    """Which rows are of its kind: a root has no head, and so is no arc."""
+    return corpus.row_kind != "arc" or trees_in(corpus)[:, 1] > 0
+
+
+def as_plain(corpus: Corpus) -> Corpus:
+    """A corpus of arcs as single words, or one of spans as its distinct texts."""
+    description = replace(corpus._description, relation=None, tasks=(), notes=[])
+    if corpus.level == "word":
+        return Corpus(corpus.name, description, corpus._sentences)
+    texts = [Sentence(words, {}) for words in dict.fromkeys(each.words for each in _every_sentence(corpus))]
+    return Corpus(corpus.name, replace(description, level="sentence"), {"train": [], "dev": [], "test": texts})
+
+
+def one_side(corpus: Corpus, side: int) -> Corpus:
+    """A corpus of pairs with only the first text of each, or the second."""
+
+    def alone(pair: Sentence) -> Sentence:
+        return replace(pair, words=(pair.words[0].split(SIDE)[side],), untrimmed=None)
+
+    splits = {split: list(map(alone, corpus._split(split))) for split in corpus.splits}
+    return Corpus(corpus.name, replace(corpus._description, relation=None), splits)
+
+
+def multi_label_column(corpus: Corpus) -> str | None:
+    return corpus._description.multi_label
+
+
+def has_column(corpus: Corpus, name: str) -> bool:
+    """A set that is only scored may have no row with some label of several."""
+    is_only_scored = not corpus._split("train")
+    return name in columns_of(corpus) or (is_only_scored and is_label_of(multi_label_column(corpus), name))
 
 
 def class_names(corpus: Corpus, column: str) -> Sequence[str]:
@@ -336,10 +423,10 @@ def assemble(name: str, whole: Part, seed: int = 0, split_by: str | None = None,
 
 
 def _lists_of_labels(whole: Part) -> list[str]:
-    tasks = whole.tasks if whole.level == "sentence" else ()
+    tasks = whole.tasks if whole.level != "word" else ()
     return [
-        f"Does {task} hold several labels a row? Those are not read yet, so it is no default task. "
-        f"--tasks {task} takes each combination as a class."
+        f"Does {task} hold several labels a row? It is no default task. --multi-label {task} makes a task of each "
+        f"label, and --tasks {task} takes each combination as a class."
         for task in tasks
         if names.are_lists_of_labels({sentence.tags.get(task, [""])[0] for sentence in whole.sentences})
     ]

@@ -13,7 +13,7 @@ from unprobe.errors import UnprobeError
 
 def wanted_names(options: Options) -> set[str]:
     """Names of the column of words or texts, by which a header is found."""
-    chosen = (options.word_column, options.text_column)
+    chosen = (options.word_column, options.text_column, *(options.text_column or "").split(","))
     return {*names.WORD, *names.TEXT, *(names.canonical(name) for name in chosen if name)}
 
 
@@ -75,8 +75,8 @@ def require_one_text(table: Table, text: str) -> None:
     prose = [name for name in others if _is_prose(table.columns[name], 4)]
     if rivals := partners or (prose if text not in names.TEXT else []):
         raise UnprobeError(
-            f"{table.name} has texts in {name_some([text, *rivals])}. Are they pairs? Those are not read yet. "
-            "Join them in one column, or choose one with --text-column."
+            f"{table.name} has texts in {name_some([text, *rivals])}. Are they pairs? "
+            f"Give --text-column {text},{rivals[0]} if so, or choose one with --text-column."
         )
     if prose:
         table.notes.append(f"The model sees the column {text} alone, and not the texts in {name_some(prose)}.")

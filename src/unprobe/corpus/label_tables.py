@@ -13,6 +13,7 @@ from unprobe.corpus.chats import holds_chats
 from unprobe.corpus.headers import is_free_text
 from unprobe.corpus.labels import read_label_table
 from unprobe.corpus.layouts import flattened
+from unprobe.corpus.multi_label import pack_labels, unpack_labels
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part, Sentence, joined
 from unprobe.corpus.reading import read_part
@@ -31,7 +32,8 @@ def read_labelled_rows(data: Any, options: Options) -> tuple[str, Part]:
     tables = _tables_in(data, options)
     if tables and not any(_has_text(table, options) for table in tables.values()):
         parts = [(split, _without_text(table, options)) for split, table in tables.items()]
-        return (tables[None].name if None in tables else "data"), joined(parts)
+        unpack_labels(whole := joined(parts), options.multi_label)
+        return (tables[None].name if None in tables else "data"), whole
     name, whole = read_part(data, options)
     is_folder = isinstance(data, str | os.PathLike) and whole.table is None and not Path(data).expanduser().is_file()
     if is_folder and whole.splits != sorted(whole.splits, key=SPLITS.index):
@@ -56,7 +58,7 @@ def _tables_in(data: Any, options: Options) -> dict[str | None, Table]:
         return {split: table_of_objects(str(key), data[key]) for split, key in zip(splits, data, strict=True)}
     if not isinstance(data, str | os.PathLike):
         return {None: keep_fields(table_of_objects("data", data), options.columns)}
-    if options.format or options.columns or Path(data).expanduser().is_dir():
+    if options.format or options.columns or options.span or Path(data).expanduser().is_dir():
         return {}
     source = Source.from_path(data, options.encoding)
     is_list = source.suffix == ".txt" and all(len(line.split()) == 1 for line in source.head)
@@ -82,6 +84,7 @@ def _without_text(table: Table, options: Options) -> Part:
     flat = [column for name, cells in table.columns.items() for column in flattened(names.canonical(name), cells)]
     check_distinct(table.name, [name for name, _ in flat])
     as_read, table = table, replace(table, columns=dict(flat), notes=list(table.notes))
+    pack_labels(table, options.multi_label)
     splits = take_splits(table, "", options)
     part = Part(table.name, *table.tasks_and_extras([], lists=False), level="sentence", has_text=False)
     columns = {name: table.labels(name) for name in (*part.tasks, *part.extras)}

@@ -1,6 +1,6 @@
 """What a table means: a word in each row, a list of words in each row, or a text or a chat in each row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -9,10 +9,12 @@ from unprobe.corpus import names
 from unprobe.corpus.chats import TOOLS, chat_in, holds_chats
 from unprobe.corpus.headers import free_text_column, require_one_text
 from unprobe.corpus.lists import parallel_columns, unpack_lists
+from unprobe.corpus.multi_label import pack_labels
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
+from unprobe.corpus.relations import SIDE, as_written, spans_in
 from unprobe.corpus.splits import take_splits
-from unprobe.corpus.table import Table, Trimmed, check_distinct, is_missing
+from unprobe.corpus.table import Table, check_distinct, is_missing
 from unprobe.corpus.word_rows import word_rows
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
@@ -28,15 +30,20 @@ def interpret(table: Table, options: Options) -> Part:
     check_distinct(table.name, [name for name, _ in flat])
     as_read, table = table, replace(table, columns=dict(flat), notes=list(table.notes))
     word = None if options.text_column else table.choose(options.word_column, names.WORD, "--word-column")
-    column = word or table.choose(options.text_column, names.TEXT, "--text-column") or free_text_column(table)
+    pack_labels(table, options.multi_label)
+    named, *second = _text_columns(table, options.text_column)
+    column = word or table.choose(named, names.TEXT, "--text-column") or free_text_column(table)
     splits, starts = take_splits(table, column, options), list(range(len(table.lines)))
+    offsets = [table.choose(name, (), "--span") or "" for name in options.span or ()]
     if not (is_chat := holds_chats(table.columns[column])):
         unpack_lists(table, column, spaced=bool(word))
     first = table.columns[column][0]
+    if (second or offsets) and (word or is_chat or isinstance(first, list) or (second and offsets)):
+        raise UnprobeError("--span is for one column of plain texts, and --text-column A,B for two. Give one of them.")
     if is_chat or (isinstance(first, list) and first and isinstance(first[0], dict)):
         table.columns[column] = [chat_in(table, row, column) for row in starts]
         table.columns.pop(TOOLS, None)
-        part = replace(_text_rows(table, column)[0], is_chat=True)
+        part = replace(_text_rows(table, [column])[0], is_chat=True)
     elif isinstance(first, list) and not options.text_column:
         if options.sentence_column:
             raise UnprobeError(f"--sentence-column does not apply to {table.name}, a sentence a row.")
@@ -47,12 +54,24 @@ def interpret(table: Table, options: Options) -> Part:
         _check_texts_are_whole(table, column, options)
         if not options.text_column:
             require_one_text(table, column)
-        part, starts = _text_rows(table, column)
+        part, starts = _text_rows(table, [column, *map(str, second)], offsets)
+    if options.multi_label and part.level == "word":
+        raise UnprobeError(f"--multi-label is for a table with a text in each row, and {table.name} has tagged words.")
     part.class_names = table.class_names
     part.splits = [splits[row] for row in starts] if splits else []
     part.notes += table.notes
-    part.table = as_read if part.level == "sentence" else None
+    part.table = None if part.level == "word" else as_read
     return part
+
+
+def _text_columns(table: Table, named: str | None) -> list[str | None]:
+    """One, or the two of a pair. A column's own name may have a comma in it."""
+    if named is None or "," not in named or names.canonical(named) in table.columns:
+        return [named]
+    columns = [table.choose(name, (), "--text-column") for name in named.split(",")]
+    if len(columns) != 2 or len(set(columns) - {None}) != 2:
+        raise UnprobeError(f"--text-column takes one column, or two for a pair of texts, and not {named!r}.")
+    return columns
 
 
 def flattened(name: str, cells: list[Any], depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
@@ -96,19 +115,28 @@ def _check_texts_are_whole(table: Table, text: str, options: Options) -> None:
         raise table.fault(0, f"{text} seems to hold single words, grouped into sentences. {advice}")
 
 
-def _text_rows(table: Table, text: str) -> tuple[Part, list[int]]:
-    """The texts, and the row of each."""
-    part, rows = Part(table.name, *table.tasks_and_extras([text], lists=False), level="sentence"), []
+def _text_rows(table: Table, texts: list[str], offsets: Sequence[str] = ()) -> tuple[Part, list[int]]:
+    """The texts, their pairs or their spans, and the row of each."""
+    part, rows = Part(table.name, *table.tasks_and_extras([*texts, *offsets], lists=False), level="sentence"), []
+    if offsets:
+        part.level, part.relation = "span", "span" if len(offsets) == 2 else "pair of spans"
+    elif len(texts) == 2:
+        part.relation = "pair"
     labels = {name: table.labels(name) for name in (*part.tasks, *part.extras)}
     part.unusable = {name: _why_unusable(cells) for name, cells in table.columns.items() if name not in labels}
-    for row, cell in enumerate(table.columns[text]):
-        written = cell.written if isinstance(cell, Trimmed) else "" if is_missing(cell) else table.text(row, text, cell)
-        if not written.strip(" \t"):
-            part.empty_texts.append(f"{table.where(row)}: no value for {text}.")
+    for row in range(len(table.lines)):
+        sides = [as_written(table, row, text) for text in texts]
+        if empty := [text for text, side in zip(texts, sides, strict=True) if not side.strip(" \t")]:
+            part.empty_texts.append(f"{table.where(row)}: no value for {empty[0]}.")
             part.rows += 1
             continue
         tags = {task: [values[row]] for task, values in labels.items()}
-        part.add(table.where(row), [written.strip()], tags, None if written == written.strip() else written)
+        written, trimmed = SIDE.join(sides), SIDE.join(side.strip() for side in sides)
+        if offsets:
+            # The offsets are of the text as it was written.
+            part.add(table.where(row), [written], tags, spans=spans_in(table, row, written, offsets))
+        else:
+            part.add(table.where(row), [trimmed], tags, None if written == trimmed else written)
         rows.append(row)
     if not rows:
         raise UnprobeError(part.empty_texts[0])
@@ -122,5 +150,5 @@ def _text_rows(table: Table, text: str) -> tuple[Part, list[int]]:
 def _why_unusable(cells: list[Any]) -> str:
     odd = next((cell for cell in cells if not isinstance(cell, str | int | float | None)), None)
     if isinstance(odd, list):
-        return "holds lists. Are they several labels a row? Those are not read yet: give each label a column"
+        return "holds lists. Are they several labels a row? Name it with --multi-label"
     return f"holds values of the type {type(odd).__name__}, and a label is a text or a number"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from unprobe.corpus import names
 from unprobe.corpus.limits import check_length
+from unprobe.corpus.relations import RowKind, Spans
 from unprobe.corpus.table import Table
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
@@ -16,6 +17,8 @@ class Sentence:
     tags: Mapping[str, Sequence[str]]
     untrimmed: str | None = None  # a whole text as it was written, if that had blanks round it
     place: int = 0  # of its first word, or of the text, among all those of the input
+    spans: Spans = ()  # of a whole text, if the row is of those
+    heads: tuple[int, ...] | None = None  # of its words, from 1, if they are a tree
 
 
 @dataclass
@@ -24,6 +27,9 @@ class Part:
     tasks: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()  # further columns, such as ids, that are used only when they are named
     level: str = "word"
+    relation: RowKind | None = None  # if a row is neither a single word nor a single text
+    multi_label: str | None = None  # the column whose labels are each a task
+    no_tree: str = ""  # where the first sentence is whose heads are no tree
     sentences: list[Sentence] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)  # one a sentence, where the file itself assigns them
     notes: list[str] = field(default_factory=list)
@@ -47,7 +53,12 @@ class Part:
     table: Table | None = None  # as it was read, where each of its rows is one text
 
     def add(
-        self, where: str, words: Sequence[str], tags: Mapping[str, Sequence[str]], untrimmed: str | None = None
+        self,
+        where: str,
+        words: Sequence[str],
+        tags: Mapping[str, Sequence[str]],
+        untrimmed: str | None = None,
+        spans: Spans = (),
     ) -> None:
         """Every sentence of every format comes through here, so that none can be misaligned."""
         if not words:
@@ -56,7 +67,7 @@ class Part:
         for task, values in tags.items():
             if len(values) != len(words):
                 raise UnprobeError(f"{where}: {count(len(words), 'token')} but {count(len(values), 'tag')} in {task}.")
-        self.sentences.append(Sentence(tuple(words), tags, untrimmed, self.rows))
+        self.sentences.append(Sentence(tuple(words), tags, untrimmed, self.rows, spans))
         self.rows += len(words)
 
     def label_all(self, task: str, value: str) -> None:
@@ -88,6 +99,7 @@ def joined(parts: Sequence[tuple[str | None, Part]]) -> Part:
         whole.splits += part.splits or [claimed or "train"] * len(part.sentences)
         whole.extras += tuple(name for name in part.extras if name not in (*tasks, *whole.extras))
         whole.documents += part.documents
+        whole.no_tree = whole.no_tree or part.no_tree
         whole.notes += part.notes
         whole.empty_texts += part.empty_texts
         for task in (task for task in first.preferred_tasks if task in tasks and task not in part.tasks):

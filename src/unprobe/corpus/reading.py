@@ -11,12 +11,14 @@ from unprobe.corpus.folders import Folder, claim_splits, is_zip, open_folder, pa
 from unprobe.corpus.formats import FILE_FORMATS, RELEASE_FORMATS, parallel, workbook
 from unprobe.corpus.layouts import interpret
 from unprobe.corpus.mending import account_for_empty_texts
-from unprobe.corpus.options import TABLE_OPTIONS, Options
+from unprobe.corpus.multi_label import unpack_labels
+from unprobe.corpus.options import TABLE_OPTIONS, Options, with_commas
 from unprobe.corpus.part import Part, joined
 from unprobe.corpus.records import keep_fields, table_of_objects
 from unprobe.corpus.source import Source
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
+from unprobe.keywords import flat_names
 
 
 def read_corpus(
@@ -27,7 +29,10 @@ def read_corpus(
     columns: Sequence[str] | None = None,
     word_column: str | None = None,
     sentence_column: str | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
+    span: str | Sequence[str | Sequence[str]] | None = None,
+    arcs: bool = False,
+    multi_label: str | None = None,
     quality: str | None = None,
     language: str | None = None,
     seed: int = 0,
@@ -47,7 +52,10 @@ def read_corpus(
         encoding: Of files that are not UTF-8 and have no byte-order mark.
         columns: A name for each column of the file, `_` to skip one. For records, the fields to read.
         word_column, sentence_column: The columns of words or lists of words, and of sentence ids.
-        text_column: The column of whole texts, for a sentence-level corpus.
+        text_column: The column of whole texts, for a sentence-level corpus, or two for pairs of texts.
+        span: The columns of a span's first character and of the one after its last, or two such pairs.
+        arcs: In CoNLL-U, take each word together with its head.
+        multi_label: A column of several labels a row. Each label becomes a task, named COLUMN=LABEL.
         quality, language: Which part of a PMB or sem-0.1.0 release to read, such as "silver" and "en".
         seed: For cutting the splits that the corpus lacks.
         verbatim: Keep the blanks and line breaks round each whole text.
@@ -64,8 +72,9 @@ def read_corpus(
     """
     options = Options.model_construct(
         format=format, encoding=encoding, columns=columns, word_column=word_column, sentence_column=sentence_column,
-        text_column=text_column, split_column=split_column, test_column=test_column, split_by=split_by,
-        quality=quality, language=language,
+        text_column=with_commas(text_column), split_column=split_column, test_column=test_column, split_by=split_by,
+        quality=quality, language=language, span=None if span is None else flat_names(span),
+        arcs=bool(arcs), multi_label=multi_label,
     )  # fmt: skip
     options.check()
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
@@ -78,7 +87,9 @@ def read_corpus(
 
 def read_part(data: Any, options: Options) -> tuple[str, Part]:
     """The name and the sentences of a path, or of data in Python."""
-    return read_path(data, options) if isinstance(data, str | os.PathLike) else ("data", _objects(data, options))
+    name, whole = read_path(data, options) if isinstance(data, str | os.PathLike) else ("data", _objects(data, options))
+    unpack_labels(whole, options.multi_label)
+    return name, whole
 
 
 def _claiming(split: str | None, options: Options) -> tuple[str | None, Options]:

@@ -44,7 +44,7 @@ def read_unlabelled(data: object, options: Options, as_turns: bool) -> Corpus:
 
 def _one_text_a_line(path: Path, options: Options) -> Source | None:
     """A .txt file with no sign of columns or labels, and no option that says that it has them."""
-    if not path.is_file() or options.model_dump(exclude={"encoding"}, exclude_none=True):
+    if not path.is_file() or options.model_dump(exclude={"encoding"}, exclude_defaults=True):
         return None
     source = Source.from_path(path, options.encoding)
     source.check()

@@ -40,7 +40,7 @@ def corpus_warnings(
     corpus: Corpus, tasks: Sequence[str], selection: Selection | None = None, of_its_split: bool = True
 ) -> list[str]:
     """Plain sentences on tags that are unseen, rare or no labels, and on test sentences with a copy in train."""
-    selected, unit = selected_in(corpus, selection or Selection()), "word" if corpus.level == "word" else "text"
+    selected, unit = selected_in(corpus, selection or Selection()), corpus.row_kind
     found = selected.idle_labels(tasks, f" in {corpus.name}")
     for task in (task for task in tasks if not selected.is_numeric(task)):
         tags, kept = selected.column(task), selected.kept(task)

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import task_named
+from unprobe.corpus.corpus import multi_label_column, real_rows, task_named
 from unprobe.corpus.names import canonical, is_number
 from unprobe.corpus.table import gap_fault
 from unprobe.corpus.wording import clip, name_some
@@ -17,11 +17,13 @@ from unprobe.selection.spec import Selection
 
 
 class Selected:
-    """A selection, applied to columns of text. `column` gives one by its name, with "" for a gap."""
+    """A selection on columns of text. `column` gives one by name, with "" for a gap. Only `rows` count."""
 
-    def __init__(self, selection: Selection, column: Callable[[str], np.ndarray]) -> None:
+    def __init__(
+        self, selection: Selection, column: Callable[[str], np.ndarray], rows: np.ndarray | bool = True
+    ) -> None:
         self.selection, self.column = selection, cache(column)
-        self._wanted = np.logical_and.reduce([self._matching(condition) for condition in selection.where or []])
+        self._wanted = np.logical_and.reduce([self._matching(condition) for condition in selection.where or []]) & rows
         if selection.where and not self._wanted.any():
             raise UnprobeError(f"No row has {' and '.join(selection.where)}.")
 
@@ -97,7 +99,11 @@ def _number(task: str, tag: str) -> float:
 
 def selected_in(corpus: Corpus, selection: Selection) -> Selected:
     """Its rows run through train, dev and test."""
-    return Selected(selection, lambda name: np.concatenate([corpus.column(name, split) for split in corpus.splits]))
+    return Selected(
+        selection,
+        lambda name: np.concatenate([corpus.column(name, split) for split in corpus.splits]),
+        real_rows(corpus),
+    )
 
 
 def by_split(corpus: Corpus, values: np.ndarray) -> list[np.ndarray]:
@@ -107,6 +113,10 @@ def by_split(corpus: Corpus, values: np.ndarray) -> list[np.ndarray]:
 def chosen_tasks(corpus: Corpus, selected: Selected, named: Sequence[str] | None) -> list[str]:
     """As the corpus spells them: those named and the numeric ones, or else the usual ones that still vary."""
     if asked := [*(named or []), *(selected.selection.numeric or [])]:
-        return list(dict.fromkeys(task_named(corpus, task) for task in asked))
+        # The name of a column of several labels stands for its usual ones.
+        whole = {multi_label_column(corpus): corpus.default_tasks}
+        return list(
+            dict.fromkeys(each for task in asked for each in whole.get(canonical(task)) or [task_named(corpus, task)])
+        )
     varied = [task for task in corpus.default_tasks if len(set(selected.column(task)[selected.has_label(task)])) > 1]
     return varied or list(corpus.default_tasks)

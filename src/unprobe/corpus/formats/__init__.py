@@ -45,7 +45,7 @@ FILE_FORMATS = {
     "pmb-release": FileFormat(pmb_release.recognise, pmb_release.read),
     "auto": FileFormat(auto.recognise, auto.read),
     "label-text": FileFormat(one_line.recognise_fasttext, one_line.read_label_text),
-    "conllu": FileFormat(conll_u.recognise, conll_u.read),
+    "conllu": FileFormat(conll_u.recognise, conll_u.read, ("arcs",)),
     "pmb-conll": FileFormat(pmb_conll.recognise, pmb_conll.read),
     "tsv": FileFormat(csv_tsv.recognise_tsv, csv_tsv.read_tsv, TABLE_OPTIONS),
     "csv": FileFormat(csv_tsv.recognise_csv, csv_tsv.read_csv, TABLE_OPTIONS),

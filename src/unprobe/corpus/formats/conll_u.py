@@ -1,6 +1,7 @@
 """CoNLL-U, with any further columns, and CoNLL-U Plus. The `conllu` library reads the fields."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 from conllu.exceptions import ParseException
@@ -10,8 +11,10 @@ from unprobe.corpus.delimited import filled
 from unprobe.corpus.limits import check_length
 from unprobe.corpus.options import Options
 from unprobe.corpus.part import Part
+from unprobe.corpus.relations import why_no_tree
 from unprobe.corpus.source import Source, fault
 from unprobe.corpus.wording import clip, count, name_some
+from unprobe.errors import UnprobeError
 
 NO_WORD = re.compile(r"\d+[-.]\d+")  # the id of a range or of an empty node
 _UNSET, _HEAD = "_", DEFAULT_FIELDS.index("head")
@@ -40,7 +43,8 @@ def recognise(source: Source, options: Options) -> bool:
 
 
 def read(source: Source, options: Options) -> Part:
-    part = Part(source.name, preferred_tasks=("upos", "deprel"), unset=_UNSET)
+    part = Part(source.name, preferred_tasks=("deprel",) if options.arcs else ("upos", "deprel"), unset=_UNSET)
+    part.relation = "arc" if options.arcs else None
     fields: tuple[str, ...] = DEFAULT_FIELDS
     width, is_declared = 0, False
     rows: list[tuple[int, dict[str, str]]] = []
@@ -111,5 +115,13 @@ def _add_sentence(part: Part, rows: list[tuple[int, dict[str, str]]]) -> None:
     if rows:
         tasks = {key for _, row in rows for key, value in row.items() if value != _UNSET and key not in _NOT_TASKS}
         tags = {task: [row.get(task, _UNSET) for _, row in rows] for task in tasks}
-        part.add_in_document(f"{part.name}, line {rows[0][0]}", [row["form"] for _, row in rows], tags)
+        where, heads = f"{part.name}, line {rows[0][0]}", [parse_int_value(row.get("head", _UNSET)) for _, row in rows]
+        part.add_in_document(where, [row["form"] for _, row in rows], tags)
+        if why := why_no_tree(heads):
+            # That matters only to a study of arcs or trees.
+            part.no_tree = part.no_tree or f"{where}: this sentence's heads are no tree, as {why}."
+        else:
+            part.sentences[-1] = replace(part.sentences[-1], heads=tuple(head or 0 for head in heads))
+        if part.relation and part.no_tree:
+            raise UnprobeError(part.no_tree)
     rows.clear()
