@@ -29,7 +29,8 @@ class Origin:
         layer: 0 is the embedding layer.
         pooling, bos, verbatim, dtype: As in `Encoder`. Amnesic probing pools nothing: its pooling is "pieces".
             That of a probe over tokens is "tokens".
-        level: "word" or "sentence", as in `Corpus`.
+        level: As in `Corpus`.
+        relation: The `row_kind` of its corpus, if that is neither "word" nor "text".
         task: The column of labels that it reads or erases.
         chat: Whether the texts went through the model's chat template.
         given: An eraser's second concept.
@@ -53,6 +54,7 @@ class Origin:
     fitted_on_all_rows: bool = False
     site: str = "residual"
     roles: tuple[str, ...] | None = None
+    relation: str | None = None
 
     @classmethod
     def parse(cls, stored: object) -> "Origin":

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers as t
-from locations import DEFAULTS, real
+from locations import DEFAULTS, FILES, real
 from small_models import MINILM, SMOL, saved, small, taught, tokenizer_of
 from tokenizers import processors
 
@@ -70,6 +70,8 @@ def test_a_pair_gets_its_token_types_and_a_classifier_that_did_not_is_refused(co
     taught(model, inputs, (rows["label"] == "follows").astype(int).tolist(), steps=80)
     folder = saved(tmp_path / "model", model, tokenizer)
     assert summary(command, "two-texts-joined.csv", folder, tmp_path / "run", "--verbatim")["original_accuracy"] == 1
+    as_two = summary(command, FILES / "two-texts.jsonl", folder, tmp_path / "two", "--text-column=premise,hypothesis")
+    assert as_two["original_accuracy"] == 1
 
     monkeypatch.setattr(TokenTypes, "of", lambda self, ids: np.zeros_like(ids))
     options = ["--model", folder, *QUICK, "--verbatim", "--out", tmp_path / "spoilt"]

@@ -6,6 +6,8 @@ import numpy as np
 
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
+from unprobe.corpus.relations import rows_of
+from unprobe.errors import UnprobeError
 from unprobe.measure.in_model.inputs import seeded_sample
 from unprobe.measure.rows import SPLITS, Rows
 from unprobe.measure.tasks import checked_tasks
@@ -52,6 +54,10 @@ class Concept:
 
     @classmethod
     def of(cls, corpus: Corpus, name: str, given: str | None, selection: Selection) -> "Concept":
+        if corpus.row_kind not in ("word", "text"):
+            raise UnprobeError(
+                f"An export is fitted on words or single texts, and {corpus.name} has {rows_of(corpus.row_kind)}."
+            )
         tasks = checked_tasks(corpus, [name, *filter(None, [given])], selection)
         return cls(corpus, Rows.of(corpus, tasks, selection), tasks[0], tasks[-1] if given else None)
 

@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+import tempfile
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,9 +18,11 @@ from typing import Any
 import numpy as np
 
 from unprobe.activations.cache import activations_root
+from unprobe.activations.generated import cached_layer
 from unprobe.activations.stored import Activations, LayerFile, split_sizes
 from unprobe.arrays import by_text
 from unprobe.corpus.corpus import Corpus, as_written, trimming_notes
+from unprobe.corpus.relations import has_two_parts, rows_of
 from unprobe.corpus.whole import of_texts
 from unprobe.edits.projection import Projection
 from unprobe.errors import NoteWarning, UnprobeError
@@ -29,6 +32,7 @@ from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.models.encoding.entries import Writer, entry_for, passing_entry
 from unprobe.models.encoding.filling import Block, Filling
 from unprobe.models.encoding.own_embedding import OwnEmbedding
+from unprobe.models.encoding.relations import Relations, is_relation, side_by_side
 from unprobe.models.loading.adapter_check import require_as_peft_gives
 from unprobe.models.loading.handle import ModelHandle
 from unprobe.models.loading.loaded import LoadedSource
@@ -180,7 +184,18 @@ class Encoder:
 
     def disk_needed(self, corpus: Corpus, layers: Iterable[int] | None = None, *, tokens: EachToken = False) -> int:
         """The most bytes that `encode` would add to the cache while it runs."""
-        wanted, writer = self._checked(layers), self._writer(self._inputs(corpus, tokens), self._handle.is_edited())
+        wanted, inputs = self._checked(layers), self._inputs(corpus, tokens)
+        if is_relation(corpus):
+            base, rows = Relations(inputs).base, sum(split_sizes(corpus).values())
+            own = (
+                len(wanted)
+                * rows
+                * self.width
+                * (1 + has_two_parts(corpus.row_kind))
+                * np.dtype(self._spec.storage).itemsize
+            )
+            return own + self.disk_needed(base.corpus, wanted, tokens=base.each_token)
+        writer = self._writer(inputs, self._handle.is_edited())
         return writer.bytes_for(writer.absent(wanted))
 
     @full_precision()
@@ -200,6 +215,8 @@ class Encoder:
         With `tokens`, whole texts are not pooled: `[layer, split]` has an array of shape (tokens, width) for each.
         """
         wanted, inputs, edited = self._checked(layers), self._inputs(corpus, tokens), self._handle.is_edited()
+        if is_relation(corpus):
+            return self._encode_relations(Relations(inputs), wanted, executor, progress)
         entry = (writer := self._writer(inputs, edited)).entry
         manifest = entry.manifest()
         checksums = {layer: found for layer in wanted if (found := entry.checksum(layer, writer.shape))}
@@ -228,6 +245,19 @@ class Encoder:
         if edited:
             weakref.finalize(activations, shutil.rmtree, entry.folder, ignore_errors=True)
         return activations
+
+    def _encode_relations(
+        self, relations: Relations, layers: list[int], executor: Executor | None, progress: Progress
+    ) -> Activations:
+        corpus, spec, base = relations.inputs.corpus, self._spec, relations.base
+        parts, files = relations.parts(base), {}
+        found = self.encode(base.corpus, layers, tokens=base.each_token, executor=executor, progress=progress)
+        name, width = f"{Path(self._source.name).name}, {rows_of(corpus.row_kind)}", len(parts) * self.width
+        for layer, file in found.files.items():
+            blocks = side_by_side(parts, np.load(file.path, mmap_mode="r"))
+            own = cached_layer(self._root, corpus, width, name, [file.checksum, spec.pooling], blocks, spec.storage)
+            files[layer] = replace(own, unit_width=self.unit_width)
+        return replace(found, files=files, sizes=split_sizes(corpus), corpus_hash=corpus.fingerprint)
 
     @full_precision()
     def embed(
@@ -310,6 +340,9 @@ def _noted(notes: Sequence[str], corpus: Corpus) -> tuple[str, ...]:
 def streamed(encoder: Encoder, inputs: Inputs, layers: list[int], progress: Progress = no_progress) -> Iterator[Block]:
     """The vectors of `encode`, a block at a time and with no cache."""
     storage, layers = encoder._spec.storage, encoder._checked(layers)
+    if is_relation(inputs.corpus):
+        yield from _streamed_relations(encoder, Relations(inputs), layers, progress)
+        return
     encoder._check_adapter(inputs)
     with encoder._without_dropout():
         sites = encoder._handle.sites(encoder._handle.is_edited())
@@ -326,6 +359,18 @@ def streamed(encoder: Encoder, inputs: Inputs, layers: list[int], progress: Prog
             inputs.source, inputs.sentences, cut.windows, encoder._spec.site, encoder.width, storage, padding
         )
         yield from filling.streamed(layers, sites, progress)
+
+
+def _streamed_relations(
+    encoder: Encoder, relations: Relations, layers: list[int], progress: Progress
+) -> Iterator[Block]:
+    parts, start = relations.parts(base := relations.base), 0
+    with tempfile.TemporaryFile() as scratch:
+        states = np.memmap(scratch, np.float32, "w+", shape=(len(layers), parts[0].shape[1], encoder.width))
+        for block in streamed(encoder, base, layers, progress):
+            states[:, block.positions] = block.vectors
+        for by_layer in zip(*(side_by_side(parts, X) for X in states), strict=True):
+            yield Block(np.arange(start, start := start + len(by_layer[0])), np.stack(by_layer))
 
 
 def encoder_for(spec: ModelSpec, machine: Machine) -> Encoder:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from unprobe.models.encoding.batches import Batching, batch_tokens, by_length, model_inputs, state_bytes
+from unprobe.models.encoding.batches import Batching, batch_tokens, by_length, model_inputs, stacked, state_bytes
 from unprobe.models.encoding.prefixes import Continuation, Prefix, checked_continuation
+from unprobe.models.loading.stacks import takes
 from unprobe.models.sites.hooks import Sites
 from unprobe.models.spec import Component
 
@@ -25,10 +26,14 @@ class Passes:
         self._latest: tuple[Any, Continuation | None] = (None, None)
 
     def over(
-        self, ids: Sequence[np.ndarray], layers: list[int], prefix: Prefix | None = None
+        self,
+        ids: Sequence[np.ndarray],
+        layers: list[int],
+        prefix: Prefix | None = None,
+        types: Sequence[np.ndarray] = (),
     ) -> Iterator[tuple[list[int], dict[int, torch.Tensor]]]:
         """Each batch's positions among `ids`, and its states, of shape (batch, tokens, width), at each layer."""
-        sites, continuation = self.sites, self._continuation(prefix, layers) if prefix else None
+        sites, continuation = self.sites, self._continuation(prefix, layers) if prefix and not types else None
         # A continued batch also holds a key and a value at every layer.
         held = len(layers) * math.ceil(self.width / sites.width) + (2 * sites.depth if continuation else 0)
         tokens = batch_tokens(sites.device, state_bytes(sites.width, held), CONTINUED_BATCHES if continuation else 1)
@@ -38,6 +43,8 @@ class Passes:
                 yield batch, continuation.states(chosen)
             else:
                 inputs = model_inputs(sites.stack, chosen, self._padding, sites.device)
+                if types and takes(sites.stack, "token_type_ids"):
+                    inputs["token_type_ids"] = stacked([types[at] for at in batch], 0, sites.device)
                 yield batch, sites.states(inputs, layers, self._component)
 
     def _continuation(self, prefix: Prefix, layers: list[int]) -> Continuation | None:

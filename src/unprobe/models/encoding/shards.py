@@ -56,7 +56,8 @@ class Shard:
             raise unsupported(sites.name, f"its states have {passes.width} dimensions, and its config says otherwise")
         sums = torch.zeros(self.shape, dtype=torch.float32, device=device)
         counts = sums.new_zeros(self.shape[1], 1)
-        for batch, states in passes.over([window.ids for window in self.windows], self.layers, self.prefix):
+        types = [window.types for window in self.windows if window.types is not None]
+        for batch, states in passes.over([window.ids for window in self.windows], self.layers, self.prefix, types):
             words = stacked([self.windows[at].pooled for at in batch], -1, device)
             counted = words >= 0
             rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
+from unprobe.corpus.relations import SIDE
 from unprobe.errors import UnprobeError
 from unprobe.models.encoding.batches import stacked
 from unprobe.models.heads.head_token import head_input
@@ -14,6 +15,7 @@ from unprobe.models.loading.stacks import Inputs, takes, text_config, trial_run
 from unprobe.models.sites.checks import agree, model_tolerance
 from unprobe.models.tokens.reader import Passage, Reader
 from unprobe.models.tokens.token_types import TokenTypes
+from unprobe.models.tokens.windows import PAIR_SEPARATOR
 
 NO_TOKEN = -1
 
@@ -68,8 +70,10 @@ class Classifier(HeadedModel):
         """Labelled words are tokenized one at a time, which no call of the tokenizer does."""
         if self.passage_tokenizer.level == "word":
             return {"input_ids": torch.as_tensor(ids, dtype=torch.long, device=self.device)[None]}
-        texts = list(words)
-        if self._reader.verbatim and self._types.separator:
+        texts = (
+            words[0].split(SIDE) if self.passage_tokenizer.frames_pairs else [words[0].replace(SIDE, PAIR_SEPARATOR)]
+        )
+        if len(texts) == 1 and self._reader.verbatim and self._types.separator:
             first, _, second = texts[0].partition(self._types.separator)
             texts = [first.strip(), second.strip()] if first.strip() and second.strip() else texts
         encoded = self.passage_tokenizer.tokenizer(

@@ -9,6 +9,7 @@ import numpy as np
 
 from unprobe.corpus.chats import messages_in, users_turn
 from unprobe.corpus.corpus import Corpus, is_chat, places_in_input
+from unprobe.corpus.relations import SIDE
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 from unprobe.models.encoding.own_embedding import has_own_embedding
@@ -19,7 +20,7 @@ from unprobe.models.sites.hooks import Sites
 from unprobe.models.spec import TOKENS, ModelSpec
 from unprobe.models.tokens.chats import Chats, says_something
 from unprobe.models.tokens.subwords import Splitter
-from unprobe.models.tokens.windows import Cut, Opening, cut_windows, rows_in
+from unprobe.models.tokens.windows import PAIR_SEPARATOR, Cut, Opening, Window, cut_windows, rows_in
 
 POOLED: Final = "pooled"
 EachToken = bool | Literal["pooled"]
@@ -45,16 +46,22 @@ class Inputs:
 
     def __post_init__(self) -> None:
         pooling, name = self.spec.pooling, self.corpus.name
-        if pooling == "model" and self.corpus.level != "sentence":
-            raise UnprobeError(f"The pooling 'model' embeds whole texts, and {name} has a label for each word.")
-        if self.spec.chat and self.corpus.level != "sentence":
-            raise UnprobeError(f"--chat makes a turn of each whole text, and {name} has a label for each word.")
+        if pooling == "model" and self.corpus.row_kind != "text":
+            raise UnprobeError(
+                f"The pooling 'model' embeds whole texts, and {name} has a label for each {self.corpus.row_kind}."
+            )
+        if self.spec.chat and self.corpus.row_kind != "text":
+            raise UnprobeError(
+                f"--chat makes a turn of each whole text, and {name} has a label for each {self.corpus.row_kind}."
+            )
         if self.is_chat and (pooling == "model" or self.spec.bos):
             raise UnprobeError(
                 "A chat template writes its own special tokens: bos and the pooling 'model' do not apply."
             )
         if self.each_token and self.corpus.level != "sentence":
-            raise UnprobeError(f"A probe over tokens reads whole texts, and {name} has a label for each word.")
+            raise UnprobeError(
+                f"A probe over tokens reads whole texts, and {name} has a label for each {self.corpus.row_kind}."
+            )
         if self.spec.roles and not self.is_chat:
             raise UnprobeError(f"--roles chooses among the turns of chats, and {name} has none.")
 
@@ -146,7 +153,15 @@ class Inputs:
         # The first or last of the chosen tokens is the mean of just that one.
         pooling = "mean" if self._chosen and not self.each_token else self.pooling
         size = self.source.window_size(tokenizer)
-        return cut_windows(self.sentences, splitter, size, pooling, self.corpus.level, self._chosen, opening), splitter
+        level, frames_pairs = self.corpus.level, self._frames_pairs
+        return cut_windows(
+            self.sentences, splitter, size, pooling, level, self._chosen, opening, frames_pairs
+        ), splitter
+
+    @cached_property
+    def _frames_pairs(self) -> bool:
+        is_for_pairs = self.corpus.row_kind == "pair" and not is_decoder(self.source.config())
+        return is_for_pairs and Splitter(self.source.tokenizer()).marks_pairs
 
     def cut(self, sites: Callable[[], Sites]) -> tuple[Cut, int]:
         """The windows, and the token that pads them. `sites` is called only if the model itself must be asked."""
@@ -160,11 +175,20 @@ class Inputs:
         """How many vectors each sentence gives. With `each_token`, that is its length."""
         return np.array(list(map(rows_in, self._tokenized[0].windows)), np.int64)
 
+    def token_offsets(self) -> Iterator[np.ndarray | None]:
+        """With `each_token`, where each of a plain text's vectors starts and stops in it, if the tokenizer can say."""
+        cut, splitter = self._tokenized
+        for (text,), windows in zip(self.sentences, cut.windows, strict=True):
+            (ids,), offsets, scored = splitter.ids([text]), splitter.offsets(text), _scored_ids(windows)
+            # A verbatim text may write its own opening token.
+            start = next((at for at in (0, 1) if ids[at : at + len(scored)] == scored), None)
+            yield None if offsets is None or start is None else offsets[start : start + len(scored)]
+
     def scored_texts(self) -> Iterator[ScoredText]:
         """With `each_token`, what each of a text's vectors is of."""
         cut, splitter = self._tokenized
         for (text,), windows in zip(self.sentences, cut.windows, strict=True):
-            scored = np.concatenate([window.ids[window.pooled >= 0] for window in windows]).tolist()
+            text, scored = text.replace(SIDE, PAIR_SEPARATOR), _scored_ids(windows)
             positions, offsets = self._chosen.get(text, np.arange(len(scored))), splitter.offsets(text)
             if offsets is None or not (self.is_chat or splitter.ids([text]) == [scored]):
                 yield ScoredText(splitter.spelt(scored), np.arange(len(scored)))
@@ -198,12 +222,24 @@ class Inputs:
             }
             return f"The model sees the whole of each chat. Its vector is {tokens[pooling]}."
         skips_bos = self.bos is not False and is_decoder(self.source.config())
+        kind = self.corpus.row_kind
         if self.corpus.level == "word":
             text = f"A word's vector is the {pooling} of its subword tokens."
+            text += " An arc's is the word's and then its head's. A root is no arc." if kind == "arc" else ""
+        elif self.corpus.level == "span":
+            text = f"The model sees each whole text. A span's vector is the {pooling} of the tokens that overlap it."
+            text += " A row's is the first span's and then the second's." if kind == "pair of spans" else ""
         elif pooling == "mean":
             text = "A text's vector is the mean over its own tokens."
         else:
             text = f"A text's vector is that of its {pooling} token{'' if skips_bos else ', special tokens included'}."
+        if kind == "pair":
+            how = (
+                "as its tokenizer frames a pair, with token types"
+                if self._frames_pairs
+                else "with a line break between"
+            )
+            text = f"The model sees both texts of a pair as one, {how}. {text}"
         return text + " Each input opens with a BOS token, which is not pooled." if skips_bos else text
 
     def _pooling_notes(self, cut: Cut, sites: Callable[[], Sites]) -> list[str]:
@@ -223,3 +259,7 @@ class Inputs:
                 )
             notes.append("This model reads from left to right, so with first pooling it sees only each first token.")
         return notes
+
+
+def _scored_ids(windows: list[Window]) -> list[int]:
+    return np.concatenate([window.ids[window.pooled >= 0] for window in windows]).tolist()

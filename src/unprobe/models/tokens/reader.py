@@ -6,12 +6,13 @@ from itertools import chain
 
 import numpy as np
 
+from unprobe.corpus.relations import SIDE
 from unprobe.models.heads.head_token import HeadInput
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.loading.stacks import is_decoder
 from unprobe.models.spec import RESIDUAL, Component
 from unprobe.models.tokens.subwords import Splitter
-from unprobe.models.tokens.windows import Cut, cut_windows
+from unprobe.models.tokens.windows import PAIR_SEPARATOR, Cut, cut_windows
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,16 @@ class PassageTokenizer:
         # A decoder's first position is an outlier that attention leans on. A beginning-of-text token takes that role.
         self.splitter = Splitter(self.tokenizer, self.head == "next", reader.verbatim)
         self.window = reader.source.window_size(self.tokenizer)
+        self.frames_pairs = not is_decoder(reader.source.config()) and self.splitter.marks_pairs
         self.head_input: HeadInput | None = None
         # A classifier gets no BOS token that it was not trained with, so its outlier may be a token of the text.
         self._opens_with_outlier = reader.classifies and is_decoder(reader.source.config())
 
     def is_as_tokenized(self, words: Sequence[str]) -> bool:
         """Whether the model gets what the tokenizer gives. Notes tell of the texts where it does not."""
+        if SIDE in words[0] and self.frames_pairs:
+            return True
+        words = [word.replace(SIDE, PAIR_SEPARATOR) for word in words]
         _, vanished = self.splitter.split(words, whole_texts=self.level != "word")
         if vanished or any(map(self.splitter.controls_spelt_in, words)):
             return False
@@ -94,7 +99,14 @@ class PassageTokenizer:
 
     def cut(self, sentences: Sequence[Sequence[str]]) -> Cut:
         keeps_end = self.head == "sequence" and self.level != "word" and self.tokenizer.truncation_side == "left"
-        cut = cut_windows(sentences, self.splitter, self.window, "last" if keeps_end else "mean", self.level)
+        cut = cut_windows(
+            sentences,
+            self.splitter,
+            self.window,
+            "last" if keeps_end else "mean",
+            self.level,
+            frames_pairs=self.frames_pairs,
+        )
         if self.head != "sequence":
             return cut
         notes = [

@@ -79,6 +79,18 @@ class Splitter:
     def ids(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
 
+    @property
+    def marks_pairs(self) -> bool:
+        """Whether the tokenizer puts a special token between two texts."""
+        is_special = self.pair(["a", "a"], 64)[1]
+        return bool(is_special[is_special.argmin() : len(is_special) - is_special[::-1].argmin()].any())
+
+    def pair(self, texts: list[str], size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The ids of `tokenizer(a, b)`, which of them it added, and their token types if it gives any."""
+        found = self._tokenizer(*texts, truncation=True, max_length=size, return_special_tokens_mask=True)
+        types = np.array(found["token_type_ids"], np.int32) if "token_type_ids" in found else None
+        return np.array(found["input_ids"], np.int32), np.array(found["special_tokens_mask"], bool), types
+
     def offsets(self, text: str) -> np.ndarray | None:
         """Where each of the `ids` of a text starts and stops in it, shape (tokens, 2), if the tokenizer can say."""
         if not getattr(self._tokenizer, "is_fast", False):

@@ -7,11 +7,13 @@ from itertools import accumulate, chain
 
 import numpy as np
 
+from unprobe.corpus.relations import SIDE
 from unprobe.models.spec import TOKENS
 from unprobe.models.tokens.subwords import Splitter
 from unprobe.models.tokens.warnings import alterations, unknown_share
 
 TOO_LONG = "Sentences longer than the model's"
+PAIR_SEPARATOR = "\n"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Window:
     """The word of the sentence that the token is a subword of, or -1 for a special token."""
     pooled: np.ndarray
     """The word whose vector the token counts toward, or -1. Overlapping windows never count a word twice."""
+    types: np.ndarray | None = None
+    """Its token types, if it is a pair of texts."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,17 @@ def _text_windows(
     return windows
 
 
+def _pair_window(pair: str, splitter: Splitter, size: int, pooling: str) -> Window:
+    """What the tokenizer gives for the two texts. A mean is over the tokens of both."""
+    ids, is_special, types = splitter.pair(pair.split(SIDE), size)
+    word, pooled = np.where(is_special, -1, 0).astype(np.int32), np.full_like(ids, -1)
+    if pooling in ("first", "last"):
+        pooled[0 if pooling == "first" else -1] = 0
+    else:
+        pooled[~is_special] = np.arange((~is_special).sum()) if pooling == TOKENS else 0
+    return Window(ids, word, pooled, types)
+
+
 def rows_in(windows: Sequence[Window]) -> int:
     """How many vectors one sentence's windows give."""
     return 1 + max(int(window.pooled.max()) for window in windows)
@@ -127,8 +142,15 @@ def cut_windows(
     level: str = "word",
     chosen: Mapping[str, np.ndarray] | None = None,
     opening: Opening | None = None,
+    frames_pairs: bool = False,
 ) -> Cut:
-    """`chosen` has, for a whole text of which only some subwords count, their positions."""
+    """`chosen` has, for a whole text of which only some subwords count, their positions.
+
+    With `frames_pairs`, a pair of texts gets the tokenizer's own special tokens. Otherwise a line break joins them.
+    """
+    as_given, level = sentences, "word" if level == "word" else "sentence"
+    if are_pairs := level == "sentence" and any(SIDE in text for (text,) in sentences):
+        sentences = [[text.replace(SIDE, PAIR_SEPARATOR)] for (text,) in sentences]
     room = size - len(splitter.prefix) - len(splitter.suffix)
     counts, whole_texts = Counter(chain.from_iterable(sentences)), level == "sentence"
     subwords, vanished = splitter.split(counts, whole_texts)
@@ -138,6 +160,13 @@ def cut_windows(
         subwords.update({word: subwords[word][:room] for word in too_long})
         kept = f"keep their first {room} pieces"
         notes.append(f"Words longer than a whole window {kept}: {len(too_long)}.")
+    if are_pairs and frames_pairs:
+        pairs = {text: [_pair_window(text, splitter, size, pooling)] for text in {text for (text,) in as_given}}
+        if long := sum(len(pairs[text][0].ids) == size for (text,) in as_given):
+            notes.append(
+                f"Pairs that fill the model's {size} tokens, so that the longer text may be cut short: {long}."
+            )
+        return Cut([pairs[text] for (text,) in as_given], notes, share)
     if long := sum(sum(len(subwords[word]) for word in words) > room for words in sentences):
         whole = level == "word" or pooling in ("mean", TOKENS)
         how = "encoded in overlapping windows" if whole else f"represented by their {pooling} window alone"
