@@ -35,5 +35,6 @@ from .probes.over_tokens import AttentionProbe as AttentionProbe
 from .probes.over_tokens import MaxProbe as MaxProbe
 from .probes.ridge import RidgeProbe as RidgeProbe
 from .probes.sparse import SparseProbe as SparseProbe
+from .probes.structural import StructuralProbe as StructuralProbe
 from .study.publish import run_study as run_study
 from .study.run import open_run as open_run

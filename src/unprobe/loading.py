@@ -13,6 +13,7 @@ from unprobe.edits.steer import Steer
 from unprobe.errors import UnprobeError
 from unprobe.probes.base import Probe
 from unprobe.probes.kinds import PROBES
+from unprobe.probes.structural import StructuralProbe
 from unprobe.saved import Saved, opened
 
 EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {
@@ -24,6 +25,9 @@ EDITS: dict[str, Callable[[Saved, str | Path], Edit]] = {
 
 def _sound(probe: Probe) -> Probe:
     """Its parts fit together if it can score a vector."""
+    if isinstance(probe, StructuralProbe):
+        probe.predict(np.ones((2, probe.n_features_in_)))
+        return probe
     X = np.ones((1, 1, probe.n_features_in_) if probe.reads_tokens else (1, probe.n_features_in_))
     with warnings.catch_warnings(action="ignore"):
         scores = probe.predict(X)[:, None] if probe.reads_numbers else probe.predict_proba(X)

@@ -9,6 +9,7 @@ from unprobe.metrics.means import accuracy, cross_entropy, divergence, state_cha
 from unprobe.metrics.predictions import Predictions, Target
 from unprobe.metrics.r2 import r2
 from unprobe.metrics.rank_correlation import rank_correlation
+from unprobe.metrics.trees import distance_correlation
 
 Metric = Callable[[Target, Predictions], Estimate | None]
 """It gives None for predictions that it does not apply to."""
@@ -22,9 +23,10 @@ METRICS: dict[str, Metric] = {
     "state_change": state_change,
 }
 NUMERIC_METRICS: dict[str, Metric] = {"r2": r2, "rank_correlation": rank_correlation}
+TREE_METRICS: dict[str, Metric] = {"uuas": accuracy, "rank_correlation": distance_correlation}
 
 
 def measured(target: Target, predictions: Predictions) -> dict[str, Interval]:
-    metrics = NUMERIC_METRICS if target.is_numeric else METRICS
+    metrics = TREE_METRICS if target.is_tree else NUMERIC_METRICS if target.is_numeric else METRICS
     estimates = {name: metric(target, predictions) for name, metric in metrics.items()}
     return {name: estimate.interval for name, estimate in estimates.items() if estimate and estimate.is_defined}

@@ -7,6 +7,8 @@ import numpy as np
 
 from unprobe.arrays import Array
 
+TREE = "tree"
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -14,7 +16,8 @@ class Target:
 
     Attributes:
         rows: Where the rows lie among a layer's vectors.
-        y: Each row's position among `classes`, shape (rows,). A numeric task has the row's number here.
+        y: Each row's position among `classes`, shape (rows,). A numeric task has the row's number here. A tree
+            has three columns: the word's position, its head's, and whether it is punctuation.
         classes: Those of the training set, and then any that only another set has. A numeric task has none.
         clusters: What the bootstrap resamples each row with, such as its sentence, numbered from 0. Shape (rows,).
             A row with -1 counts in no figure.
@@ -34,6 +37,10 @@ class Target:
     @property
     def is_numeric(self) -> bool:
         return not self.classes
+
+    @property
+    def is_tree(self) -> bool:
+        return self.y.ndim == 2
 
     @property
     def is_scored(self) -> np.ndarray:
@@ -107,7 +114,8 @@ class Predictions:
         scores: With two classes, the log odds of the second.
         divergences: KL divergence from the untouched model.
         changes: The squared change that an edit made to the row's state, as a share of the states' variance.
-        numbers: The number predicted, for a numeric task.
+        numbers: The number predicted, for a numeric task. In a tree, where the word is linked to.
+        correlations: In a tree, the rank correlation of the word's predicted distances with the true ones.
         logs: The log probability of each of a classifier's own labels or a task's classes, shape (rows, labels).
         harm: Under an edit, the accuracy that a pair lost, or whether a classifier's decision changed.
         followed: Whether the edit turned a right choice, or a decision. NaN where it could not have.
@@ -120,6 +128,7 @@ class Predictions:
     divergences: Array | None = None
     changes: Array | None = None
     numbers: Array | None = None
+    correlations: Array | None = None
     logs: Array | None = None
     harm: Array | None = None
     followed: Array | None = None

@@ -95,6 +95,7 @@ class Probe(VectorEstimator):
         title: What a sentence calls it.
         reads_numbers: Whether it is for numeric tasks, and not for classes.
         reads_tokens: Whether it takes the state of each of a text's tokens, and not one vector.
+        reads_trees: Whether it gives a sentence's tree, and not a label for each row.
         stops_on_dev: Whether it needs rows that it is not fitted on, to know when to stop.
         origin_: For a probe that a study fitted, the vectors that it reads. Otherwise None.
         alarm_: Its certified threshold, if one was set.
@@ -104,6 +105,7 @@ class Probe(VectorEstimator):
     title: ClassVar[str]
     reads_numbers: ClassVar[bool] = False
     reads_tokens: ClassVar[bool] = False
+    reads_trees: ClassVar[bool] = False
     stops_on_dev: ClassVar[bool] = False
     origin_: Origin | None = None
     alarm_: Alarm | None = None

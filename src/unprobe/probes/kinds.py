@@ -8,10 +8,20 @@ from unprobe.probes.mlp import MLPProbe
 from unprobe.probes.over_tokens import AttentionProbe, MaxProbe
 from unprobe.probes.ridge import RidgeProbe
 from unprobe.probes.sparse import SparseProbe
+from unprobe.probes.structural import StructuralProbe
 
 PROBES: dict[str, type[Probe]] = {
     probe.kind: probe
-    for probe in (LinearProbe, MassMeanProbe, RidgeProbe, MLPProbe, SparseProbe, MaxProbe, AttentionProbe)
+    for probe in (
+        LinearProbe,
+        MassMeanProbe,
+        RidgeProbe,
+        MLPProbe,
+        SparseProbe,
+        MaxProbe,
+        AttentionProbe,
+        StructuralProbe,
+    )
 }
 
 

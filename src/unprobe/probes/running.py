@@ -20,7 +20,7 @@ SETTLING_TOKENS = 16
 def why_not_running(kind: type[Probe], origin: Origin | None, is_decoder: bool) -> str:
     """Why such a probe's score of a text does not follow from its tokens' scores, if so."""
     if origin and origin.level != "sentence":
-        return "it reads single words, and not whole texts"
+        return "it does not read whole texts"
     pooling = origin.pooling if origin else "mean"
     if kind.reads_tokens or (pooling == "mean" and issubclass(kind, AffineClassifier | RidgeProbe)):
         return ""
