@@ -9,16 +9,18 @@ from unprobe.analyses.probing.beyond_layer_0 import BeyondLayerZero
 from unprobe.analyses.probing.code_length import CodeLength
 from unprobe.analyses.probing.monitor import Monitor
 from unprobe.analyses.probing.picture import Picture
+from unprobe.analyses.probing.several_labels import SeveralLabels
 from unprobe.analyses.probing.transfer import Transfer
 from unprobe.analyses.probing.units import Units
 from unprobe.analyses.reliance.amnesic import Amnesic
 from unprobe.analyses.reliance.steering import Steering
 from unprobe.analyses.separability.analysis import Separability
+from unprobe.analyses.separability.trees import Trees
 from unprobe.analyses.spec import CommonSpec
 
 ANALYSES: tuple[type[Analysis[Any]], ...] = (
-    *(Probing, Units, Transfer, Picture, BeyondLayerZero, CodeLength, Monitor),
-    *(Separability, Amnesic, Steering, Fairness),
+    *(Probing, Units, Transfer, Picture, BeyondLayerZero, CodeLength, Monitor, SeveralLabels),
+    *(Separability, Trees, Amnesic, Steering, Fairness),
 )
 
 

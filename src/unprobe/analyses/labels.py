@@ -1,6 +1,6 @@
 """What the labels say with no model at all: baselines to beat, their overlap, and how many rows each task has."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -65,7 +65,8 @@ def _most_frequent_by(keys: np.ndarray, task: Task) -> Predictions:
     return Predictions(classes=tag_of_key[keys[task.test.rows]])
 
 
-def baselines(labels: Rows, by_word: bool) -> Iterator[BaselineRow]:
+def baselines(labels: Rows, by_word: bool, unpaired: Collection[str] = ()) -> Iterator[BaselineRow]:
+    """The `unpaired` tasks are too many to guess each from every other."""
     for name in labels.classes:
         folded = FoldedTask.of(labels.subset(name), partial(Rows.task, name=name))
         task = folded.whole
@@ -75,7 +76,7 @@ def baselines(labels: Rows, by_word: bool) -> Iterator[BaselineRow]:
             continue
         if by_word:
             yield BaselineRow(name, "word", None, _looked_up(folded, None))
-        for other in (other for other in labels.class_tasks if other != name):
+        for other in (other for other in labels.class_tasks if other != name and not {name, other} & set(unpaired)):
             yield BaselineRow(name, "tag", other, _looked_up(folded, other))
 
 
@@ -96,9 +97,9 @@ def _looked_up(folded: FoldedTask, other: str | None) -> dict[str, Interval]:
     return measured(folded.whole.test, folded.joined(by_fold))
 
 
-def label_overlap(labels: Rows) -> Iterator[LabelOverlapRow]:
+def label_overlap(labels: Rows, unpaired: Collection[str] = ()) -> Iterator[LabelOverlapRow]:
     """On the rows that have both labels."""
-    for first, second in combinations(labels.class_tasks, 2):
+    for first, second in combinations((task for task in labels.class_tasks if task not in unpaired), 2):
         both = labels.as_saved.subset(first, second)
         if both.sizes[0]:
             label_ids = [both.column(task)[both.rows("train")] for task in (first, second)]
@@ -156,7 +157,10 @@ def coverage(labels: Rows, corpus: Corpus) -> Iterator[CoverageRow]:
     def sizes(rows: Rows) -> list[int]:
         return [len(rows), 0, len(rows)] if rows.folds.is_cross_validation else rows.as_saved.sizes.tolist()
 
-    counted, (all_train, _, all_test) = "word" if corpus.level == "word" else "text", sizes(labels)
+    counted, (all_train, _, all_test) = (
+        "word" if corpus.level == "word" else "span" if corpus.level == "span" else corpus.row_kind,
+        sizes(labels),
+    )
     for task in labels.classes:
         if (own := labels.subset(task)) is not labels or corpus.split_by:
             clusters = len(np.unique(own.groups[own.folds.parts[0] >= 0]))
@@ -182,7 +186,7 @@ def report_of_coverage(tables: Tables, selection: CommonSpec) -> ReportPart:
             + (" The model saw whole sentences." if row.counted == "word" else ""),
         )
         for row in rows
-        if row.is_partial
+        if row.is_partial and selection.conditions
     ]
     by = rows[0].resampled_by if rows else "sentence"
     units = "sentences" if by == "sentence" else f"groups, by {by}"

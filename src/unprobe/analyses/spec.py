@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from unprobe.corpus.multi_label import is_label_of
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.models.spec import ModelSpec
 from unprobe.options import Count, Flag, Names, distinct
@@ -49,6 +50,15 @@ class CommonSpec(Selection):
     def cross_validates(self) -> bool:
         """Once a study is prepared."""
         return (self.folds or 1) > 1
+
+    @property
+    def label_tasks(self) -> list[str]:
+        """Those of a column of several labels, which the report takes together. A lone one is a task like any other."""
+        tasks = [task for task in self.tasks or [] if is_label_of(self.corpus.multi_label, task)]
+        return tasks if len(tasks) > 1 else []
+
+    def title_of(self, task: str) -> str:
+        return task.partition("=")[0] if task in self.label_tasks else task
 
     @property
     def class_tasks(self) -> list[str]:

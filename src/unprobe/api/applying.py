@@ -3,9 +3,11 @@
 import os
 import warnings
 from collections.abc import Callable
+from itertools import compress
 from pathlib import Path
 from typing import Literal, Unpack
 
+import numpy as np
 import pandas as pd
 
 from unprobe.activations.array_files import SUFFIXES
@@ -21,6 +23,7 @@ from unprobe.applying.scoring import (
     answers_from,
     answers_on,
     encoder_of,
+    links_of,
     origin_of,
     require_room,
     rows_of,
@@ -29,7 +32,7 @@ from unprobe.applying.scoring import (
 from unprobe.applying.texts import Columns, read_texts, rows_as_read
 from unprobe.applying.tokens import TokenScores, token_outputs
 from unprobe.applying.writing import check_out, is_page, write_rows
-from unprobe.corpus.corpus import is_chat
+from unprobe.corpus.corpus import is_chat, real_rows
 from unprobe.corpus.label_tables import read_labelled_rows
 from unprobe.corpus.options import Options
 from unprobe.corpus.table import with_numbers
@@ -47,6 +50,7 @@ from unprobe.models.tokens.inputs import POOLED, EachToken
 from unprobe.overwriting import make_way_for
 from unprobe.probes.base import Probe
 from unprobe.probes.running import RunningScore, why_not_running
+from unprobe.probes.structural import StructuralProbe
 from unprobe.study import verbs
 from unprobe.study.record import inputs_behind
 from unprobe.study.run import Run, open_run
@@ -197,7 +201,12 @@ def score(
             )
     if not (tokens or probe.reads_tokens):
         vectors = vectors_of(encoder, corpus, origin.layer, progress)
-        return columns | answer_columns(probe, answers_on(probe, len(corpus.sentence_ids("test")), vectors), lengths)
+        rows = len(corpus.sentence_ids("test"))
+        if isinstance(probe, StructuralProbe):
+            return columns | {PREDICTION: links_of(probe, corpus, vectors).tolist()}
+        columns |= answer_columns(probe, answers_on(probe, rows, vectors), lengths)
+        is_real = np.broadcast_to(real_rows(corpus), rows)
+        return {name: list(compress(cells, is_real)) for name, cells in columns.items()}
     running, inputs = RunningScore(probe, positive), inputs_of(encoder, corpus, each_token)
     outputs = list(token_outputs(running, encoder, inputs, origin.layer, progress))
     if not tokens:

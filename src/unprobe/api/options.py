@@ -28,7 +28,10 @@ class FileOptions(TypedDict, total=False):
     columns: Names
     word_column: str
     sentence_column: str
-    text_column: str
+    text_column: Names
+    span: str | Iterable[Names]
+    arcs: bool
+    multi_label: str
     quality: str
     language: str
 
@@ -74,6 +77,7 @@ class ProbingOptions(StudyOptions, FoldOptions, total=False):
     seeds: Numbers
     references: bool
     mdl: bool
+    examples: int
     positive: Names
     fpr: float
     negatives: Data

@@ -14,11 +14,13 @@ from unprobe.errors import UnprobeError
 from unprobe.execution import Progress
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import spans
+from unprobe.metrics.trees import spanning_tree, squared_distances
 from unprobe.models.encoding.encoder import Encoder, encoder_for, inputs_of, streamed
 from unprobe.models.loading.provenance import source_for
 from unprobe.models.spec import TOKENS, Machine, ModelSpec
 from unprobe.probes.base import Probe
 from unprobe.probes.running import RunningScore
+from unprobe.probes.structural import StructuralProbe
 from unprobe.saved import Origin
 
 PREDICTION, LOG_ODDS, FLAGGED, OUTSIDE = "prediction", "log_odds", "flagged", "outside_lengths"
@@ -57,6 +59,8 @@ def vectors_of(encoder: Encoder, corpus: Corpus, layer: int, progress: Progress)
 
 def rows_of(arrays: GivenArrays, probe: Probe) -> Iterator[Block]:
     """A probe that no study fitted names no layer, so there must be just one."""
+    if probe.reads_trees:
+        raise UnprobeError("A structural probe reads sentences. In Python, give its `predict` each one's vectors.")
     if probe.reads_tokens:
         raise UnprobeError(f"The {probe.title} reads each token's state, and {arrays.name} has one vector a row.")
     if probe.origin_ is None and len(arrays.by_layer) > 1:
@@ -92,6 +96,19 @@ def answers_on(probe: Probe, rows: int, blocks: Iterable[Block]) -> Answers:
     return Answers(values, log_odds if probe.alarm_ else None)
 
 
+@full_precision()
+def links_of(probe: StructuralProbe, corpus: Corpus, blocks: Iterable[Block]) -> np.ndarray:
+    """For each word, the position of the one that it is linked to in its predicted tree."""
+    sentences = corpus.sentence_ids("test")
+    points = np.empty((len(sentences), len(probe.components_)), np.float32)
+    for positions, X in blocks:
+        points[positions] = probe.transform(X)
+    tags = corpus.column("upos", "test") if "upos" in corpus.tasks else np.full(len(sentences), "")
+    starts = np.flatnonzero(np.diff(sentences)) + 1
+    own = zip(np.split(points, starts), np.split(tags == "PUNCT", starts), strict=True)
+    return np.concatenate([spanning_tree(squared_distances(each), is_punctuation) for each, is_punctuation in own])
+
+
 def answers_from(running: RunningScore, outputs: Iterable[np.ndarray]) -> Answers:
     """From the outputs of each text's tokens."""
     wholes = np.stack([running.so_far(own)[-1] for own in outputs])
@@ -107,7 +124,7 @@ def alarm_columns(probe: Probe, answers: Answers, lengths: np.ndarray | None) ->
 
 
 def added_columns(probe: Probe) -> list[str]:
-    classes = [] if probe.reads_numbers else probe.classes_
+    classes = getattr(probe, "classes_", [])
     return [
         PREDICTION,
         *(f"probability_{label}" for label in classes),

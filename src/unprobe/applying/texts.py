@@ -7,6 +7,7 @@ import numpy as np
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import columns_of, is_chat, table_of
 from unprobe.corpus.options import Options
+from unprobe.corpus.relations import SIDE, rows_of
 from unprobe.corpus.table import Trimmed
 from unprobe.corpus.whole import read_unlabelled, read_whole
 from unprobe.errors import UnprobeError
@@ -17,9 +18,15 @@ Columns = dict[str, list[Any]]
 
 def read_texts(path: object, options: Options, origin: Origin) -> Corpus:
     """Refused if its rows are not of the kind that the probe was fitted on."""
-    is_for_texts = origin.level == "sentence"
+    is_for_texts = origin.level != "word"
+    options = options.model_copy(update={"arcs": True}) if origin.relation == "arc" else options
     is_list = isinstance(path, list | tuple)
     corpus = read_unlabelled(path, options, origin.chat) if is_for_texts or is_list else read_whole(path, options)
+    wanted = origin.relation or ("text" if is_for_texts else "word")
+    if corpus.row_kind != wanted and {corpus.row_kind, wanted} != {"word", "text"}:
+        how = {"pair": " Give --text-column A,B.", "span": " Give --span.", "pair of spans": " Give --span twice."}
+        found = f"{corpus.name} was read as {rows_of(corpus.row_kind)}"
+        raise UnprobeError(f"The probe reads {rows_of(wanted)}, and {found}.{how.get(wanted, '')}")
     if corpus.level != origin.level:
         if is_for_texts:
             raise UnprobeError(f"The probe reads whole texts, and {corpus.name} is cut into words. Try --text-column.")
@@ -40,7 +47,8 @@ def rows_as_read(corpus: Corpus) -> Columns:
         return {name: [cell.written if isinstance(cell, Trimmed) else cell for cell in cells] for name, cells in named}
     words = [word for sentence in corpus.sentences("test") for word in sentence]
     columns: Columns = {name: list(corpus.column(name, "test")) for name in columns_of(corpus)}
-    if corpus.level == "sentence":
+    if corpus.level != "word":
+        words = [word.replace(SIDE, "\n") for word in words]
         return columns if words in columns.values() else {_unused("text", columns): words, **columns}
     sentences = corpus.sentence_ids("test")
     positions = np.arange(len(sentences)) - np.searchsorted(sentences, sentences)

@@ -12,16 +12,18 @@ from scipy import sparse
 from unprobe.activations.cache import activations_root
 from unprobe.activations.generated import cached_layer
 from unprobe.activations.stored import Activations, split_sizes
-from unprobe.corpus.corpus import is_chat, plain_texts
+from unprobe.corpus.corpus import Corpus, as_plain, heads_in, is_chat, one_side, plain_texts
+from unprobe.corpus.relations import SIDE, has_two_parts
 from unprobe.corpus.words import WORD
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, in_stage
 from unprobe.linalg.rows import spans
 from unprobe.measure.cells import TEST
 from unprobe.measure.rows import Rows
-from unprobe.measure.sources import INDEPENDENT, UNTRAINED, WORDS
+from unprobe.measure.sources import DEPENDENT, INDEPENDENT, PARTS, SECOND, UNTRAINED, WORDS
 from unprobe.measure.workspace import Subject, Workspace
 from unprobe.models.encoding.encoder import untrained_twin
+from unprobe.models.encoding.relations import picking, side_by_side
 
 CODE_LENGTH = 4.16
 """Beside noise of 1 in each direction. With this, a hundred or so tags are read about as well as they are in BERT."""
@@ -39,7 +41,8 @@ def cache_needed(subject: Subject, layers: Sequence[int], seed: int, tokens: boo
         rows = sum(map(len, _words_in(_texts_of(subject)))) if WORDS in subject.baselines else 0
     else:
         rows = len({WORDS, INDEPENDENT} & set(subject.baselines)) * sum(split_sizes(corpus).values())
-    return needed + rows * subject.model.width * np.float32().itemsize
+        needed += sum(subject.encoder.disk_needed(part, layers) for part in _parts_of(subject).values())
+    return needed + rows * subject.width_at(max(layers)) * np.float32().itemsize
 
 
 def baseline_activations(
@@ -70,8 +73,11 @@ def baseline_activations(
         files = dict.fromkeys(layers, replace(file, unit_width=subject.unit_width))
         return Activations(files, split_sizes(corpus), corpus.fingerprint)
 
-    if WORDS in subject.baselines:
-        texts = _texts_of(subject) if corpus.level == "sentence" else None
+    if WORDS in subject.baselines and has_two_parts(corpus.row_kind) and not width % 2:
+        blocks = side_by_side(*_two_parts(corpus, labels, width // 2, seed))
+        found[WORDS, TEST] = at_every_layer("random word vectors", [seed], blocks)
+    elif WORDS in subject.baselines:
+        texts = _texts_of(subject) if corpus.level != "word" else None
         settings: list[object] = [seed, *(["messages", subject.model_spec.roles] if is_chat(corpus) else [])]
         if tokens and texts:
             words = _words_in(texts)
@@ -83,6 +89,9 @@ def baseline_activations(
             )
     if tokens:
         return found, notes
+    for name, part in _parts_of(subject).items():
+        encoded = subject.encoder.encode(part, layers, executor=executor, progress=in_stage(progress, name))
+        found[name, TEST] = encoded
     if INDEPENDENT in subject.baselines:
         planted = [task for task in tasks if labels.classes[task]]
         settings = [seed, *planted]
@@ -95,12 +104,28 @@ def baseline_activations(
     return found, notes
 
 
+def _parts_of(subject: Subject) -> dict[str, Corpus]:
+    corpus, wanted = subject.corpus, [name for name in subject.baselines if name in PARTS]
+    return {name: as_plain(corpus) if name == DEPENDENT else one_side(corpus, int(name == SECOND)) for name in wanted}
+
+
+def _two_parts(corpus: Corpus, labels: Rows, width: int, seed: int) -> tuple[list[sparse.csr_array], np.ndarray]:
+    """The weights of each part of a row over the word types, and a vector for each type."""
+    if corpus.level == "word":
+        types = labels.word_types
+        parts = [picking(own[:, None], types.max() + 1) for own in (types, types[heads_in(corpus)])]
+    else:
+        shares = word_shares(side for text in plain_texts(corpus) for side in text.split(SIDE))
+        parts = [shares[::2], shares[1::2]]
+    return parts, _table_of(parts[0].shape[1], width, seed)
+
+
 def _texts_of(subject: Subject) -> list[str]:
     return plain_texts(subject.corpus, subject.model_spec.roles)
 
 
 def _words_in(texts: Iterable[str]) -> list[list[str]]:
-    return [WORD.findall(text.lower()) or [""] for text in texts]
+    return [WORD.findall(text.lower().replace(SIDE, " ")) or [""] for text in texts]
 
 
 def _types_of(words: list[list[str]]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 from unprobe.measure.rows import Rows
-from unprobe.metrics.predictions import Task
+from unprobe.metrics.predictions import TREE, Task
 from unprobe.report.phrases import joined
 
 CROSS = " x "
@@ -90,7 +90,18 @@ class Cohort:
                         raise UnprobeError(f"{among}, {name} is always {target.classes[found[0]]!r} in {split}.")
 
 
-Labelling = OwnRows | Cohort
+@dataclass(frozen=True)
+class WholeTrees:
+    """Every word, with its place in its sentence's tree."""
+
+    def needs(self, name: str) -> list[str]:
+        return []
+
+    def labelled(self, labels: Rows, name: str) -> Task:
+        return labels.task_of(labels.trees, (TREE,))
+
+
+Labelling = OwnRows | Cohort | WholeTrees
 
 
 def control_task(labels: Rows, task: str, seed: int) -> Task:

@@ -32,6 +32,7 @@ from unprobe.probes.inputs import positions_in
 from unprobe.probes.layer import Keep, Layer, View
 from unprobe.probes.linear import LinearProbe, fit_on_view, result_of
 from unprobe.probes.penalty import USUAL_C
+from unprobe.probes.structural import StructuralProbe
 from unprobe.saved import opened
 
 AnyAudit = TypeVar("AnyAudit", Audit, NumericAudit)
@@ -101,14 +102,17 @@ class _Refitter:
         self._inputs, self._fold, self._view_of = inputs, fold, view_of
         self._views: dict[tuple[Layer, Keep], View] = {}
 
-    def fit(self, refit: Refit, start: LinearProbe | None) -> tuple[Fit, ProbeResult]:
+    def fit(self, refit: Refit, start: LinearProbe | None) -> tuple[Fit | None, ProbeResult]:
         readout, C = refit.readout, refit.penalties[self._fold]
+        is_of_trees = readout.kind == StructuralProbe.kind
         opened_layer = self._inputs.open(*readout.labelling.needs(readout.task))
-        layer, labels = opened_layer.fold(self._fold, dev_apart=readout.tuning.solver == "adam")
+        layer, labels = opened_layer.fold(self._fold, dev_apart=is_of_trees or readout.tuning.solver == "adam")
         if (layer, refit.keep) not in self._views:
             self._views.clear()
             self._views[layer, refit.keep] = self._view_of(layer, labels, refit.keep)
         view, task = self._views[layer, refit.keep], readout.labelling.labelled(labels, readout.task)
+        if is_of_trees:
+            return None, StructuralProbe.on_view(view, task, readout.tuning.seed).result
         fit = fit_on_view(view, task, readout.tuning.solver, C, start)
         return fit, replace(result_of(fit, view, task), C=C)
 

@@ -10,7 +10,7 @@ RIDGE = "ridge"
 MLP = "mlp"
 """A study that has this kind also attacks its erasers with it."""
 SPARSE, USUAL_TOP_K = "sparse", (1, 4, 16)
-MAX = "max"
+MAX, STRUCTURAL = "max", "structural"
 FEWEST_PLACEBOS = 3
 """Fewer say next to nothing of how placebos vary."""
 TASK_PREFIX, PAIRS, CLASSIFIER = "lm-", "pairs", "classifier"

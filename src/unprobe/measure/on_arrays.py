@@ -12,7 +12,7 @@ from unprobe.corpus.corpus import is_grouped
 from unprobe.jobs.job import Done, Job
 from unprobe.measure.alarm_jobs import Alarmed, Calibration, SetAlarm, SetSurfaceAlarm
 from unprobe.measure.cells import NEGATIVES, TEST, AlarmReadout, Cell, EraserReadout, ProbeReadout, Site
-from unprobe.measure.cohort import Cohort, Labelling
+from unprobe.measure.cohort import Cohort, Labelling, OwnRows
 from unprobe.measure.conditions import CONTROL_TASK, RANDOM, Condition
 from unprobe.measure.eraser_jobs import EraseAndProbe, Erased, ProbeRandom, Refit
 from unprobe.measure.layers import LayerInputs
@@ -57,7 +57,8 @@ class _Edit(NamedTuple):
     @classmethod
     def of(cls, cell: Cell) -> "_Edit":
         assert isinstance(cell.readout, ProbeReadout | EraserReadout)
-        return cls(cell.layer, cell.source, replace(cell.condition, keep="rest"), cell.readout.labelling)
+        labelling = cell.readout.labelling if isinstance(cell.readout.labelling, Cohort) else OwnRows()
+        return cls(cell.layer, cell.source, replace(cell.condition, keep="rest"), labelling)
 
 
 class ArrayPlan:
@@ -260,7 +261,7 @@ def _measurement(results: Results, cell: Cell, by_fold: list[ProbeResult]) -> Me
     return Measurement(
         task.test,
         folded.joined([result.test for result in scored]),
-        majority=None if task.test.is_numeric else float(task.majority().hits(task.test).mean()),
+        majority=None if task.test.is_numeric or task.test.is_tree else float(task.majority().hits(task.test).mean()),
         converged=all(result.converged for result in by_fold),
         dev=DevScore() if has_no_saved_fit else last.dev,
         C=None if has_no_saved_fit else last.C,

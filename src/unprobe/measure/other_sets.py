@@ -8,8 +8,9 @@ import numpy as np
 
 from unprobe.activations.given import GivenArrays
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import columns_of, copies_in_train, is_chat, task_named
+from unprobe.corpus.corpus import columns_of, copies_in_train, has_column, is_chat, task_named
 from unprobe.corpus.names import whole_number
+from unprobe.corpus.relations import rows_of
 from unprobe.corpus.wording import count, name_some
 from unprobe.errors import UnprobeError
 from unprobe.measure.folds import Folds
@@ -56,14 +57,15 @@ def _held_out_by(corpus: Corpus, own: Corpus, folds: Folds) -> np.ndarray:
 
 
 def require_alike(corpus: Corpus, own: Corpus, tasks: list[str], wraps: bool) -> None:
-    if corpus.level != own.level:
-        ours, theirs = ("each word" if each.level == "word" else "whole texts" for each in (own, corpus))
+    if corpus.row_kind != own.row_kind:
+        usual = {"word": "each word", "text": "whole texts"}
+        ours, theirs = (usual.get(each.row_kind, rows_of(each.row_kind)) for each in (own, corpus))
         raise UnprobeError(f"{own.name} has labels for {ours}, and {corpus.name} for {theirs}.")
     if is_chat(corpus) != is_chat(own) and not wraps:
         chats, texts = (corpus, own) if is_chat(corpus) else (own, corpus)
         advice = "Pass --chat to take each text as a user's turn."
         raise UnprobeError(f"{chats.name} holds conversations, and {texts.name} plain texts. {advice}")
-    if absent := [task for task in tasks if task_named(corpus, task) not in columns_of(corpus)]:
+    if absent := [task for task in tasks if not has_column(corpus, task_named(corpus, task))]:
         raise UnprobeError(
             f"{corpus.name} has no column {name_some(absent)}. It has {name_some(columns_of(corpus), 30)}. "
             "Name the tasks that both sets have with --tasks."

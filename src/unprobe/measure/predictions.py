@@ -72,7 +72,9 @@ def _frame(results: Results, cell: Cell, is_best: bool) -> pd.DataFrame:
     found, folded = results[cell], results.folded(cell)
     target, predictions = found.target, found.predictions
     frame = pd.DataFrame({"row": folded.labels.places[folded.rows], "fold": folded.folds})
-    if target.is_numeric:
+    if target.is_tree:
+        frame = frame.assign(label=target.y[:, 1], prediction=predictions.numbers, is_found=predictions.credit)
+    elif target.is_numeric:
         frame = frame.assign(label=target.y, prediction=predictions.numbers)
     else:
         classes, chances = np.array(target.classes, object), _probabilities(results, cell, is_best)

@@ -209,12 +209,15 @@ class ScoreOtherSet:
 
     def run(self, folder: Path) -> Predictions:
         own, readout = self.fitting.open(), self.fitting.readout
-        classes = tuple(own.labels.as_saved.classes[readout.task])
+        labelling = readout.labelling
+        classes = labelling.labelled(own.labels.as_saved, readout.task).train.classes
         fold = own.labels.folds.saved
         probe = load(folder / self.saved) if self.saved else fitted_again(own, readout, {fold: self.choice})[fold]
         assert isinstance(probe, Probe)
-        other = self.other.open(readout.task)
-        return predictions_of(probe, other.vectors, other.labels.task(readout.task).test.in_classes(classes).y)
+        other = self.other.open(*labelling.needs(readout.task))
+        return predictions_of(
+            probe, other.vectors, labelling.labelled(other.labels, readout.task).test.in_classes(classes).y
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pandas as pd
 import xxhash
 
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import copied_from_train, groups_in, places_in_input
+from unprobe.corpus.corpus import copied_from_train, groups_in, places_in_input, trees_in
 from unprobe.corpus.limits import CLASSES
 from unprobe.errors import UnprobeError
 from unprobe.measure.folds import Folds
@@ -20,7 +20,7 @@ from unprobe.selection.spec import Selection
 from unprobe.storage import atomic_path, digest
 
 SPLITS = ("train", "dev", "test")
-_OF_EACH_ROW = ("clusters", "groups", "copies", "has_copy", "word_types", "places")
+_OF_EACH_ROW = ("clusters", "groups", "copies", "has_copy", "word_types", "places", "trees")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,7 @@ class Rows:
         has_copy: Whether each row is of a test sentence that has a copy in train.
         word_types: A number for each row that is the same where the word is.
         places: Each row's place in the user's input, from 0.
+        trees: As `trees_in` gives them, shape (rows, 3), or with no columns.
         classes: Each task's, with those of train first. A numeric task has none.
         columns: Each task's label ids or numbers. A row with no label has one id more, or NaN.
         folds: Those that probes and erasers of stored activations go by.
@@ -48,6 +49,7 @@ class Rows:
     has_copy: np.ndarray
     word_types: np.ndarray
     places: np.ndarray
+    trees: np.ndarray
     classes: dict[str, list[str]]
     columns: dict[str, np.ndarray]
     folds: Folds
@@ -73,6 +75,8 @@ class Rows:
         key = corpus.fingerprint
         if not np.array_equal(clusters, np.concatenate(sentences)):
             key = digest([key, _checksum(clusters)])
+        if (trees := trees_in(corpus)).size:
+            key = digest([key, _checksum(trees)])
         labels = cls(
             key,
             spans,
@@ -82,6 +86,7 @@ class Rows:
             has_copy=np.r_[np.zeros(sum(sizes[:-1]), bool), copied_from_train(corpus)[sentences[-1]]],
             word_types=pd.factorize(np.array(words, dtype=object))[0],
             places=places_in_input(corpus),
+            trees=trees,
             classes=classes,
             columns=columns,
             folds=folds or Folds.single(*sizes),

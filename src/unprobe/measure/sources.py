@@ -21,12 +21,21 @@ BASELINES = {
     WORDS: Source("random word vectors", "Random word vectors", has_layers=False),
     INDEPENDENT: Source("independent codes", "Independent codes", has_layers=False),
 }
-TFIDF, LENGTH = "tfidf", "length"
+FIRST, SECOND, DEPENDENT = "first", "second", "dependent"
+PARTS = {
+    FIRST: Source("the first text alone", "First text alone"),
+    SECOND: Source("the second text alone", "Second text alone"),
+    DEPENDENT: Source("the dependent alone", "Dependent alone"),
+}
+"""The model's own vectors of one part of a row, which show whether the other is needed."""
+PARTS_OF = {"pair": (FIRST, SECOND), "arc": (DEPENDENT,)}
+TFIDF, LENGTH, WORD_PAIR = "tfidf", "length", "word pair"
 SURFACE = {
     TFIDF: Source("TF-IDF", "TF-IDF of words and bigrams", has_layers=False),
     LENGTH: Source("length alone", "Length of the text", has_layers=False),
+    WORD_PAIR: Source("the two words and their distance", "The two words and their distance", has_layers=False),
 }
-SOURCES = {MODEL: Source("the model", "Model"), **BASELINES, **SURFACE}
+SOURCES = {MODEL: Source("the model", "Model"), **BASELINES, **PARTS, **SURFACE}
 
 
 def source_named(name: str) -> Source:
@@ -36,6 +45,6 @@ def source_named(name: str) -> Source:
 
 def source_styles(names: Iterable[str]) -> dict[str, Style]:
     """Ours look the same in every study, whichever it has."""
-    theirs = dict.fromkeys(name for name in names if name not in SOURCES)
+    theirs = dict.fromkeys(name for name in names if name not in SOURCES or name in PARTS)
     ours = {MODEL: ORIGINAL, **dict(zip(BASELINES, BASELINE_STYLES, strict=True))}
     return ours | {name: series_style(position) for position, name in enumerate(theirs)}

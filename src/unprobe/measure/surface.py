@@ -14,12 +14,13 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import has_text, plain_texts
+from unprobe.corpus.relations import SIDE
 from unprobe.corpus.words import WORD
 from unprobe.measure.cells import TEST, Cell, ProbeReadout, Site
 from unprobe.measure.names import LINEAR
 from unprobe.measure.probe_jobs import Probed
 from unprobe.measure.rows import Rows
-from unprobe.measure.sources import SURFACE, TFIDF
+from unprobe.measure.sources import LENGTH, TFIDF, WORD_PAIR
 from unprobe.metrics.predictions import Predictions, Target
 from unprobe.probes.base import DevScore, ProbeResult, Tuning
 from unprobe.storage import write_json
@@ -28,12 +29,14 @@ C = 10.0
 """Both kinds of feature have a set scale, so one penalty serves, and nothing is chosen."""
 MOST_WEIGHTS = 4_000_000
 """Terms times classes. The solver keeps some twenty copies of the weights, so the rarest terms go beyond this."""
+FARTHEST = 10
+"""Words. All longer arcs count as this long."""
 
 
 def surface_cells(corpus: Corpus, task: str, eval_set: str = TEST) -> list[Cell]:
-    """There are none unless whole texts are labelled."""
+    """Single words have none."""
     readout = ProbeReadout(task, LINEAR, Tuning("lbfgs", None))
-    sources = SURFACE if corpus.level == "sentence" and has_text(corpus) else ()
+    sources = {"word": [], "arc": [WORD_PAIR]}.get(corpus.row_kind, [TFIDF, LENGTH]) if has_text(corpus) else []
     return [Cell(Site(None), readout, source=source, eval_set=eval_set) for source in sources]
 
 
@@ -77,8 +80,10 @@ class FitSurface:
         """And whether it converged."""
         train, order = labels.in_fold(fold).task(self.task).train, labels.order_in_fold(fold)
         predictor = Ridge(alpha=1) if train.is_numeric else LogisticRegression(C=C, max_iter=1000)
-        if self.source == TFIDF:
-            terms = MOST_WEIGHTS // max(len(train.classes), 1)
+        terms = MOST_WEIGHTS // max(len(train.classes), 1)
+        if self.source == WORD_PAIR:
+            model = make_pipeline(TfidfVectorizer(analyzer=_of_arc, use_idf=False, max_features=terms // 8), predictor)
+        elif self.source == TFIDF:
             words = TfidfVectorizer(
                 tokenizer=_words, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True, max_features=terms
             )
@@ -106,11 +111,19 @@ class ScoreSurface:
 
 def _words(text: str) -> list[str]:
     """A text of blanks alone still has one, so that the vocabulary is never empty."""
-    return WORD.findall(text) or [""]
+    # The second text of a pair has a vocabulary of its own.
+    return [SIDE * side + word for side, own in enumerate(text.split(SIDE)) for word in WORD.findall(own)] or [""]
+
+
+def _of_arc(arc: str) -> list[str]:
+    """The word, its head, their distance, and each word with the side on which the head lies."""
+    word, head, offset = arc.lower().split(SIDE)[-3:]
+    side, distance = "left" if int(offset) < 0 else "right", min(abs(int(offset)), FARTHEST)
+    return [f"word {word}", f"head {head}", f"{side} {distance}", f"word {word} {side}", f"head {head} {side}"]
 
 
 def _lengths(texts: np.ndarray) -> np.ndarray:
-    return np.log1p([(len(text), len(_words(text))) for text in texts])
+    return np.log1p([[size for own in text.split(SIDE) for size in (len(own), len(_words(own)))] for text in texts])
 
 
 def _predictions(model: Pipeline, texts: np.ndarray, target: Target) -> Predictions:

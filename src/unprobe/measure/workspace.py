@@ -8,6 +8,7 @@ from unprobe.activations.given import GivenArrays
 from unprobe.activations.stored import Activations, LayerFile
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
+from unprobe.corpus.relations import has_two_parts
 from unprobe.errors import UnprobeError
 from unprobe.jobs.running import JOBS_FOLDER
 from unprobe.measure.cells import NEGATIVES, Site
@@ -70,7 +71,9 @@ class Subject:
         return None if isinstance(self.model, GivenArrays) else site.component
 
     def width_at(self, layer: int) -> int:
-        return self.model.by_layer[layer].shape[1] if isinstance(self.model, GivenArrays) else self.model.width
+        if isinstance(self.model, GivenArrays):
+            return self.model.by_layer[layer].shape[1]
+        return self.model.width * (1 + has_two_parts(self.corpus.row_kind))
 
     def origin(self, layer: int, task: str, of_tokens: bool = False) -> Origin:
         """What a saved probe or eraser says of the vectors that it is for."""
@@ -79,7 +82,13 @@ class Subject:
             origin = Origin(self.model.name, revision, layer, NO_POOLING, None, False, "float32", level, task)
         else:
             origin = origin_of(self.model_spec, revision, level, layer, task, is_chat(self.corpus))
-        return replace(origin, pooling=TOKENS if of_tokens else origin.pooling, fitted_on_all_rows=self.cross_validates)
+        relation = None if self.corpus.row_kind in ("word", "text") else self.corpus.row_kind
+        return replace(
+            origin,
+            relation=relation,
+            pooling=TOKENS if of_tokens else origin.pooling,
+            fitted_on_all_rows=self.cross_validates,
+        )
 
     @property
     def cross_validates(self) -> bool:

@@ -3,7 +3,7 @@
 A row is a frozen dataclass. An `Interval` in it takes three columns, and a dataclass in it takes those of its fields.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints
@@ -129,6 +129,12 @@ class Tables:
                 name: [row for row in rows if row.get(column, value) == value] if only in (None, name) else rows
                 for name, rows in self.stored.items()
             }
+        )
+
+    def without(self, column: str, values: Collection[Scalar]) -> "Tables":
+        """Without the rows that have any of these values in that column."""
+        return Tables(
+            {name: [row for row in rows if row.get(column) not in values] for name, rows in self.stored.items()}
         )
 
     def rows(self, kind: type[Kind], /, *parts: object, **columns: Scalar) -> list[Kind]:

@@ -13,6 +13,7 @@ from unprobe.corpus.corpus import (
     assemble,
     groups_copies,
     has_text,
+    multi_label_column,
     places_in_input,
     rows_in_input,
     task_named,
@@ -85,6 +86,7 @@ def _adopt_cut(study: Study, corpus: Corpus) -> None:
     if not is_as_asked:
         raise UnprobeError("The corpus is already split. To split it by a column, give split_by to read_corpus.")
     study.corpus = CorpusSpec(split_by=corpus.split_by, group_copies=groups_copies(corpus))
+    study.corpus.arcs, study.corpus.multi_label = corpus.row_kind == "arc", multi_label_column(corpus)
 
 
 def _arrays_for(whole: Part, source: ArraySource, machine: Machine) -> GivenArrays:

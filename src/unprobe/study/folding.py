@@ -28,7 +28,7 @@ QUANTILES = 5
 def chosen_folds(study: Study, corpus: Corpus) -> tuple[Folds | None, list[str]]:
     """None for the corpus's own split, and notes. It fills in the study's `folds` and `repeats`."""
     labels, asked = Rows.of(corpus, study.tasks or [], study), study.folds
-    rows = min(int(labels.kept(task).sum()) for task in labels.classes)
+    rows = min((int(labels.kept(task).sum()) for task in labels.classes), default=len(labels))
     notes: list[str] = []
     if asked > 1 if asked else not has_own_test(corpus) and (rows < STEADY_ROWS or study.repeats):
         repeats = study.repeats or min(math.ceil(STEADY_PREDICTIONS / rows), MOST_REPEATS)
@@ -106,7 +106,9 @@ def _cross_validation(labels: Rows, corpus: Corpus, wanted: int, repeats: int, s
             rarest = min(groups, key=groups.__getitem__)
             most, why = allowed, f"the class {rarest!r} of {task} is in only {groups[rarest]} of the {units}"
     for folds_count in range(most, 1, -1):
-        folds = Folds.dealt(labels.groups, list(_strata(labels)), folds_count, repeats, seed)
+        folds = Folds.dealt(
+            labels.groups, list(_strata(labels)) or [np.zeros(len(labels), int)], folds_count, repeats, seed
+        )
         if not (fault := _fault(replace(labels, folds=folds), units)):
             notes = [f"There are {folds_count} folds and not {wanted}, as {why}."] if folds_count < wanted else []
             return folds, [*notes, *_unlearnable(spread, unit)]
@@ -132,6 +134,8 @@ def _strata(labels: Rows) -> Iterator[np.ndarray]:
 
 def _fault(labels: Rows, units: str) -> str:
     """Why some fold could not be fitted or scored, if so."""
+    if not (labels.classes or labels.folds.has_every_part):
+        return f"it has only {len(np.unique(labels.groups))} {units}"
     for task, classes in labels.classes.items():
         own = labels.subset(task)
         if not own.folds.has_every_part:

@@ -45,7 +45,9 @@ def monitored_task(study: Study, corpus: Corpus) -> str:
     if not study.positive:
         raise UnprobeError(f"--fpr and --negatives need --positive, the class to flag: {choices or 'no task has any'}.")
     if corpus.level != "sentence":
-        raise UnprobeError(f"A threshold is set on whole texts, and {corpus.name} has a label for each word.")
+        raise UnprobeError(
+            f"A threshold is set on whole texts, and {corpus.name} has a label for each {corpus.row_kind}."
+        )
     spelt = {task: _spelt_as(classes, study.positive) for task, classes in labels.classes.items()}
     if not (tasks := [task for task, positive in spelt.items() if positive]):
         raise UnprobeError(f"--positive: no task has {' and '.join(study.positive)}: {choices or 'none has classes'}.")
@@ -105,7 +107,11 @@ def read_negatives(study: Study, source: Any, own: Corpus, task: str, machine: M
         corpus = as_test_set(arrays.name, whole, Options())
     else:
         is_lines = isinstance(source, str) and Path(source).suffix.lower() == ".txt"
-        options = Options(encoding=study.corpus.encoding) if is_lines else study.corpus
+        options = (
+            Options(encoding=study.corpus.encoding)
+            if is_lines
+            else study.corpus.model_copy(update={"multi_label": None})
+        )
         corpus = read_unlabelled(source, options, as_turns=study.model.chat)
         corpus = as_written(corpus) if study.model.verbatim else corpus
         require_alike(corpus, own, [], wraps=study.model.chat)

@@ -11,7 +11,9 @@ from unprobe.analyses.base import Outcome
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.labels import BaselineRow, report_of_coverage, report_of_labels
 from unprobe.corpus.names import SKIP
+from unprobe.corpus.relations import rows_of
 from unprobe.corpus.wording import count
+from unprobe.measure.names import STRUCTURAL
 from unprobe.measure.tables import ResultRow, WarningRow
 from unprobe.measure.verdicts import FEWEST_SENTENCES, Reason, is_reason, no_verdict
 from unprobe.models.spec import ATTENTION, HEADS, MLP, NEURONS
@@ -109,7 +111,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         _Model(label, own, tables, _file_ending(label, record.by_model)) for label, own in record.by_model.items()
     ]
     comparisons = [analysis.report_of_models(tables) for analysis in asked_by(study)]
-    of_labels = [report_of_labels(tables), report_of_coverage(tables, study)]
+    of_labels = [report_of_labels(tables.without("task", study.label_tasks)), report_of_coverage(tables, study)]
     parts = [*comparisons, *(part for model in models for part in model.parts), *of_labels]
     findings = [finding for part in comparisons for finding in part.findings]
     findings += [finding for model in models for finding in model.findings]
@@ -120,7 +122,8 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         for part in parts
         for section in part.sections
     ]
-    tasks = dict.fromkeys(row.task for row in tables.rows(BaselineRow))
+    tasks = dict.fromkeys(study.title_of(row.task) for row in tables.rows(BaselineRow))
+    tasks |= dict.fromkeys(["trees"] if STRUCTURAL in study.probes and study.probing else [])
     method = [
         _fitting(study),
         *dict.fromkeys(model.pooled_tokens for model in models),
@@ -195,7 +198,13 @@ def _every_warning(models: list[_Model]) -> list[str]:
 
 
 def _subtitle(record: Record, study: Study) -> str:
-    unit = "words" if record.corpus["level"] == "word" else "rows" if study.activations else "texts"
+    unit = (
+        "words"
+        if record.corpus["level"] == "word"
+        else "rows"
+        if study.activations
+        else rows_of(record.corpus.get("row_kind", "text"))
+    )
     sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
     only = f" Only those with {study.conditions} count." if study.conditions else ""
     sizes += f" {unit}"

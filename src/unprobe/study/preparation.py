@@ -10,8 +10,9 @@ from unprobe.analyses.catalogue import asked_by
 from unprobe.corpus.corpus import Corpus, cut_notes, has_text, task_named
 from unprobe.errors import UnprobeError, concerning
 from unprobe.measure.cells import NEGATIVES
+from unprobe.measure.names import LINEAR, STRUCTURAL
 from unprobe.measure.rows import Rows
-from unprobe.measure.sources import BASELINES, SOURCES, UNTRAINED, WORDS
+from unprobe.measure.sources import BASELINES, PARTS_OF, SOURCES, UNTRAINED, WORDS
 from unprobe.measure.tasks import checked_tasks, named_tasks
 from unprobe.measure.workspace import Subject
 from unprobe.models.encoding.encoder import Encoder, encoder_for, inputs_of, source_of
@@ -89,11 +90,13 @@ def prepare(study: Study, machine: Machine, given: InMemory | None = None) -> Pr
     if not (asked := asked_by(study)):
         raise UnprobeError("The study has probing = false and no other section, so there is nothing to do.")
     added = [task for analysis in asked for task in analysis.added_tasks(study)]
-    if not (tasks := [*chosen_tasks(corpus, selected_in(corpus, study), study.tasks), *added]):
+    is_only_of_trees = not (study.tasks or study.numeric or study.erasing) and study.probes == [LINEAR, STRUCTURAL]
+    tasks = [*([] if is_only_of_trees else chosen_tasks(corpus, selected_in(corpus, study), study.tasks)), *added]
+    if not (tasks or is_only_of_trees):
         advice = "None of its columns looks like them. Name one with --tasks, or with --numeric if it holds numbers."
         raise UnprobeError(f"The labels are missing from {corpus.name}. {advice if corpus.tasks else ''}".strip())
     study.numeric = study.numeric and list(dict.fromkeys(task_named(corpus, task) for task in study.numeric))
-    study.tasks = named_tasks(corpus, tasks, study)
+    study.tasks = named_tasks(corpus, tasks, study) or None
     corpus, negatives = with_negatives(study, corpus, arrays, given, machine)
     if not all(analysis.reads_vectors for analysis in asked):
         # Edits inside a model keep to the corpus's own split.
@@ -128,7 +131,10 @@ def _baselines(study: Study, corpus: Corpus) -> tuple[list[str], list[str]]:
     if not has_text(corpus):
         lacking[WORDS] = "the table has no text"
     notes = [f"One baseline could not be made, {BASELINES[name].title}: {why}." for name, why in lacking.items()]
-    return list(dict.fromkeys([*(name for name in BASELINES if name not in lacking), *own])), notes
+    parts = () if study.activations else PARTS_OF.get(corpus.row_kind, ())
+    # Trees have no use for vectors that know no context.
+    usual = [name for name in BASELINES if name not in lacking and (study.tasks or name == UNTRAINED)]
+    return list(dict.fromkeys([*usual, *parts, *own])), notes
 
 
 def _check_given_arrays(prepared: Prepared) -> None:

@@ -21,8 +21,10 @@ from unprobe.loading import load
 from unprobe.measure.predictions import with_typed_labels
 from unprobe.measure.tables import LEADING_COLUMNS, FittedRow, PredictionsRow
 from unprobe.measure.workspace import origin_of
+from unprobe.metrics.predictions import TREE
 from unprobe.probes.base import Probe
 from unprobe.probes.ridge import RidgeProbe
+from unprobe.probes.structural import StructuralProbe
 from unprobe.report.content import Finding
 from unprobe.report.drawing import drawn
 from unprobe.report.page import Page
@@ -229,6 +231,8 @@ class Run:
         return with_typed_labels(pd.read_parquet(path), ["label", "prediction"])
 
     def _kind(self, task: str | None, kind: str) -> str:
+        if kind == "linear" and (task == TREE or not self._study.tasks) and StructuralProbe.kind in self._study.probes:
+            return StructuralProbe.kind
         named = [task] if task else self._study.tasks or []
         is_numeric = set(map(canonical, named)) <= set(map(canonical, self._study.numeric or []))
         return RidgeProbe.kind if kind == "linear" and is_numeric else kind

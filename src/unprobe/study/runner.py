@@ -139,6 +139,9 @@ def _tables(prepared: Prepared, results: dict[str, Results], labels: Rows) -> Ta
     if len(results) > 1:
         models = [(model.study, results[label]) for label, model in prepared.by_model.items()]
         parts += [Tables.of(analysis.compared(models)) for analysis in prepared.analyses]
-    of_labels = [*baselines(labels, by_word=corpus.level == "word"), *surface_baselines(next(iter(results.values())))]
-    parts.append(Tables.of([*of_labels, *label_overlap(labels), *coverage(labels, corpus)]))
+    of_labels = [
+        *baselines(labels, corpus.level == "word", prepared.study.label_tasks),
+        *surface_baselines(next(iter(results.values()))),
+    ]
+    parts.append(Tables.of([*of_labels, *label_overlap(labels, prepared.study.label_tasks), *coverage(labels, corpus)]))
     return sum(parts, Tables({}))

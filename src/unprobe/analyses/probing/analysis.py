@@ -1,6 +1,7 @@
 """Probes and their control tasks at each layer."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Analysis, Outcome, changed_values, dropped_values
@@ -15,7 +16,7 @@ from unprobe.analyses.spec import FOLD_KEYS
 from unprobe.errors import UnprobeError
 from unprobe.measure.cells import Cell, Site
 from unprobe.measure.conditions import CONTROL_TASK, Condition
-from unprobe.measure.names import LINEAR, SPARSE, USUAL_TOP_K
+from unprobe.measure.names import LINEAR, SPARSE, STRUCTURAL, USUAL_TOP_K
 from unprobe.measure.probe_jobs import MOST_CLASSES
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
@@ -42,7 +43,7 @@ class Probing(Analysis[ProbingSpec]):
         self._controlled = spec.class_tasks if subject.corpus.level == "word" else []
         self._settle_top_k()
         self._probed = probed(spec)
-        named, used = spec.probes[1:], {kind for kind, _ in self._probed}
+        named, used = [kind for kind in spec.probes[1:] if kind != STRUCTURAL], {kind for kind, _ in self._probed}
         self._idle = [
             f"The {PROBES[kind].title} reads numbers. Name such a task with --numeric."
             if PROBES[kind].reads_numbers
@@ -116,7 +117,7 @@ class Probing(Analysis[ProbingSpec]):
                 yield from baseline_rows(results, cells, baseline)
 
     def disk_needed(self, labels: Rows) -> int:
-        weights = 8 * self.subject.model.width * sum(len(labels.classes[task]) for task in self.tasks)
+        weights = 8 * self.subject.width_at(max(self.layers)) * sum(len(labels.classes[task]) for task in self.tasks)
         predictions = BYTES_PER_PREDICTION * labels.scored
         unsaved = len(self._controlled) + len(self._probed) * len(self.subject.baselines)
         for_each_kind = weights + len(self.tasks) * predictions
@@ -125,7 +126,7 @@ class Probing(Analysis[ProbingSpec]):
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
-        return report_part(outcome)
+        return report_part(replace(outcome, tables=outcome.tables.without("task", outcome.spec.label_tasks)))
 
     @staticmethod
     def compared(models: Sequence[tuple[ProbingSpec, Results]]) -> Iterator[Row]:

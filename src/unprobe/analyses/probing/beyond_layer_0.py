@@ -82,7 +82,7 @@ class BeyondLayerZero(AfterProbing[InformationSpec]):
 
     def _sweeps(self, results: Results) -> Iterator[tuple[list[Cell], Cell | None]]:
         """For each task, layer 0 alone and then each layer beside it, with the one that dev chose."""
-        for task in self.tasks if 0 in self.layers and len(self.layers) > 1 else []:
+        for task in self.single_tasks if 0 in self.layers and len(self.layers) > 1 else []:
             readout = replace(probe_readout(self.spec, task), beside_layer_0=True)
             cells = [Cell(Site(layer), readout) for layer in self.layers]
             yield cells, results.best(cells[1:])

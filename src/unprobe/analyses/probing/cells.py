@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 from unprobe.analyses.base import Analysis
 from unprobe.analyses.probing.spec import RECIPES, ProbingSpec
 from unprobe.measure.cells import Cell, ProbeReadout, Site
-from unprobe.measure.names import LINEAR, MAX, RIDGE, SPARSE
+from unprobe.measure.names import LINEAR, MAX, RIDGE, SPARSE, STRUCTURAL
 from unprobe.measure.sources import MODEL
 from unprobe.measure.workspace import Subject
 from unprobe.probes.base import Tuning
@@ -19,7 +19,7 @@ Spec = TypeVar("Spec", bound=ProbingSpec)
 def probed(spec: ProbingSpec) -> list[tuple[str, str]]:
     """Each kind of probe with each task that it is for."""
     for_numbers = [kind for kind in dict.fromkeys([RIDGE, *spec.probes]) if PROBES[kind].reads_numbers]
-    for_classes = [kind for kind in spec.probes if kind not in for_numbers]
+    for_classes = [kind for kind in spec.probes if kind not in (*for_numbers, STRUCTURAL)]
     return [*product(for_classes, spec.class_tasks), *product(for_numbers, spec.numeric or [])]
 
 
@@ -47,6 +47,7 @@ class AfterProbing(Analysis[Spec]):
     def __init__(self, spec: Spec, subject: Subject) -> None:
         super().__init__(spec, subject)
         self.tasks, self.layers = spec.tasks or [], spec.layers or []
+        self.single_tasks = [task for task in self.tasks if task not in spec.label_tasks]
 
     @classmethod
     def carried_on(cls, old: Spec, new: Spec) -> Mapping[str, object]:

@@ -10,7 +10,7 @@ from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, Se
 from unprobe.analyses.probing.verdicts import AUC, INVERTED, LOSS, READS, UNCLEAR, limit_in_words, margin_in_words
 from unprobe.measure.cells import TEST
 from unprobe.measure.names import LINEAR
-from unprobe.measure.sources import INDEPENDENT, LENGTH, TFIDF, source_named
+from unprobe.measure.sources import INDEPENDENT, LENGTH, TFIDF, WORD_PAIR, source_named
 from unprobe.measure.verdicts import Reason, no_verdict
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Finding
@@ -109,7 +109,7 @@ def _claim(best: ReadabilityRow, layers: int, baselines: list[BaselineProbeRow])
 
 
 def _on_surface(tables: Tables, best: ReadabilityRow) -> list[str]:
-    margins = {TFIDF: best.rivals.over_tfidf, LENGTH: best.rivals.over_length}
+    margins = {TFIDF: best.rivals.over_tfidf, LENGTH: best.rivals.over_length, WORD_PAIR: best.rivals.over_word_pair}
     return [
         f"On {source_named(row.baseline).title}, logistic regression gets {percent(row.metrics['accuracy'].value)}; "
         f"the model's margin is {margin_in_words(margins[row.baseline], best.measure)}."

@@ -170,7 +170,7 @@ class Picture(AfterProbing[ProbingSpec]):
             )
             return Job(f"best layer: picture of {cell.probe.task}", lambda _: work)
 
-        return {cell: job(cell) for task in self.tasks if (cell := results.best(at_each_layer(self.spec, task)))}
+        return {cell: job(cell) for task in self.single_tasks if (cell := results.best(at_each_layer(self.spec, task)))}
 
     def cells(self, results: Results) -> Iterator[Job[Any]]:
         yield from self._best(results).values()

@@ -62,7 +62,7 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
                 axes, {row.layer: row.at_layer or row.accuracy for row in own}, source_named(MODEL).label, ORIGINAL
             )
             draw_baselines(axes, tables, task)
-            for name, line in zip(SURFACE, ("--", "-."), strict=True):
+            for name, line in zip(SURFACE, ("--", "-.", "--"), strict=True):
                 for row in tables.rows(BaselineRow, task=task, baseline=name, eval_set=TEST):
                     score, label = 100 * row.metrics["accuracy"].value, SURFACE[name].label
                     axes.axhline(score, color=CONTROL["color"], linestyle=line, linewidth=1, label=label)

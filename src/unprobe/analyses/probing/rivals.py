@@ -9,7 +9,7 @@ from scipy import stats
 from unprobe.analyses.probing.verdicts import MEASURES, margin_in_words, measure_in
 from unprobe.measure.cells import Cell, Site
 from unprobe.measure.results import Results
-from unprobe.measure.sources import INDEPENDENT, LENGTH, TFIDF, source_named
+from unprobe.measure.sources import INDEPENDENT, LENGTH, TFIDF, WORD_PAIR, source_named
 from unprobe.measure.surface import surface_cells
 from unprobe.measure.verdicts import margin_of
 from unprobe.metrics.estimate import ERROR_RATE, Interval
@@ -25,6 +25,7 @@ class Rivals:
     over_strongest: Interval | None = None
     over_tfidf: Interval | None = None
     over_length: Interval | None = None
+    over_word_pair: Interval | None = None
 
     @classmethod
     def of(cls, results: Results, best: Cell, baselines: Sequence[Sequence[Cell]], measure: str) -> "Rivals":
@@ -45,12 +46,14 @@ class Rivals:
             over_strongest=margin_of(own, scores[strongest]),
             over_tfidf=margin_of(own, scores.get(TFIDF)),
             over_length=margin_of(own, scores.get(LENGTH)),
+            over_word_pair=margin_of(own, scores.get(WORD_PAIR)),
         )
 
     @property
     def over_surface(self) -> dict[str, Interval]:
         """Length is named only where it is the strongest."""
         margins = {TFIDF: self.over_tfidf, LENGTH: self.over_length if self.strongest_baseline == LENGTH else None}
+        margins[WORD_PAIR] = self.over_word_pair
         return {source: margin for source, margin in margins.items() if margin}
 
     def sentence(self, measure: str) -> str:

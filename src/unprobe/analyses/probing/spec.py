@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from unprobe.analyses.spec import LAYERS, SEEDS, CommonSpec, TopK
 from unprobe.measure.names import LINEAR
-from unprobe.options import Counts, Flag, NamedPaths, Names
+from unprobe.options import Count, Counts, Flag, NamedPaths, Names
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ RECIPES = {
     "converged": Recipe("lbfgs", erasers=("inlp", "leace", "conditional")),
     "paper": Recipe("adam", erasers=("inlp",), is_the_papers=True),
 }
-_PROBES = Flag("Of linear, mass-mean, ridge, mlp, sparse, max, attention. Default: linear, and ridge for numbers.")
+_PROBES = Flag(
+    "Of linear, mass-mean, ridge, mlp, sparse, max, attention, structural. Default: linear, and ridge for numbers."
+)
 _BASELINE = Flag("Arrays of your own to set beside the model, as NAME=PATH.", "--baseline", repeats=True, splits=False)
 
 
@@ -49,6 +51,8 @@ class ProbingSpec(CommonSpec):
         float | None, Field(gt=0, lt=1), Flag("The false-positive rate that it may have. Default: 0.01.")
     ] = None
     negatives: Annotated[str | None, Flag("Ordinary traffic to set it on. Default: some of the corpus's own.")] = None
+
+    examples: Annotated[Count, Flag("Draw the predicted trees of this many sentences, in the report.")] = 0
 
 
 MONITOR_KEYS = ("positive", "fpr", "negatives")

@@ -25,7 +25,7 @@ from unprobe.measure.conditions import erasures
 from unprobe.measure.on_arrays import job_name, layer_inputs
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
-from unprobe.measure.sources import MODEL
+from unprobe.measure.sources import MODEL, PARTS
 from unprobe.measure.workspace import Subject
 from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
@@ -65,7 +65,10 @@ class Separability(AfterProbing[SeparabilitySpec]):
 
     def _sources(self, results: Results, layer: int) -> list[str]:
         """Only the deepest layer has baselines."""
-        return [MODEL, *results.workspace.baselines] if layer == max(self.layers) else [MODEL]
+        return [
+            MODEL,
+            *(each for each in results.workspace.baselines if each not in PARTS and layer == max(self.layers)),
+        ]
 
     def _angles(self, results: Results, layer: int) -> Job[list[Angles]]:
         tasks, seed = self.spec.class_tasks, self.spec.seeds[0]

@@ -10,6 +10,7 @@ import numpy as np
 
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
+from unprobe.corpus.relations import rows_of
 from unprobe.errors import UnprobeError
 from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
@@ -17,10 +18,12 @@ from unprobe.measure.in_model.where import Tokens, to_fit_on, with_masks
 from unprobe.measure.rows import SPLITS, Rows
 from unprobe.measure.workspace import Subject, Workspace
 from unprobe.models.encoding.encoder import source_of
+from unprobe.models.encoding.relations import is_relation
 from unprobe.models.heads.classifier import Classifier
 from unprobe.models.heads.headed_model import HeadedModel
 from unprobe.models.heads.language_model import LanguageModel
 from unprobe.models.heads.walk import LayerWalk
+from unprobe.models.loading.stacks import is_decoder
 from unprobe.models.sites.checks import sample_of
 from unprobe.models.sites.hooks import one_thread_at_a_time
 from unprobe.models.tokens.reader import Passage, PassageTokenizer, Reader
@@ -49,10 +52,11 @@ def scored_sentences(corpus: Corpus, labels: Rows, concept: str, most: int) -> l
 
 
 def reader_for(subject: Subject, classifies: bool = False) -> Reader:
-    if is_chat(subject.corpus):
-        raise UnprobeError(
-            f"Edits inside the model are fitted on words or plain texts, and {subject.corpus.name} has chats."
-        )
+    if is_chat(corpus := subject.corpus) or is_relation(corpus):
+        rows = "chats" if is_chat(corpus) else rows_of(corpus.row_kind)
+        raise UnprobeError(f"Edits inside the model are fitted on words or plain texts, and {corpus.name} has {rows}.")
+    if corpus.row_kind == "pair" and not (classifies or is_decoder(source_of(subject.encoder).config())):
+        raise UnprobeError("Inside an encoder, a pair of texts is for its classifier. Choose one with --text-column.")
     sample = sample_of(subject.corpus.model_words("train"))
     spec = subject.model_spec
     return Reader(source_of(subject.encoder), spec.verbatim, subject.corpus.level, classifies, sample, spec.site)

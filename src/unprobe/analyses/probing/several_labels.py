@@ -1,0 +1,159 @@
+"""The labels of one column of several, in one table with their mean."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from matplotlib.figure import Figure
+
+from unprobe.analyses.base import Outcome
+from unprobe.analyses.probing.cells import AfterProbing, at_each_layer
+from unprobe.analyses.probing.spec import ProbingSpec
+from unprobe.analyses.probing.tables import ReadabilityRow
+from unprobe.analyses.probing.transfer_report import TransferRow
+from unprobe.analyses.probing.verdicts import AUC, READS, RULE, measure_in
+from unprobe.measure.cells import TEST, Cell
+from unprobe.measure.results import Results
+from unprobe.measure.rows import Rows
+from unprobe.measure.sources import INDEPENDENT, MODEL, source_named
+from unprobe.measure.surface import surface_cells
+from unprobe.measure.verdicts import margin_of
+from unprobe.metrics.estimate import Estimate, Interval
+from unprobe.probes.kinds import PROBES
+from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.drawing import CONTROL, ORIGINAL, blank
+from unprobe.report.phrases import NOTHING, article, interval, number, sign_in_words
+from unprobe.report.rows import Row, Tables
+
+
+@dataclass(frozen=True)
+class LabelMeanRow(Row):
+    """The mean AUC over the `labels` that have one, each at its best layer, beside the strongest baseline's."""
+
+    table = "label_means"
+    task: str
+    probe: str
+    eval_set: str
+    labels: int
+    auc: Interval
+    strongest_baseline: str | None = None
+    strongest_score: Interval | None = None
+    over_strongest: Interval | None = None
+
+
+class SeveralLabels(AfterProbing[ProbingSpec]):
+    """Each label's own figures and verdict are those of probing."""
+
+    @staticmethod
+    def is_asked(spec: ProbingSpec) -> bool:
+        return spec.probing and bool(spec.label_tasks)
+
+    def cells(self, results: Results) -> list[Cell]:
+        return []
+
+    def tables(self, results: Results) -> Iterator[LabelMeanRow]:
+        tasks = self.spec.label_tasks
+        for kind in (kind for kind in self.spec.probes if not (PROBES[kind].reads_numbers or PROBES[kind].reads_trees)):
+            sources = [MODEL, *(source for source in results.workspace.baselines if source != INDEPENDENT)]
+            best = {
+                source: [results.searched(at_each_layer(self.spec, task, kind, source)) for task in tasks]
+                for source in sources
+            }
+            surface = zip(*(surface_cells(self.subject.corpus, task) for task in tasks), strict=True)
+            yield from self._mean(results, kind, TEST, best | {cells[0].source: list(cells) for cells in surface})
+            for name in self.subject.other_sets:
+                own = [cell and replace(cell, eval_set=name, is_searched=False) for cell in best[MODEL]]
+                yield from self._mean(results, kind, name, {MODEL: own})
+
+    def _mean(
+        self, results: Results, kind: str, name: str, cells: dict[str, list[Cell | None]]
+    ) -> Iterator[LabelMeanRow]:
+        areas = {
+            source: [measure_in(results, cell, AUC) if cell else None for cell in own] for source, own in cells.items()
+        }
+        counted = [at for at, area in enumerate(areas[MODEL]) if area and area.is_defined]
+        found = {source: [area for at in counted if (area := own[at])] for source, own in areas.items()}
+        means = {source: Estimate.mean_of(own) for source, own in found.items() if own and len(own) == len(counted)}
+        if (own := means.pop(MODEL, None)) is None or not own.is_defined:
+            return
+        row = LabelMeanRow(self.spec.title_of(self.spec.label_tasks[0]), kind, name, len(counted), own.interval)
+        if strongest := max(means, key=lambda source: means[source].value, default=None):
+            theirs = means[strongest]
+            row = replace(
+                row,
+                strongest_baseline=strongest,
+                strongest_score=theirs.interval,
+                over_strongest=margin_of(own, theirs),
+            )
+        yield row
+
+    def disk_needed(self, labels: Rows) -> int:
+        return 0
+
+    @staticmethod
+    def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
+        tables, means = outcome.tables, outcome.tables.rows(LabelMeanRow)
+        rows = [row for row in tables.rows(ReadabilityRow, is_best=True) if row.task in outcome.spec.label_tasks]
+        caption = "Each label's AUC at its best layer, with 95% intervals."
+        charts = (
+            [Chart("labels", caption, lambda: _draw([row for row in rows if row.probe == rows[0].probe]))]
+            if rows
+            else []
+        )
+        findings = [_finding(tables, rows, mean) for mean in means]
+        return ReportPart(findings, [Section("The labels", charts, [_table(rows, means)])], RULE)
+
+    @staticmethod
+    def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:
+        return []
+
+
+def _area(found: Interval | None) -> str:
+    return interval(found, digits=2, scale=1)
+
+
+def _table(rows: list[ReadabilityRow], means: list[LabelMeanRow]) -> Table:
+    def strongest(source: str | None) -> str:
+        return source_named(source).label if source else NOTHING
+
+    header = ["Label", "Probe", "Layer", "AUC", "Accuracy %", "Majority %", "Strongest baseline", "Verdict"]
+    cells = [
+        [row.task, row.probe, str(row.layer), _area(row.auc), interval(row.accuracy), number(row.majority),
+         strongest(row.rivals.strongest_baseline), row.verdict]
+        for row in rows
+    ]  # fmt: skip
+    cells += [
+        ["Mean" if mean.eval_set == TEST else f"Mean on {mean.eval_set}", mean.probe, "", _area(mean.auc), "", "",
+         strongest(mean.strongest_baseline), ""]
+        for mean in means
+    ]  # fmt: skip
+    return Table("labels", "Each label at its own best layer, and their mean.", header, cells)
+
+
+def _finding(tables: Tables, rows: list[ReadabilityRow], mean: LabelMeanRow) -> Finding:
+    verdicts, title = {row.task: row.verdict for row in rows if row.probe == mean.probe}, PROBES[mean.probe].title
+    if mean.eval_set != TEST:
+        elsewhere = tables.rows(TransferRow, eval_set=mean.eval_set, probe=mean.probe, source=MODEL, is_best=True)
+        verdicts = {row.task: row.verdict for row in elsewhere if row.task in verdicts}
+    read, where = list(verdicts.values()).count(READS), "" if mean.eval_set == TEST else f" on {mean.eval_set}"
+    claim = f"{article(title)} {title} reads {read} of the {len(verdicts)} labels of {mean.task}{where}."
+    text = f"The mean AUC over {mean.labels} labels is {_area(mean.auc)}."
+    if mean.strongest_baseline and mean.strongest_score and (margin := mean.over_strongest):
+        baseline = source_named(mean.strongest_baseline).title
+        claim += f" On their mean, the model is {sign_in_words(margin)} {baseline}."
+        text += f" That strongest baseline gets {mean.strongest_score.value:.2f}, and the margin is {_area(margin)}."
+    return Finding(
+        claim, f"{text} Each verdict stands by itself, so one label in forty may be read by chance.", text
+    ).of(mean)
+
+
+def _draw(rows: list[ReadabilityRow]) -> Figure:
+    areas = sorted(((row.auc, row.task) for row in rows if row.auc), key=lambda pair: pair[0].value)
+    figure = blank(6.4, 1 + 0.2 * len(areas))
+    axes = figure.add_subplot()
+    for place, (area, _) in enumerate(areas):
+        axes.plot([area.low, area.high], [place, place], color=ORIGINAL["color"], linewidth=1)
+        axes.plot(area.value, place, **ORIGINAL)
+    axes.axvline(0.5, color=CONTROL["color"], linestyle=":")
+    axes.set_yticks(range(len(areas)), [task.partition("=")[2] for _, task in areas])
+    axes.set(xlabel="Test AUC", ylim=(-0.7, len(areas) - 0.3))
+    return figure

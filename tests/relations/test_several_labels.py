@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+from figures import assert_figures_render
+from locations import FILES
+from planted import with_signal
+from sklearn.metrics import roc_auc_score
+
+import unprobe
+from unprobe import UnprobeError, read_corpus
+
+CELLS = {
+    "lists": [["a", "b c"], ["a"], []],
+    "commas": ["a, b c", "a", ""],
+    "bars": ["a|b c", "a", None],
+    "printed": ["['a', 'b c']", "['a']", "[]"],
+    "by numpy": ["['a' 'b c']", "['a']", "[]"],
+}
+
+
+@pytest.mark.parametrize("cells", CELLS.values(), ids=CELLS)
+def test_each_way_of_listing_labels_gives_the_same_tasks(cells):
+    rows = [{"text": f"text {at}", "Labels": cell} for at, cell in enumerate(cells)]
+    corpus = read_corpus({"train": rows, "dev": rows[1:], "test": rows[2:]}, multi_label="labels")
+    found = {task: corpus.labels(task, "train").tolist() for task in corpus.tasks}
+    assert found == {"labels=a": ["true", "true", "false"], "labels=b c": ["true", "false", "false"]}
+    assert corpus.labels("labels=a", "test").tolist() == ["false"]
+
+
+def test_a_zero_or_a_one_for_each_label_is_refused():
+    with pytest.raises(UnprobeError, match="a 0 or a 1 for every label"):
+        read_corpus([{"text": "a", "labels": [0, 1, 0]}, {"text": "b", "labels": [1, 1, 0]}], multi_label="labels")
+
+
+@pytest.mark.parametrize(("name", "column", "task"), [("tsv", "label", "label=12"), ("jsonl", "labels", "labels=bad")])
+def test_inspect_lists_each_labels_task(command, name, column, task):
+    assert f"{task} (2)" in command("inspect", FILES / f"multi-label.{name}", "--multi-label", column).out
+
+
+def test_the_report_has_one_finding_and_one_table_with_the_mean():
+    has = np.random.default_rng(0).random((400, 5)) < 0.3
+    frame = pd.DataFrame({"labels": [np.flatnonzero(row).tolist() for row in has]})
+    X, other = with_signal(has[:, :4], 4, 1), ~has[:, 0]
+    sets = {"eval": {"new": frame[other]}, "eval_activations": {"new": with_signal(has[:, :4], 4, 2)[other]}}
+    run = unprobe.probe(frame, activations=X, multi_label="labels", references=False, **sets)
+    assert [finding.claim for finding in run.findings] == [
+        "A linear probe reads 4 of the 5 labels of labels.",
+        "A linear probe reads 3 of the 5 labels of labels on new.",
+    ]
+    scored = (run.predictions(f"labels={label}") for label in range(5))
+    mean = np.mean([roc_auc_score(own["label"], own["probability_true"]) for own in scored])
+    assert run.table("label_means")["auc"][0] == pytest.approx(mean, abs=1e-3) and run.figures == ["labels"]
+    assert_figures_render(run)
