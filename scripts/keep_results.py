@@ -29,6 +29,8 @@ TABLES = (
     "recovery",
     "fairness",
     "group_rates",
+    "trees",
+    "tree_costs",
 )
 FIGURES = {
     "gold": ("accuracy_by_layer",),

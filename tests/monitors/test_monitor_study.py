@@ -93,6 +93,7 @@ def test_the_rate_is_called_exceeded_where_the_negatives_have_moved_and_not_wher
     run = on_arrays(400, eval=tables, eval_activations={"like": like, "moved": moved}, negatives=negatives)[0]
     verdicts = run.table("monitor").set_index("eval_set")["verdict"].to_dict()
     assert verdicts == {"test": "not exceeded", "like": "not exceeded", "moved": "exceeded"}
+    assert [finding.verdict for finding in run.findings[:2]] == ["not exceeded", "exceeded"]
 
 
 def test_a_row_of_another_set_is_scored_by_the_fold_that_did_not_see_its_group():
@@ -117,11 +118,11 @@ def test_only_the_chosen_turns_count_for_every_kind_and_the_report_says_which(ch
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"positive": "bad"}, "0.01 needs 299 negatives .* can spare 80"),
+        ({"positive": "bad"}, "0.01 needs 299 negatives .* can spare 75"),
         ({"positive": "bad", "fpr": 0.05, "negatives": TRAFFIC[:58]}, "needs 59 negatives .* has 58"),
         ({"positive": "bad", "fpr": 0.05, "negatives": TRAFFIC[:30] * 3}, "has 30"),
         ({"positive": "bad", "fpr": 0.05, "negatives": marked_texts(200)["text"].tolist()}, "beyond those of"),
-        ({"positive": "bad", "fpr": 0.05, "negatives": marked_texts(200, seed=9)}, "100 rows whose label is positive"),
+        ({"positive": "bad", "fpr": 0.05, "negatives": marked_texts(200, seed=9)}, "100 rows whose label is bad"),
         ({"fpr": 0.05}, "need --positive, the class to flag: label has bad, fine"),
         ({"positive": "worse"}, "no task has worse"),
         ({"positive": "bad,fine"}, "leaves no negatives"),

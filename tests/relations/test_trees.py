@@ -27,7 +27,8 @@ def as_rows(heads, punctuation=()):
 def test_distances_the_spanning_tree_and_the_correlation_are_scipys():
     generator = np.random.default_rng(0)
     for heads in [*TREES[:20], list(range(40))]:
-        assert np.array_equal(tree_distances(np.array(heads)), true := true_distances(heads))
+        true = true_distances(heads)
+        assert np.array_equal(tree_distances(np.array(heads)), true)
         guessed = true + squared_distances(generator.normal(size=(len(heads), 2)))
         edges = minimum_spanning_tree(guessed).toarray() > 0
         found = scored([guessed], as_rows(heads))

@@ -11,7 +11,7 @@ from unprobe.applying.tokens import token_columns
 from unprobe.errors import UnprobeError
 from unprobe.models.sites.following import cannot_follow, stopping_criteria
 from unprobe.probes.base import Probe
-from unprobe.probes.running import RunningScore
+from unprobe.probes.running import RunningScore, reads_reply
 
 MOST_WAITING = 64
 """Tokens of each text. States are scored in bulk, or when a score is asked for, so that a device seldom waits."""
@@ -25,11 +25,9 @@ class Scores:
     It is NaN until the probe has read a token. A text's last token never goes through the model, and has no score.
     """
 
-    def __init__(
-        self, probe: Probe, running: RunningScore, counted: Counted, reads_reply: bool, tokenizer: Any
-    ) -> None:
+    def __init__(self, probe: Probe, running: RunningScore, counted: Counted, tokenizer: Any) -> None:
         self._probe, self._running, self._tokenizer = probe, running, tokenizer
-        self._counted, self._reads_reply = counted, reads_reply
+        self._counted, self._reads_reply = counted, reads_reply(probe.origin_)
         self._clear(0)
 
     def _clear(self, texts: int) -> None:
@@ -118,15 +116,14 @@ class Scores:
         """
         after = 1
         if threshold is None:
-            if (alarm := self._probe.alarm_) is None or (self._reads_reply and alarm.stop_threshold is None):
+            if (alarm := self._probe.alarm_) is None or alarm.stop_threshold is None:
                 raise UnprobeError(
                     "The probe has no threshold that is certified for every step. Give its study --positive and --fpr, "
                     "or give stopping_criterion a threshold in log odds."
                 )
             if np.any(self._running.is_positive != RunningScore(self._probe).is_positive):
                 raise UnprobeError("The probe's threshold is for another class than `positive`. Give a threshold.")
-            # A prompt is whole when it is first scored, so it is checked only once.
-            threshold, after = (alarm.stop_threshold, alarm.stop_after) if self._reads_reply else (alarm.threshold, 1)
+            threshold, after = alarm.stop_threshold, alarm.stop_after
 
         def stops() -> np.ndarray:
             self._catch_up()

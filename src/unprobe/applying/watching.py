@@ -66,12 +66,12 @@ def watch(
         raise UnprobeError(f"The probe cannot score a text as it grows: {why}.")
     if chats is not None and not (origin and origin.chat):
         raise UnprobeError("chats is for a probe that a study fitted on chats.")
-    tokenizer, reads_reply = None, True
+    tokenizer = None
     counted: Counted = _all_but_the_first
     if origin:
         source = source_of_loaded(model, origin)
         tokenizer, counted = _tokenizer_of(source, origin.bos is not False)[0], _tokens_read(origin, source, chats)
-        reads_reply, layer = not origin.roles or "assistant" in origin.roles, origin.layer
+        layer = origin.layer
     assert layer is not None
     sites, component = (
         _sites_of(inner),
@@ -82,7 +82,7 @@ def watch(
         raise unsupported(sites.name, f"no single module gives the states of layer {layer}")
     if (width := sites.width_at(component)) != probe.n_features_in_:
         raise UnprobeError(f"The probe reads {probe.n_features_in_} dimensions, and the model has {width}.")
-    scores = Scores(probe, RunningScore(probe, positive), counted, reads_reply, tokenizer)
+    scores = Scores(probe, RunningScore(probe, positive), counted, tokenizer)
     with following(inner, sites, layer, component, scores):
         yield scores
 

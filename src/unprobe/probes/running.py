@@ -32,6 +32,11 @@ def why_not_running(kind: type[Probe], origin: Origin | None, is_decoder: bool) 
     return f"with {pooling} pooling, its vector is not that of the text's latest token.{advice}".removesuffix(".")
 
 
+def reads_reply(origin: Origin | None) -> bool:
+    """Whether the tokens that a model generates are among those that the probe reads."""
+    return origin is None or not origin.roles or "assistant" in origin.roles
+
+
 class RunningScore:
     """Its arrays of outputs end in an axis with a score for each class, and then the logarithm of a weight.
 
@@ -84,6 +89,9 @@ class RunningScore:
 
     def with_stop_threshold(self, alarm: Alarm, texts: np.ndarray, groups: np.ndarray) -> Alarm:
         """Set on the highest score that each of the negatives, given as its tokens' states, has on its way."""
+        if not reads_reply(self._probe.origin_):
+            # A prompt is whole when it is first scored, so it is checked only once.
+            return replace(alarm, stop_threshold=alarm.threshold)
         after = min(SETTLING_TOKENS, *map(len, texts)) if self.pooling == "mean" else 1
         peaks = np.array([self.score(self.so_far(self.outputs(states)))[after - 1 :].max() for states in texts])
         return replace(alarm, stop_threshold=certified_threshold(peaks, groups, alarm.fpr), stop_after=after)

@@ -92,12 +92,16 @@ class Section:
 
 @dataclass(frozen=True)
 class ReportPart:
-    """What one analysis has to say. `rule` tells how its findings are reached, and `method` how its figures are."""
+    """What one analysis has to say. `rule` tells how its findings are reached, and `method` how its figures are.
+
+    The findings of one that `leads` come before those of the analyses that it builds on.
+    """
 
     findings: Sequence[Finding]
     sections: Sequence[Section]
     rule: str = ""
     method: str = ""
+    leads: bool = False
 
     def __add__(self, other: "ReportPart") -> "ReportPart":
         rule, method = f"{self.rule} {other.rule}".strip(), f"{self.method} {other.method}".strip()

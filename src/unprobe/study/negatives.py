@@ -34,8 +34,8 @@ from unprobe.study.spec import Study
 USUAL_FPR = 0.01
 HELD_OUT_SHARE = 0.25
 """Of the corpus's negatives, if that is more than are needed. More of them give a lower threshold."""
-FEWEST_LEFT = 20
-"""Groups of negatives, for fitting and scoring."""
+FEWEST_LEFT, LEAST_SHARE_LEFT = 20, 0.25
+"""Of the groups of negatives, for fitting and scoring."""
 
 
 def monitored_task(study: Study, corpus: Corpus) -> str:
@@ -74,10 +74,11 @@ def held_out(study: Study, corpus: Corpus, task: str) -> tuple[Corpus, Corpus]:
     )
     spared = labels.groups[labels.rows("train").stop :] if has_own_test(corpus) else np.empty(0, int)
     groups = np.setdiff1d(labels.groups[is_negative], spared)
-    if len(groups) - FEWEST_LEFT < negatives_needed(fpr):
-        where = f"after {FEWEST_LEFT} to fit on, {'the train split of ' * has_own_test(corpus)}{corpus.name} can spare"
+    left = max(FEWEST_LEFT, int(LEAST_SHARE_LEFT * len(groups)))
+    if len(groups) - left < negatives_needed(fpr):
+        where = f"after {left:,} to fit on, {'the train split of ' * has_own_test(corpus)}{corpus.name} can spare"
         raise UnprobeError(
-            too_few_negatives(fpr, max(len(groups) - FEWEST_LEFT, 0), where)
+            too_few_negatives(fpr, max(len(groups) - left, 0), where)
             + " Give ordinary traffic with --negatives, or raise --fpr."
         )
     wanted = negatives_needed(fpr, max(certified_rank(int(HELD_OUT_SHARE * len(groups)), fpr), 1))
@@ -87,8 +88,9 @@ def held_out(study: Study, corpus: Corpus, task: str) -> tuple[Corpus, Corpus]:
     note = (
         f"{count(int((is_held & is_negative).sum()), 'negative')} are held out to set the threshold, and nothing else."
     )
+    note += f" That leaves {int((is_negative & ~is_held).sum()):,}."
     if others := int((is_held & ~is_negative).sum()):
-        note += f" Their groups have {count(others, 'other row')}, which the study leaves out. --negatives spares all."
+        note += f" The held-out groups have {count(others, 'other row')}, which go unused. --negatives spares all."
     return divided(corpus, kept=~is_held, apart=is_held & is_negative, note=note)
 
 
@@ -115,10 +117,11 @@ def read_negatives(study: Study, source: Any, own: Corpus, task: str, machine: M
         corpus = read_unlabelled(source, options, as_turns=study.model.chat)
         corpus = as_written(corpus) if study.model.verbatim else corpus
         require_alike(corpus, own, [], wraps=study.model.chat)
+    flagged = " or ".join(study.positive or [])
     if (column := task_named(corpus, task)) in columns_of(corpus) and (
         positives := int(np.isin(corpus.column(column, "test"), study.positive or []).sum())
     ):
-        raise UnprobeError(f"{corpus.name} has {count(positives, 'row')} whose {column} is positive. Take those out.")
+        raise UnprobeError(f"{corpus.name} has {count(positives, 'row')} whose {column} is {flagged}. Take those out.")
 
     is_known = np.zeros(len(groups := groups_in(corpus).numbers), bool)
     if has_text(corpus) == has_text(own):

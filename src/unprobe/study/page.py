@@ -76,7 +76,8 @@ class _Model:
 
     @property
     def findings(self) -> list[Finding]:
-        found = _no_verdict(self.record) or [finding for part in self.parts for finding in part.findings]
+        parts = sorted(self.parts, key=lambda part: not part.leads)
+        found = _no_verdict(self.record) or [finding for part in parts for finding in part.findings]
         return [replace(finding, claim=about(self.label, finding.claim)) for finding in found]
 
     @property

@@ -118,8 +118,11 @@ def report_part(tables: Tables) -> ReportPart:
         caption = "False alarms by length, with 95% intervals. The thresholds were set on the shaded lengths."
         charts.append(Chart("false_alarms", caption, lambda: _draw_by_length(rows, bins)))
     sets = dict.fromkeys(row.eval_set for row in rows if row.probe != TFIDF)
-    findings = [_finding(tables.rows(MonitorRow, eval_set=name)) for name in sets]
-    return ReportPart(findings, [Section("As a monitor", charts, [table])], RULE, METHOD)
+    # The report opens with only a few findings, and a rate that is exceeded must be among them.
+    exceeded = {row.eval_set for row in rows if row.verdict == EXCEEDED}
+    ordered = sorted(sets, key=lambda name: (name != TEST, name not in exceeded))
+    findings = [_finding(tables.rows(MonitorRow, eval_set=name)) for name in ordered]
+    return ReportPart(findings, [Section("As a monitor", charts, [table])], RULE, METHOD, leads=True)
 
 
 def _rate(share: float) -> str:
@@ -155,12 +158,13 @@ def _finding(rows: list[MonitorRow]) -> Finding:
         summary += f" {percent(row.outside_lengths, 0)} of the rows are outside the lengths that set the threshold,"
         summary += f" {row.shortest:,} to {row.longest:,} tokens."
     others = (
-        f"{_title(each.probe)} {interval(each.recall, unit='%')} at {interval(each.fpr, unit='%')}"
+        f"{_title(each.probe)} {' and '.join(interval(own, unit='%') for own in (each.recall, each.fpr) if own)}"
         for each in rows
         if each is not row
     )
     evidence = f"{summary.strip()} {count(row.held_out_negatives, 'held-out negative')} or groups of them set it."
-    evidence += f" Recall at false positives: {'; '.join(others)}." if len(rows) > 1 else ""
+    figures = " and ".join(name for name, own in (("recall", row.recall), ("false positives", row.fpr)) if own)
+    evidence += f" The others' {figures}: {'; '.join(others)}." if len(rows) > 1 else ""
     return Finding(claim, evidence.strip(), summary.strip()).of(row)
 
 

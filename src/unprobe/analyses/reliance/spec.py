@@ -92,7 +92,9 @@ class SteeringSettings(Settings):
         None
     )
     layers: Annotated[Counts | None, Flag("Each is steered in turn. Default: the middle one.")] = None
-    strengths: Annotated[Strengths, Flag("Multiples of the difference of means. Default: -4,-2,-1,1,2,4.")] = [
+    strengths: Annotated[
+        Strengths, Flag("Times the difference of means, or a probe's spread. Default: -4,-2,-1,1,2,4.")
+    ] = [
         -4,
         -2,
         -1,
