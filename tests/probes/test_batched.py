@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from unprobe.probes.axes import PrincipalAxes
 from unprobe.probes.base import Tuning
-from unprobe.probes.batched import BatchedSoftmax
-from unprobe.probes.nested import nested
+from unprobe.probes.batched import LEFT_OUT, BatchedSoftmax
+from unprobe.probes.designs import Design
+from unprobe.probes.together import fit_design
 
 
 def planted(rows, width, classes, seed=0):
@@ -18,28 +21,58 @@ def reference(X, y, C):
     return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10, max_iter=1000).fit(X, y)
 
 
-@pytest.mark.parametrize(("rows", "width", "classes"), [(120, 20, 2), (60, 90, 2), (150, 30, 4)])
+def nested(X, y, parts, tuning):
+    return fit_design(X, [y], Design.nested(parts), tuning)[0].results
+
+
+def solver_of(X, labels):
+    return BatchedSoftmax(PrincipalAxes(torch.from_numpy(X)), labels)
+
+
+@pytest.mark.parametrize(("rows", "width", "classes"), [(120, 20, 2), (60, 90, 2), (150, 30, 4), (40, 150, 3)])
 @pytest.mark.parametrize("is_hard", [False, True])
-def test_each_fit_is_scikit_learns(rows, width, classes, is_hard):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_fit_of_a_batch_is_a_separate_cold_solve(rows, width, classes, is_hard, dtype):
     X, y = planted(rows, width, classes)
     if is_hard:
         X[:, 0], X[:, 1], X[:, 2] = 300 * X[:, 0] + 1000, 5, X[:, 3]
     masks = np.random.default_rng(1).random((4, rows)) < 0.7
-    solver = BatchedSoftmax(X, y, masks)
-    for C in (1, 0.01, 10):
-        solved = solver.solve(C)
-        assert solved.converged.all()
-        for fit, mask in enumerate(masks):
-            expected = reference(X[mask], y[mask], C).predict_proba(X)
-            assert np.exp(solved.log_probabilities[:, :, fit]) == pytest.approx(expected, abs=5e-3)
+    ys = np.stack([y, y, np.roll(y, 1), np.roll(y, 2)])
+    solver = solver_of(X.astype(dtype), np.where(masks, ys, LEFT_OUT))
+    for penalties in ([1, 0.01, 1, 10], [0.01, 10, 10, 1]):
+        solver.solve(enumerate(penalties))
+        for fit, C in enumerate(penalties):
+            solved, expected = solver.at(fit, C), reference(X[masks[fit]], ys[fit, masks[fit]], C).predict_proba(X)
+            assert solved.solution.converged
+            assert np.exp(solved.logs) == pytest.approx(expected, abs=5e-3)
 
 
 def test_a_class_that_a_fit_has_no_row_of_is_never_given():
     X, y = planted(160, 10, 4)
-    logs = BatchedSoftmax(X, y, np.stack([y != 1, y >= 0])).solve(1).log_probabilities
-    assert np.isnan(logs[:, 1, 0]).all() and not np.isnan(logs[:, :, 1]).any()
+    solver = solver_of(X, np.stack([np.where(y == 1, LEFT_OUT, y), y]))
+    assert np.isnan(solver.at(0, 1).logs[:, 1]).all() and not np.isnan(solver.at(1, 1).logs).any()
     expected = reference(X[y != 1], y[y != 1], 1).predict_proba(X)
-    assert np.exp(logs[:, [0, 2, 3], 0]) == pytest.approx(expected, abs=5e-3)
+    assert np.exp(solver.at(0, 1).logs[:, [0, 2, 3]]) == pytest.approx(expected, abs=5e-3)
+
+
+@pytest.mark.parametrize(("width", "classes"), [(20, 2), (20, 3), (700, 2)])
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_the_kept_fit_reads_the_vectors_as_they_are(width, classes, scale):
+    X, y = planted(220, width, classes)
+    X[:, 0] += 50
+    design, tuning = Design.nested(np.arange(220)[None] % 5), Tuning("lbfgs", (0.1 / scale**2,))
+    kept = fit_design(scaled := np.float32(scale * X), [y], design, tuning)[0].kept()
+    expected = LogisticRegression(C=0.1, solver="newton-cg", tol=1e-8).fit(X, y).predict_proba(X)
+    assert next(kept.scores(scaled)).softmax(dim=1).numpy() == pytest.approx(expected, abs=5e-3)
+
+
+def test_labels_that_are_solved_together_get_what_each_gets_alone():
+    X, y = planted(150, 30, 4)
+    ys = [*((y == label).astype(int) for label in range(3)), np.arange(150) // 7 % 2]
+    design, tuning = Design.nested(np.arange(150)[None] % 5), Tuning("lbfgs", None)
+    for own, together in zip(ys, fit_design(X, ys, design, tuning), strict=True):
+        for found, alone in zip(together.results, fit_design(X, [own], design, tuning)[0].results, strict=True):
+            assert found.C == alone.C and found.test.scores == pytest.approx(alone.test.scores, abs=0.02)
 
 
 def test_a_folds_score_on_dev_is_a_cross_validation_of_the_other_folds():

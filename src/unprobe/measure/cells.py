@@ -45,7 +45,8 @@ class ProbeReadout:
     """A probe for one task. Under an edit it is fitted again, with the C that dev chose before, unless it is `frozen`.
 
     With `beside_layer_0`, it gets layer 0 together with its own, and takes the C with the least loss. One that
-    only adds a point to a curve or a map is not saved, and nor are its predictions.
+    only adds a point to a curve or a map is not saved, and nor are its predictions. `together` names the tasks that
+    are solved in one batch, its own among them.
     """
 
     task: str
@@ -55,6 +56,7 @@ class ProbeReadout:
     frozen: bool = False
     beside_layer_0: bool = False
     is_saved: bool = True
+    together: tuple[str, ...] = ()
 
     @property
     def reads_tokens(self) -> bool:

@@ -18,7 +18,7 @@ from unprobe.measure.eraser_jobs import EraseAndProbe, Erased, ProbeRandom, Refi
 from unprobe.measure.layers import LayerInputs
 from unprobe.measure.names import LINEAR
 from unprobe.measure.negatives import follows_generation
-from unprobe.measure.probe_jobs import Choice, FitProbe, ProbeControlTask, Probed, ProbeJoined, ScoreOtherSet
+from unprobe.measure.probe_jobs import Choice, FitLabels, FitProbe, ProbeControlTask, Probed, ProbeJoined, ScoreOtherSet
 from unprobe.measure.results import Measurement, Results
 from unprobe.measure.sources import MODEL, SURFACE, source_named
 from unprobe.measure.surface import FitSurface, ScoreSurface, Texts
@@ -81,7 +81,7 @@ class ArrayPlan:
 
     def collect(self, results: Results) -> None:
         for cell in self._cells:
-            if cell not in results and (found := results.done.get(self._job(cell))) is not None:
+            if cell not in results and (found := self._found(results.done, cell)) is not None:
                 if isinstance(found, Probed):
                     results.cells[cell] = replace(_measurement(results, cell, found.results), probe=found.probe)
                 elif isinstance(found, Alarmed):
@@ -91,8 +91,13 @@ class ArrayPlan:
                 else:
                     self._collect_edited(results, cell, found)
 
+    def _found(self, done: Done, cell: Cell) -> Any:
+        """Its job's result or, where that is of several labels, its own part."""
+        found = done.get(self._job(cell))
+        return found[cell.probe.task] if isinstance(found, dict) else found
+
     def _collect_other_set(self, results: Results, cell: Cell, predictions: Predictions) -> None:
-        own: Probed = results.done[self._job(replace(cell, eval_set=TEST))]
+        own: Probed = self._found(results.done, replace(cell, eval_set=TEST))
         measured = _measurement(results, cell, [replace(own.results[-1], test=predictions)])
         results.cells[cell] = replace(measured, probe=own.probe)
 
@@ -100,7 +105,7 @@ class ArrayPlan:
         results.edits[cell] = erased = Erased.over(folds)
         if not isinstance(cell.readout, ProbeReadout):
             return
-        untouched: Probed = results.done[self._job(cell.untouched)]
+        untouched: Probed = self._found(results.done, cell.untouched)
         position, by_fold = self._probes(_Edit.of(cell)).index(cell), []
         for number in self._workspace.labels.folds.numbers:
             if not (fold := folds[number]).results and fold.rank != 0:
@@ -134,16 +139,21 @@ class ArrayPlan:
         if cell.eval_set != TEST:
             return self._on_other_set(cell)
         if cell.condition.control == CONTROL_TASK:
-            untouched, seed = self._job(cell.untouched), cell.condition.draw
+            untouched, seed = cell.untouched, cell.condition.draw
             return Job(
                 self._name(cell, f"control task for {readout.task}"),
-                lambda done: ProbeControlTask(self._inputs(cell), readout, seed, done[untouched].penalties),
-                needs=[untouched],
+                lambda done: ProbeControlTask(
+                    self._inputs(cell), readout, seed, self._found(done, untouched).penalties
+                ),
+                needs=[self._job(untouched)],
             )
         if readout.beside_layer_0:
             both = dict.fromkeys([replace(cell, site=Site(0)), cell])
             name = self._name(cell, f"probe {readout.task} {'with layer 0' if cell.layer else 'alone'}")
             return Job(name, lambda _: ProbeJoined(tuple(map(self._inputs, both)), readout))
+        if readout.together:
+            name = self._name(cell, f"probe the labels of {readout.task.partition('=')[0]}")
+            return Job(name, lambda _: self._fitting_labels(cell))
         kind = "" if readout.kind == LINEAR else f", {readout.kind}"
         if not readout.is_saved:
             kind += f", k = {readout.tuning.top_k[0]}" if cell.site.head is None else f", head {cell.site.head}"
@@ -154,20 +164,29 @@ class ArrayPlan:
         origin = self._workspace.subject.origin(cell.layer, cell.probe.task, cell.reads_tokens) if is_saved else None
         return FitProbe(self._inputs(cell), cell.probe, origin)
 
+    def _fitting_labels(self, cell: Cell) -> FitLabels:
+        readouts = (replace(cell.probe, task=task, together=()) for task in cell.probe.together)
+        return FitLabels(tuple(self._fitting(replace(cell, readout=readout)) for readout in readouts))
+
     def _on_other_set(self, cell: Cell) -> Job[Predictions]:
         on_test = replace(cell, eval_set=TEST)
         fitting = self._job(on_test)
 
         def work(done: Done) -> ScoreOtherSet:
-            saved, chosen = done[fitting].probe, done[fitting].results[-1]
-            return ScoreOtherSet(self._fitting(on_test), saved, Choice(chosen.C, chosen.top_k), self._inputs(cell))
+            found: Probed = self._found(done, on_test)
+            choice = Choice(found.results[-1].C, found.results[-1].top_k)
+            return ScoreOtherSet(self._fitting(on_test), found.probe, choice, self._inputs(cell))
 
-        return Job(f"{fitting.name}, on {cell.eval_set}", work, needs=[fitting])
+        return Job(f"{self._own_name(on_test)}, on {cell.eval_set}", work, needs=[fitting])
+
+    def _own_name(self, cell: Cell) -> str:
+        """That of the job which this probe would have to itself."""
+        return self._job(replace(cell, readout=replace(cell.probe, together=()))).name
 
     def _alarm(self, cell: Cell, readout: AlarmReadout) -> Job[Alarmed]:
         """One job scores every set."""
         workspace, probe = self._workspace, replace(cell, readout=readout.probe)
-        sets, name = [TEST, *workspace.subject.scored_sets], f"{self._job(probe).name}, threshold"
+        sets, name = [TEST, *workspace.subject.scored_sets], f"{self._own_name(probe)}, threshold"
 
         def calibration() -> Calibration:
             others, task = workspace.subject.other_sets, readout.probe.task
@@ -179,22 +198,21 @@ class ArrayPlan:
             fitting = FitSurface(texts[TEST], cell.source, readout.probe.task)
             return Job(name, lambda _: SetSurfaceAlarm(calibration(), fitting, texts))
         by_layer = {layer: replace(probe, site=replace(cell.site, layer=layer)) for layer in readout.layers}
-        fittings = {layer: self._job(each) for layer, each in by_layer.items()}
 
         def work(done: Done) -> SetAlarm:
             inputs = {
                 layer: {each: self._inputs(replace(own, eval_set=each)) for each in sets}
                 for layer, own in by_layer.items()
             }
-            chosen = [done[fittings[layer]].results[fold] for fold, layer in enumerate(readout.layers)]
+            chosen = [self._found(done, by_layer[layer]).results[fold] for fold, layer in enumerate(readout.layers)]
             tokens = None
             if follows_generation(workspace.subject, readout.probe.kind):
                 own = inputs[cell.layer][NEGATIVES].vectors
                 tokens = own if cell.reads_tokens else workspace.negatives_tokens[cell.layer]
             choices = [Choice(result.C, result.top_k) for result in chosen]
-            return SetAlarm(calibration(), inputs, choices, done[fittings[cell.layer]].probe, tokens)
+            return SetAlarm(calibration(), inputs, choices, self._found(done, by_layer[cell.layer]).probe, tokens)
 
-        return Job(name, work, needs=list(fittings.values()))
+        return Job(name, work, needs=list(map(self._job, by_layer.values())))
 
     def _texts(self, eval_set: str) -> Texts:
         workspace, labels = self._workspace, self._workspace.labels_of(eval_set)
@@ -221,7 +239,7 @@ class ArrayPlan:
         needs, folds = [self._job(cell.untouched) for cell in (*probes, *concept)], self._workspace.labels.folds
 
         def refit(done: Done, cell: Cell) -> Refit:
-            untouched = done[self._job(cell.untouched)]
+            untouched: Probed = self._found(done, cell.untouched)
             # Under cross-validation, the saved probe has seen every fold's test rows.
             saved = None if folds.is_cross_validation else untouched.probe
             return Refit(cell.probe, cell.condition.keep, untouched.penalties, saved)

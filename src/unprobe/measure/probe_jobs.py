@@ -1,6 +1,7 @@
 """The jobs that probe one layer's vectors as they are. Each does all the folds of its probe."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,19 +10,21 @@ import torch
 
 from unprobe.arrays import on_disk
 from unprobe.jobs.files import FittedFile, keep_fitted
-from unprobe.linalg.rows import is_constant, read, spans
+from unprobe.linalg.devices import fits_in_memory
+from unprobe.linalg.rows import is_constant, read, resident, spans
 from unprobe.loading import load
 from unprobe.measure.cells import ProbeReadout
 from unprobe.measure.cohort import control_task
 from unprobe.measure.layers import FoldedLayer, LayerInputs
 from unprobe.measure.names import LINEAR, RIDGE, SPARSE
-from unprobe.metrics.predictions import Predictions, renumbered
+from unprobe.metrics.predictions import Predictions, Task, renumbered
 from unprobe.probes.base import DevScore, Probe, ProbeResult, Trained, predictions_of
+from unprobe.probes.designs import Design
 from unprobe.probes.kinds import PROBES
-from unprobe.probes.linear import fit_on_view, result_of
-from unprobe.probes.nested import can_nest, nested
+from unprobe.probes.linear import fit_on_view, probe_of, result_of
 from unprobe.probes.over_tokens import MaxProbe, TokenProbe, fit_together
 from unprobe.probes.statistics import FeatureStatistics
+from unprobe.probes.together import Fitted, can_nest, fit_design
 from unprobe.probes.token_descent import Problem
 from unprobe.saved import Origin
 
@@ -112,40 +115,68 @@ def _over_tokens(layer: FoldedLayer, readout: ProbeReadout) -> list[Trained]:
     return [Trained(probe, result(probe, problem, *test)) for probe, problem, test in fits]
 
 
-def probed(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> tuple[list[ProbeResult], Probe | None]:
-    """The results of `Probed` and, if it `is_saved`, the probe.
+Outcome = tuple[list[ProbeResult], Probe | None]
+"""The results of `Probed` and, if it is to be saved, the probe."""
 
-    That one has seen every row of a cross-validation, so the folds' own probabilities are kept with it, as `logs`.
-    """
-    labels, folds = layer.labels, layer.labels.folds
-    if not folds.is_cross_validation:
-        (only,) = _each_fold(layer, readout)
-        return [only.result], only.probe
-    whole = readout.labelling.labelled(labels.as_saved, readout.task).train
-    keeps_logs = is_saved and 2 < len(whole.classes) <= MOST_CLASSES
-    tuning = replace(readout.tuning, unit_width=layer.unit_width)
-    is_solved = readout.kind in (RIDGE, SPARSE) or (readout.kind == LINEAR and readout.tuning.solver != "adam")
-    if not (is_solved and can_nest(folds.parts, len(whole.classes), tuning)):
-        fits = _each_fold(layer, readout)
-        results = [
-            _with_logs(layer, fold, fit, whole.classes) if keeps_logs else fit.result for fold, fit in enumerate(fits)
-        ]
-        return results, fits[-1].probe
 
-    y = np.empty_like(whole.y)
-    y[labels.order_in_fold(folds.saved)] = whole.y
-    results = nested(layer.vectors, y, folds.parts, tuning)
-    for fold, result in enumerate(results):
+def probed(layer: FoldedLayer, readouts: Sequence[ProbeReadout], is_saved: bool) -> list[Outcome]:
+    """Several `readouts` are those of labels, with two classes each, and differ only in their task."""
+    labels, first = layer.labels, readouts[0]
+    tuning = replace(first.tuning, unit_width=layer.unit_width)
+    tasks = [readout.labelling.labelled(labels.as_saved, readout.task) for readout in readouts]
+    is_solved = first.kind in (RIDGE, SPARSE) or (first.kind == LINEAR and tuning.solver != "adam")
+    if not labels.folds.is_cross_validation:
+        # One task on many rows has a solver of its own, which needs no copy of them.
+        is_batched = len(readouts) > 1 and fits_in_memory(4 * layer.vectors.size, layer.device)
+    else:
+        is_batched = can_nest(labels.folds.parts, len(tasks[0].train.classes), tuning)
+    if not (is_solved and is_batched):
+        return [_fold_by_fold(layer, readout, is_saved) for readout in readouts]
+
+    ys = [np.empty(len(labels), task.train.y.dtype) for task in tasks]
+    if labels.folds.is_cross_validation:
+        design, X = Design.nested(labels.folds.parts), resident(layer.vectors, layer.device)
+        for y, task in zip(ys, tasks, strict=True):
+            y[labels.order_in_fold(labels.folds.saved)] = task.train.y
+    else:
+        design, X = Design.single(tasks[0], len(labels)), layer.as_saved()[0].vectors
+        for y, task in zip(ys, tasks, strict=True):
+            for target in (task.train, task.dev, task.test):
+                y[target.rows] = target.y
+    fits = zip(readouts, tasks, fit_design(X, ys, design, tuning), strict=True)
+    return [_outcome(layer, readout, task, fitted, is_saved) for readout, task, fitted in fits]
+
+
+def _keeps_logs(layer: FoldedLayer, task: Task, is_saved: bool) -> bool:
+    """The saved probe has seen every row of a cross-validation, so the folds' own probabilities are kept with it."""
+    return is_saved and layer.labels.folds.is_cross_validation and 2 < len(task.train.classes) <= MOST_CLASSES
+
+
+def _outcome(layer: FoldedLayer, readout: ProbeReadout, task: Task, fitted: Fitted, is_saved: bool) -> Outcome:
+    """With each fold's predictions in that fold's own classes."""
+    labels, results = layer.labels, []
+    for fold, result in enumerate(fitted.results):
         test = result.test
         if readout.frozen:
             # An eraser's job fits this classifier again, and must get the very same one.
             test = trained(layer, readout, fold, result.C).result.test
         elif test.classes is not None:
             classes = readout.labelling.labelled(labels.in_fold(fold), readout.task).test.classes
-            test = replace(test, classes=renumbered(test.classes, whole.classes, classes))
-        results[fold] = replace(result, test=replace(test, logs=result.test.logs if keeps_logs else None))
-    as_chosen = readout.with_top_k(results[-1].top_k)
-    return results, trained(layer, as_chosen, folds.saved, results[-1].C).probe if is_saved else None
+            test = replace(test, classes=renumbered(test.classes, task.train.classes, classes))
+        logs = result.test.logs if _keeps_logs(layer, task, is_saved) else None
+        results.append(replace(result, test=replace(test, logs=logs)))
+    if not is_saved:
+        return results, None
+    if fitted.kept and not readout.frozen:
+        return results, probe_of(fitted.kept(), task, results[-1].C)
+    return results, trained(layer, readout.with_top_k(results[-1].top_k), labels.folds.saved, results[-1].C).probe
+
+
+def _fold_by_fold(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> Outcome:
+    fits, task = _each_fold(layer, readout), readout.labelling.labelled(layer.labels.as_saved, readout.task)
+    if _keeps_logs(layer, task, is_saved):
+        return [_with_logs(layer, fold, fit, task.train.classes) for fold, fit in enumerate(fits)], fits[-1].probe
+    return [fit.result for fit in fits], fits[-1].probe
 
 
 def _each_fold(layer: FoldedLayer, readout: ProbeReadout) -> list[Trained]:
@@ -175,11 +206,32 @@ class FitProbe:
         return self.inputs.open(*self.readout.labelling.needs(self.readout.task))
 
     def run(self, folder: Path) -> Probed:
-        results, probe = probed(self.open(), self.readout, is_saved=self.origin is not None)
+        return self.stored(folder, *probed(self.open(), [self.readout], is_saved=self.origin is not None)[0])
+
+    def stored(self, folder: Path, results: list[ProbeResult], probe: Probe | None) -> Probed:
         if not (probe and self.origin):
             return Probed(results)
         probe.origin_ = self.origin
         return Probed(results, keep_fitted(folder, self.readout.kind, probe.save))
+
+
+@dataclass(frozen=True)
+class FitLabels:
+    """The probes of a column's labels, by their tasks. Those of the same rows share each pass over them."""
+
+    fittings: tuple[FitProbe, ...]
+
+    def run(self, folder: Path) -> dict[str, Probed]:
+        groups, found = defaultdict(list), {}
+        for fitting in self.fittings:
+            layer = fitting.open()
+            classes = layer.labels.as_saved.task(fitting.readout.task).trained_classes
+            groups[layer, len(classes)].append(fitting)
+        for (layer, _), own in groups.items():
+            outcomes = probed(layer, [fitting.readout for fitting in own], is_saved=own[0].origin is not None)
+            for fitting, outcome in zip(own, outcomes, strict=True):
+                found[fitting.readout.task] = fitting.stored(folder, *outcome)
+        return found
 
 
 @dataclass(frozen=True)
@@ -230,7 +282,7 @@ class ProbeJoined:
     def run(self, folder: Path) -> Probed:
         layer = _joined([inputs.open(self.readout.task) for inputs in self.layers])
         readout = replace(self.readout, tuning=replace(self.readout.tuning, solver="lbfgs", by_loss=True))
-        return Probed(probed(layer, readout, is_saved=False)[0])
+        return Probed(probed(layer, [readout], is_saved=False)[0][0])
 
 
 def _joined(layers: list[FoldedLayer]) -> FoldedLayer:

@@ -22,7 +22,7 @@ def least_loss_fit(
 ) -> tuple[float, Fit]:
     """The C with the least loss, and its fit."""
     fits = WarmFits(features, y)
-    C = least_loss_C(cache(lambda C: dev_loss(fits.at(C))), natural_exponent(features), grid)
+    C = least_loss_C(cache(lambda C: dev_loss(fits.at(C))), natural_exponent(features.statistics), grid)
     return C, fits.at(C)
 
 

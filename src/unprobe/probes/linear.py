@@ -108,16 +108,21 @@ class LinearProbe(AffineClassifier):
         else:
             choice = choose_C(view.features, task.train.y, view.labelled(task.dev), tuning.grid)
             fit, C, at_edge = choice.probe, choice.C, choice.at_edge
-        probe = cls(C or USUAL_C, solver=tuning.solver)
-        probe.classes_, probe.n_features_in_ = np.array(task.train.classes[: len(fit.slopes)], object), layer.width
-        probe._adopt(fit)
-        probe.C_ = C or USUAL_C
-        return Trained(probe, replace(result_of(fit, view, task), C=C, at_edge=at_edge))
+        return Trained(probe_of(fit, task, C, tuning.solver), replace(result_of(fit, view, task), C=C, at_edge=at_edge))
 
     def _adopt(self, fit: Fit) -> None:
         slopes, intercepts, centre = (part.cpu().double().numpy() for part in (fit.slopes, fit.intercepts, fit.centre))
         self._keep(slopes, intercepts - slopes @ centre)
         self.n_iter_, self.converged_ = fit.solution.iterations, fit.solution.converged
+
+
+def probe_of(fit: Fit, task: Task, C: float | None, solver: str = "lbfgs") -> LinearProbe:
+    """One that a study has fitted."""
+    probe = LinearProbe(C or USUAL_C, solver=solver)
+    probe.classes_, probe.n_features_in_ = np.array(task.train.classes[: len(fit.slopes)], object), len(fit.centre)
+    probe._adopt(fit)
+    probe.C_ = C or USUAL_C
+    return probe
 
 
 def fit_on_view(view: View, task: Task, solver: str, C: float | None, like: LinearProbe | None = None) -> Fit:

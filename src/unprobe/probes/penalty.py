@@ -1,7 +1,7 @@
 """Choosing a probe's C on dev data, at any scale of the vectors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from unprobe.linalg.rows import Matrix
 from unprobe.metrics.predictions import Predictions
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit, fit_converged
+from unprobe.probes.statistics import FeatureStatistics
 
 USUAL_C = 0.1
 C_TIMES_VARIANCE = 0.03
@@ -65,14 +66,14 @@ class WarmFits:
         return self._fits[C]
 
 
-def natural_exponent(features: Features) -> int:
+def natural_exponent(statistics: FeatureStatistics) -> int:
     """The power of ten of the C that suits the vectors' scale."""
-    return round(math.log10(C_TIMES_VARIANCE / features.statistics.typical_variance))
+    return round(math.log10(C_TIMES_VARIANCE / statistics.typical_variance))
 
 
 def readable_C(features: Features) -> float:
     """For a probe with no dev data: the usual C, or more if the vectors are so small that it would underfit."""
-    return max(USUAL_C, 10.0 ** natural_exponent(features))
+    return max(USUAL_C, 10.0 ** natural_exponent(features.statistics))
 
 
 def scaled_C(features: Features) -> float:
@@ -87,52 +88,52 @@ def scaled_C(features: Features) -> float:
 def choose_C(
     features: Features, y: np.ndarray, dev: tuple[Matrix, np.ndarray], grid: Sequence[float] | None = None
 ) -> Choice:
-    """By `search_C`, on one dev set."""
-    fits = WarmFits(features, y)
-    C, at_edge = search_C(
-        lambda C: Trial.of(fits.at(C).predictions(*dev), dev[1], y), natural_exponent(features), len(dev[1]), grid
-    )
-    return Choice(C, fits.at(C), at_edge)
+    """By a `PenaltySearch`, on one dev set."""
+    fits, search = WarmFits(features, y), PenaltySearch(natural_exponent(features.statistics), len(dev[1]), grid)
+    while C := search.next_C():
+        search.trials[C] = Trial.of(fits.at(C).predictions(*dev), dev[1], y)
+    return Choice(search.chosen, fits.at(search.chosen), search.at_edge)
 
 
-def search_C(
-    trial_of: Callable[[float], Trial], natural: int, dev_rows: int, grid: Sequence[float] | None = None
-) -> tuple[float, bool]:
-    """The smallest C whose dev accuracy is within a standard error of the best, and whether it is the largest tried.
+class PenaltySearch:
+    """It names one C after another, and is told in `trials` how each did.
 
     With no `grid`, three powers of ten are tried around 10 ** `natural`, and more while the best is at an edge or none
-    reads anything.
+    has learnt anything.
     """
-    trials: dict[float, Trial] = {}
 
-    def attempt(C: float) -> None:
-        trials[C] = trial_of(C)
+    def __init__(self, natural: int, dev_rows: int, grid: Sequence[float] | None = None) -> None:
+        self.trials: dict[float, Trial] = {}
+        self._first = sorted(set(grid or [10.0 ** (natural + step) for step in (-1, 0, 1)]))
+        self._most, self._dev_rows = len(self._first) + (0 if grid else MOST_WIDENINGS), dev_rows
 
-    def stands_out(C: float) -> bool:
-        return all(trial.accuracy < trials[C].accuracy for tried, trial in trials.items() if tried != C)
-
-    def still_learning() -> bool:
-        """On a small dev set, accuracy is too coarse to show it."""
+    def next_C(self) -> float | None:
+        """None once the search is over."""
+        trials = self.trials
+        if len(trials) < len(self._first):
+            return self._first[len(trials)]
+        if len(trials) == self._most:
+            return None
         *others, last = (trials[C].learnt for C in sorted(trials))
-        return last * (1 - LITTLE_LOSS) > max(others)
+        has_learnt_nothing = max(*others, last) < LEAST_LEARNT
+        # On a small dev set, accuracy is too coarse to show this.
+        is_still_learning = last * (1 - LITTLE_LOSS) > max(others)
+        if has_learnt_nothing or is_still_learning or self._stands_out(max(trials)) or self.at_edge:
+            return 10.0 ** round(math.log10(max(trials)) + 1)
+        return 10.0 ** round(math.log10(min(trials)) - 1) if self._stands_out(min(trials)) else None
 
-    for C in sorted(grid or [10.0 ** (natural + step) for step in (-1, 0, 1)]):
-        attempt(C)
-    for _ in range(0 if grid else MOST_WIDENINGS):
-        reads_nothing = all(trial.learnt < LEAST_LEARNT for trial in trials.values())
-        if (
-            reads_nothing
-            or still_learning()
-            or stands_out(max(trials))
-            or _smallest_adequate(trials, dev_rows) == max(trials)
-        ):
-            attempt(10.0 ** round(math.log10(max(trials)) + 1))
-        elif stands_out(min(trials)):
-            attempt(10.0 ** round(math.log10(min(trials)) - 1))
-        else:
-            break
-    chosen = _smallest_adequate(trials, dev_rows)
-    return chosen, len(trials) > 1 and chosen == max(trials)
+    @property
+    def chosen(self) -> float:
+        """The smallest C whose dev accuracy is within a standard error of the best."""
+        return _smallest_adequate(self.trials, self._dev_rows)
+
+    @property
+    def at_edge(self) -> bool:
+        """Whether that is the largest that was tried."""
+        return len(self.trials) > 1 and self.chosen == max(self.trials)
+
+    def _stands_out(self, C: float) -> bool:
+        return all(trial.accuracy < self.trials[C].accuracy for tried, trial in self.trials.items() if tried != C)
 
 
 def _smallest_adequate(trials: dict[float, Trial], dev_rows: int) -> float:

@@ -93,6 +93,9 @@ class Probing(Analysis[ProbingSpec]):
     def cells(self, results: Results) -> Iterator[Cell]:
         for source, layer in product(self._sources(results, LINEAR), self.layers):
             for kind, task in (pair for pair in self._probed if source in self._sources(results, pair[0])):
+                # No table of labels has a place for planted codes.
+                if source == INDEPENDENT and task in self.spec.label_tasks:
+                    continue
                 site = Site(layer, self.spec.model.site)
                 yield (cell := Cell(site, probe_readout(self.spec, task, kind), source=source))
                 if (source, kind) == (MODEL, LINEAR) and task in self._controlled:

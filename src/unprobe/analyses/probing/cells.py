@@ -31,7 +31,9 @@ def probe_readout(spec: ProbingSpec, task: str, kind: str = LINEAR) -> ProbeRead
     grid = tuple(spec.C) if spec.C and kind == LINEAR else None
     top_k = tuple(spec.top_k or ()) if kind == SPARSE else ()
     positive = spec.positive[0] if spec.positive and kind == MAX else None
-    return ProbeReadout(task, kind, Tuning(RECIPES[spec.recipe].solver, grid, seed, top_k=top_k, positive=positive))
+    tuning = Tuning(RECIPES[spec.recipe].solver, grid, seed, top_k=top_k, positive=positive)
+    labels = spec.label_tasks if kind == LINEAR else []
+    return ProbeReadout(task, kind, tuning, together=tuple(labels) if task in labels else ())
 
 
 def at_each_layer(spec: ProbingSpec, task: str, kind: str = LINEAR, source: str = MODEL) -> list[Cell]:

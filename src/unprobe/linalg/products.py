@@ -1,0 +1,32 @@
+"""The fastest float32 matrix product that torch has for a CPU.
+
+Its own `@` calls MKL, which on AMD processors is up to four times as slow as the oneDNN that it also ships.
+"""
+
+import torch
+from torch import Tensor
+
+LEAST_PRODUCTS = 2**21
+"""Under this many multiplications, preparing oneDNN's kernel for a new shape costs more than it saves."""
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As `torch.nn.functional.linear`: `rows @ weight.T + bias`."""
+    if suits_onednn(rows, weight):
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return torch.nn.functional.linear(rows, weight, bias)
+
+
+def suits_onednn(rows: Tensor, weight: Tensor) -> bool:
+    return bool(
+        type(rows) is Tensor
+        and type(weight) in (Tensor, torch.nn.Parameter)
+        and rows.is_cpu
+        and weight.is_cpu
+        and rows.dtype == weight.dtype == torch.float32
+        and rows.numel() * len(weight) >= LEAST_PRODUCTS
+        and (weight.is_contiguous() or weight.T.is_contiguous())
+        and not (torch.is_grad_enabled() and (rows.requires_grad or weight.requires_grad))
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.mkldnn.enabled
+    )
