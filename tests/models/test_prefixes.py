@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from architectures import build
 from tiny_models import WORDS, save_with_tokenizer
 
 from unprobe import Encoder, read_corpus
-from unprobe.models.encoding import prefixes, shards
+from unprobe.models.encoding import prefix_trees, prefixes, shards
 from unprobe.models.encoding.prefixes import shared_prefixes
 
 PREFIX, TEXTS = 40, 90
@@ -29,13 +30,14 @@ def prompted(level="sentence", prefix=PREFIX):
 
 @contextmanager
 def tokens_embedded():
-    counts = []
+    counts, embed = [], torch.nn.Embedding.forward
 
-    def count(module, args):
-        if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 100:
-            counts.append(args[0].numel())
+    def count(module, ids):
+        if module.num_embeddings > 100:
+            counts.append(ids.numel())
+        return embed(module, ids)
 
-    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+    with mock.patch.object(torch.nn.Embedding, "forward", count):
         yield counts
 
 
@@ -48,6 +50,7 @@ def shared_and_plain(model, corpus, folder, monkeypatch, layers=None, executor=N
         found.append([np.vstack([vectors[layer, split] for split in corpus.splits]) for layer in vectors.layers])
         tokens.append(sum(counts))
         monkeypatch.setattr(prefixes, "SHORTEST", 10**6)
+        monkeypatch.setattr(prefix_trees, "LEAST_TOKENS", 10**6)
     return *found, tokens[0] / tokens[1]
 
 
@@ -92,6 +95,38 @@ def test_a_hook_on_the_last_token_is_not_shared_away(tiny, tmp_path):
     expected = np.array(encoder.encode(corpus, [1])[1, "train"][:PREFIX])
     encoder.model.embed_tokens.register_forward_hook(nudge_last)
     np.testing.assert_allclose(encoder.encode(corpus, [1])[1, "train"][:PREFIX], expected, atol=1e-4)
+
+
+def branching(level="sentence"):
+    """Texts of 9 to 14 words, which begin in one of six ways. Some are the start of others."""
+    generator = np.random.default_rng(0)
+    openings = generator.choice(WORDS, (6, 8)).tolist()
+    texts = [openings[at % 6] + generator.choice(WORDS, 2 + at % 5).tolist() for at in range(150)]
+    texts += [words[:-1] for words in texts[:30]]
+    records = [
+        {"tokens": words, "label": words} if level == "word" else {"text": " ".join(words), "label": words[0]}
+        for words in texts
+    ]
+    return read_corpus({"train": records[:-20], "dev": records[-20:-10], "test": records[-10:]})
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "gpt_neox"])
+@pytest.mark.parametrize(("level", "site"), [("sentence", "residual"), ("word", "residual"), ("word", "heads")])
+def test_each_distinct_prefix_of_short_texts_is_computed_once(tiny, tmp_path, monkeypatch, name, level, site):
+    shared, plain, share = shared_and_plain(tiny(name), branching(level), tmp_path, monkeypatch, site=site)
+    np.testing.assert_allclose(shared, plain, atol=1e-4)
+    assert share < 0.6
+
+
+@pytest.mark.parametrize("architecture", ["mamba", "gemma3_text", "mistral", "bloom", "mpt", "opt", "lfm2", "gpt_neo"])
+def test_a_model_that_cannot_follow_a_tree_gives_the_plain_vectors(tmp_path, monkeypatch, architecture):
+    model = build(architecture)
+    for window in ("sliding_window", "window_size"):
+        if getattr(model.config, window, None):
+            setattr(model.config, window, 12)
+    folder = save_with_tokenizer(model, tmp_path / "model", framed=False)
+    shared, plain, _ = shared_and_plain(folder, branching("word"), tmp_path, monkeypatch)
+    np.testing.assert_allclose(shared, plain, atol=1e-4, rtol=1e-4)
 
 
 def test_each_prompt_gets_its_own_prefix_and_one_stray_text_shortens_none():

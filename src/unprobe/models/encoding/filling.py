@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,10 +14,9 @@ from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, run_calls
 from unprobe.linalg.rows import spans
 from unprobe.models.encoding.passes import Passes
-from unprobe.models.encoding.prefixes import Prefix
 from unprobe.models.encoding.shards import Shard, divide, encode_on_worker, in_corpus_order
 from unprobe.models.loading.source import ModelSource
-from unprobe.models.loading.stacks import text_config
+from unprobe.models.loading.stacks import is_decoder, text_config
 from unprobe.models.sites.checks import safe_batching
 from unprobe.models.sites.hooks import Sites
 from unprobe.models.spec import RESIDUAL, Component
@@ -119,20 +118,22 @@ class Filling:
         distinct = list({words: at for at, words in enumerate(self.sentences)}.values())
         shards, first_row, total = [], {}, 0
         row_counts = [self.row_counts[at] for at in distinct]
-        widening = 1 if self.component == RESIDUAL else self.width / text_config(self.source.config()).hidden_size
-        for group, prefix in divide([self.windows[at] for at in distinct], row_counts, widening):
+        config, windows = self.source.config(), [self.windows[at] for at in distinct]
+        widening = 1 if self.component == RESIDUAL else self.width / text_config(config).hidden_size
+        for group, prefix, as_trees in divide(windows, row_counts, widening, is_decoder(config)):
             chosen = [distinct[member] for member in group]
-            shards.append(self._shard(folder / f"{digest(group)}.npy", chosen, layers, prefix))
+            shard = self._shard(folder / f"{digest(group)}.npy", chosen, layers)
+            shards.append(replace(shard, prefix=prefix, as_trees=as_trees))
             for at in chosen:
                 first_row[self.sentences[at]] = total
                 total += self.row_counts[at]
         counted = zip(self.sentences, self.row_counts, strict=True)
         return shards, np.concatenate([first_row[words] + np.arange(count) for words, count in counted])
 
-    def _shard(self, path: Path, chosen: Sequence[int], layers: list[int], prefix: Prefix | None = None) -> Shard:
+    def _shard(self, path: Path, chosen: Sequence[int], layers: list[int]) -> Shard:
         windows, first_rows, rows = [], [], 0
         for at in chosen:
             windows += self.windows[at]
             first_rows += [rows] * len(self.windows[at])
             rows += self.row_counts[at]
-        return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage, prefix)
+        return Shard(path, windows, first_rows, layers, (len(layers), rows, self.width), self.storage)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from unprobe.models.encoding.batches import Batching, batch_tokens, by_length, model_inputs, stacked, state_bytes
+from unprobe.models.encoding.prefix_trees import Forest, takes_trees
 from unprobe.models.encoding.prefixes import Continuation, Prefix, checked_continuation
 from unprobe.models.loading.stacks import takes
 from unprobe.models.sites.hooks import Sites
@@ -31,12 +33,18 @@ class Passes:
         layers: list[int],
         prefix: Prefix | None = None,
         types: Sequence[np.ndarray] = (),
+        as_trees: bool = False,
     ) -> Iterator[tuple[list[int], dict[int, torch.Tensor]]]:
         """Each batch's positions among `ids`, and its states, of shape (batch, tokens, width), at each layer."""
         sites, continuation = self.sites, self._continuation(prefix, layers) if prefix and not types else None
         # A continued batch also holds a key and a value at every layer.
         held = len(layers) * math.ceil(self.width / sites.width) + (2 * sites.depth if continuation else 0)
         tokens = batch_tokens(sites.device, state_bytes(sites.width, held), CONTINUED_BATCHES if continuation else 1)
+        if as_trees and not types and self._takes_trees:
+            if batches := Forest(sites, ids, layers, self._component, self._padding).checked_states(tokens):
+                yield from batches
+                return
+            self._takes_trees = False
         for batch in by_length(list(map(len, ids)), tokens, self._batching):
             chosen = [ids[at] for at in batch]
             if continuation:
@@ -46,6 +54,10 @@ class Passes:
                 if types and takes(sites.stack, "token_type_ids"):
                     inputs["token_type_ids"] = stacked([types[at] for at in batch], 0, sites.device)
                 yield batch, sites.states(inputs, layers, self._component)
+
+    @cached_property
+    def _takes_trees(self) -> bool:
+        return self._batching is Batching.PADDED and takes_trees(self.sites)
 
     def _continuation(self, prefix: Prefix, layers: list[int]) -> Continuation | None:
         if self._latest[0] != (key := (prefix.key, tuple(layers))):

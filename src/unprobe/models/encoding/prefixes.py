@@ -35,7 +35,7 @@ class Prefix:
 def shared_prefixes(inputs: Sequence[np.ndarray]) -> list[Prefix | None]:
     """Each input's prefix, if it has one. At least one token of each input is its own."""
     order = sorted(range(len(inputs)), key=lambda at: inputs[at].tobytes())
-    common = np.array([_common(inputs[one], inputs[other]) for one, other in pairwise(order)], int)
+    common = np.array([common_length(inputs[one], inputs[other]) for one, other in pairwise(order)], int)
     found: list[Prefix | None] = [None] * len(inputs)
     if not len(lengths := np.sort(common[common >= SHORTEST])[::-1]):
         return found
@@ -50,7 +50,8 @@ def shared_prefixes(inputs: Sequence[np.ndarray]) -> list[Prefix | None]:
     return found
 
 
-def _common(one: np.ndarray, other: np.ndarray) -> int:
+def common_length(one: np.ndarray, other: np.ndarray) -> int:
+    """Of the opening that they share, short of the last token of either."""
     most = min(len(one), len(other)) - 1
     return int(np.argmin(np.append(one[:most] == other[:most], False)))
 

@@ -14,6 +14,7 @@ from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.linalg.rows import spans
 from unprobe.models.encoding.batches import stacked
 from unprobe.models.encoding.passes import Passes
+from unprobe.models.encoding.prefix_trees import LONGEST, in_order, is_worth_trees
 from unprobe.models.encoding.prefixes import Prefix, shared_prefixes
 from unprobe.models.loading.source import ModelSource
 from unprobe.models.loading.stacks import unsupported
@@ -38,6 +39,8 @@ class Shard:
     storage: str
     prefix: Prefix | None = None
     """What all its windows begin with."""
+    as_trees: bool = False
+    """Whether they share enough shorter prefixes to be packed as trees."""
 
     def stored(self) -> np.ndarray | None:
         return open_whole(self.path, self.shape) if verified_checksum(self.path) else None
@@ -57,7 +60,8 @@ class Shard:
         sums = torch.zeros(self.shape, dtype=torch.float32, device=device)
         counts = sums.new_zeros(self.shape[1], 1)
         types = [window.types for window in self.windows if window.types is not None]
-        for batch, states in passes.over([window.ids for window in self.windows], self.layers, self.prefix, types):
+        ids = [window.ids for window in self.windows]
+        for batch, states in passes.over(ids, self.layers, self.prefix, types, self.as_trees):
             words = stacked([self.windows[at].pooled for at in batch], -1, device)
             counted = words >= 0
             rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]
@@ -92,9 +96,11 @@ def encode_on_worker(shard: Shard, source: ModelSource, component: Component, de
 
 
 def divide(
-    sentences: list[list[Window]], rows: list[int], widening: float = 1
-) -> Iterator[tuple[list[int], Prefix | None]]:
+    sentences: list[list[Window]], rows: list[int], widening: float = 1, is_causal: bool = False
+) -> Iterator[tuple[list[int], Prefix | None, bool]]:
     """Group sentences of one prefix and of like length, so that each shard makes full batches.
+
+    A decoder's short sentences are grouped by how they begin instead, if that pays, and marked for trees.
 
     `rows` is how many vectors each sentence gives. A site that is `widening` times as wide as the residual stream gets
     shards that much shorter, which take no more memory.
@@ -102,12 +108,16 @@ def divide(
     whole = [at for at, windows in enumerate(sentences) if len(windows) == 1]
     prefixes = dict(zip(whole, shared_prefixes([sentences[at][0].ids for at in whole]), strict=True))
     lengths = [sum(len(window.ids) for window in windows) for windows in sentences]
+    most_tokens = SHARD_TOKENS / max(widening, 1)
+    short = [at for at in whole if is_causal and lengths[at] <= LONGEST and not prefixes[at]]
+    short = [short[at] for at in in_order(ids)] if is_worth_trees(ids := [sentences[at][0].ids for at in short]) else []
+    yield from ((group, None, True) for group in _filled({at: lengths[at] for at in short}, most_tokens))
     families: dict[Prefix | None, list[int]] = {}
-    for at in sorted(range(len(sentences)), key=lambda at: -lengths[at]):
+    for at in sorted(set(range(len(sentences))) - set(short), key=lambda at: (-lengths[at], at)):
         families.setdefault(prefixes.get(at), []).append(at)
     for prefix, members in families.items():
         sizes = {at: max(lengths[at] - prefix.length, rows[at]) if prefix else lengths[at] for at in members}
-        yield from ((group, prefix) for group in _filled(sizes, SHARD_TOKENS / max(widening, 1)))
+        yield from ((group, prefix, False) for group in _filled(sizes, most_tokens))
 
 
 def _filled(sizes: dict[int, int], most_tokens: float) -> Iterator[list[int]]:

@@ -12,6 +12,7 @@ from unprobe.models.loading.adapter_check import require_as_peft_gives
 from unprobe.models.loading.stacks import Inputs, as_inputs, trial_run
 from unprobe.models.sites.checks import agree, layers_gone_round, model_tolerance, require_repeatable, safe_batching
 from unprobe.models.sites.hooks import Hook, Sites
+from unprobe.models.sites.products import fast_products
 from unprobe.models.spec import RESIDUAL, Component
 from unprobe.models.tokens.reader import Passage, PassageTokenizer, Reader
 
@@ -50,6 +51,7 @@ class HeadedModel:
     @contextmanager
     def _altered(self, edits: Mapping[int, Hook], start: Start | None) -> Iterator[None]:
         with ExitStack() as hooks:
+            hooks.enter_context(fast_products(self.device))
             hooks.enter_context(self.sites.editing(edits, component=self.site))
             if start:
                 hooks.enter_context(self.sites.resuming(*start))

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.nn.modules import module as all_modules
 
 from unprobe.edits.projection import Projection, fingerprint
 from unprobe.errors import UnprobeError
 from unprobe.keeping import let_go
-from unprobe.models.loading.stacks import RECORDERS_INSTALLED, is_decoder, is_recorder, unwrapped
+from unprobe.models.loading.stacks import RECORDERS_INSTALLED, hooks_on, is_decoder, unwrapped
 from unprobe.models.sites.checks import require_repeatable
 from unprobe.models.sites.hooks import Sites
 from unprobe.models.sites.intervention import intervene
@@ -66,10 +65,10 @@ class ModelHandle:
             raise UnprobeError(
                 f"Only projections are cached. For a {type(others[0]).__name__}, use intervene(encoder.model)."
             )
-        before = _hooks(model := self._loaded())
+        before = hooks_on(model := self._loaded())
         every_token = slice(None) if is_decoder(unwrapped(model).config) else "all"
         with intervene(model, projections, site=site, positions=slice(1, None) if skips_first else every_token):
-            added = _hooks(model) - before
+            added = hooks_on(model) - before
             self._own_hooks |= added
             described = {str(layer): fingerprint(edit) for layer, edit in projections.items()}
             described |= {} if site == RESIDUAL else {"site": site}
@@ -101,7 +100,7 @@ class ModelHandle:
         modules = [(id(module), type(module).forward, _settings(module)) for module in model.modules()]
         configs = {id(config): config for module in model.modules() if (config := getattr(module, "config", None))}
         settings = [_settings(config, nested=True) for config in configs.values() if hasattr(config, "to_dict")]
-        return weights.digest(), modules, settings, _hooks(model) - self._own_hooks
+        return weights.digest(), modules, settings, hooks_on(model) - self._own_hooks
 
 
 def _settings(holder: Any, nested: bool = False) -> dict[str, object]:
@@ -110,9 +109,3 @@ def _settings(holder: Any, nested: bool = False) -> dict[str, object]:
     found.pop(RECORDERS_INSTALLED, None)
     listed = {name: repr(value) for name, value in vars(holder).items() if nested and isinstance(value, list | dict)}
     return found | listed
-
-
-def _hooks(model: Any) -> set[int]:
-    tables = [all_modules._global_forward_hooks, all_modules._global_forward_pre_hooks]
-    tables += [table for module in model.modules() for table in (module._forward_hooks, module._forward_pre_hooks)]
-    return {handle for table in tables for handle, hook in table.items() if not is_recorder(hook)}

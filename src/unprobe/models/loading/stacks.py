@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, NotRequired, TypedDict
 
 import torch
+from torch.nn.modules import module as all_modules
 
 from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import full_precision
@@ -15,11 +16,12 @@ RECORDERS_INSTALLED = "_output_capturing_hooks_installed"
 
 
 class Inputs(TypedDict):
-    """The keywords of one pass. The tensors have shape (batch, tokens)."""
+    """The keywords of one pass. The tensors have shape (batch, tokens), but for the mask of a prefix tree."""
 
     input_ids: torch.Tensor
     attention_mask: torch.Tensor
     token_type_ids: NotRequired[torch.Tensor]
+    position_ids: NotRequired[torch.Tensor]
     use_cache: NotRequired[bool]
     cache: NotRequired[Any]
     past_key_values: NotRequired[Any]
@@ -137,6 +139,13 @@ def borrowed(stack: Any) -> Iterator[None]:
 def is_recorder(hook: Any) -> bool:
     """transformers adds these when it is first asked for hidden states. They change nothing, but cannot be pickled."""
     return getattr(hook, "__module__", None) == "transformers.utils.output_capturing"
+
+
+def hooks_on(model: Any) -> set[int]:
+    """The handles of the forward hooks that a pass through it would call."""
+    tables = [all_modules._global_forward_hooks, all_modules._global_forward_pre_hooks]
+    tables += [table for module in model.modules() for table in (module._forward_hooks, module._forward_pre_hooks)]
+    return {handle for table in tables for handle, hook in table.items() if not is_recorder(hook)}
 
 
 def _remove_recorders(module: torch.nn.Module) -> None:

@@ -27,6 +27,7 @@ from unprobe.models.loading.stacks import (
     unwrapped,
 )
 from unprobe.models.sites.parts import Part, traced_parts
+from unprobe.models.sites.products import fast_products
 from unprobe.models.sites.tracing import ModuleCall, Trace, states_in, with_hidden_states, with_states
 from unprobe.models.spec import HEADS, RESIDUAL, Component
 
@@ -193,7 +194,7 @@ class Sites:
     def states(self, inputs: Inputs, layers: list[int], component: Component = RESIDUAL) -> dict[int, torch.Tensor]:
         """Each layer's states, shape (batch, tokens, width). No deeper block is run than has to be."""
         if component != RESIDUAL or all(map(self.is_hooked, layers)):
-            with self.reading(layers, stop=True, component=component) as found:
+            with self.reading(layers, stop=True, component=component) as found, fast_products(self.device):
                 self.stack(**inputs)
         else:
             with self.reading(list(filter(self.is_hooked, layers)), stop=False) as found:
