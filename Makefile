@@ -4,7 +4,7 @@ DATA ?= $(UNPROBE_DATA)
 REPEATS ?= 3
 BIN := .venv/bin
 
-.PHONY: run test test-slow bench calibrate docs check-install
+.PHONY: run test test-slow bench bench-gpu calibrate docs check-install
 
 run: .venv/.installed
 	$(BIN)/unprobe run --out runs/demo
@@ -21,6 +21,9 @@ test-slow: .venv/.tools
 
 bench: .venv/.peers
 	$(BIN)/python benchmarks/run.py --data $(DATA) --repeats $(REPEATS) $(ONLY)
+
+bench-gpu: .venv/.tools
+	HF_HUB_OFFLINE=1 $(BIN)/python benchmarks/gpu.py
 
 calibrate: .venv/.tools
 	PYTHONPATH=benchmarks $(BIN)/python -m calibration --data $(DATA) --out runs/calibration $(ONLY)

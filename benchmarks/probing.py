@@ -33,7 +33,7 @@ def objective(model, X, y):
 def on_its_best_threads(make_probe, X, y):
     """A call that fits the peer. Its BLAS and OpenMP threads can contend, so a short trial picks one or all."""
 
-    def fit(threads, **settings):
+    def fit(threads, X=X, y=y, **settings):
         with threadpool_limits(threads):
             return make_probe().set_params(**settings).fit(X, y)
 

@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import amnesic
+import commands
+import folds
 import monitors
 import probing
-import release_one
+import releases
 import scale
 import silver
 import stronger
@@ -25,32 +27,34 @@ ON_VECTORS = {
     "inlp": probing.inlp,
     "leace": probing.leace,
     "wide": wide.probes,
-    "wide-leace": release_one.wide_leace,
-    "prefix": release_one.shared_prefix,
+    "wide-leace": releases.wide_leace,
+    "prefix": releases.shared_prefix,
     "amnesic": amnesic.sweeps,
     "scale": scale.scale,
     "float16": scale.half_storage,
 }
 ON_FILES = {
-    "encoding": release_one.encoding,
-    "study": release_one.study,
-    "demo": release_one.demo,
+    "encoding": releases.encoding,
+    "study": releases.study,
     "amnesic-memory": scale.amnesic_memory,
 }
-USUAL, ON_REQUEST = [*ON_VECTORS, *ON_FILES, "stronger"], ["silver", "gendered", "monitors"]
+USUAL, ON_REQUEST = (
+    ["command", "folds", "reliance", *ON_VECTORS, *ON_FILES, "stronger"],
+    ["silver", "gendered", "monitors"],
+)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
-    parser.add_argument(
-        "--data", type=Path, required=True, help="a folder with paper-gold, or with the data of those on request"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="a folder with paper-gold, truth and ud-english-ewt")
     parser.add_argument("--repeats", type=int, default=3, help="timings of each side")
     options = parser.parse_args()
     if unknown := set(options.names) - {*USUAL, *ON_REQUEST}:
         parser.error(f"unknown benchmark {min(unknown)}")
     benchmarks = {
+        "command": partial(commands.on_statements, options.data, options.repeats),
+        "reliance": partial(releases.reliance, options.data, options.repeats),
         "silver": partial(silver.silver, options.data / "sem-0.1.0.zip"),
         "stronger": partial(stronger.speed, options.repeats),
         "gendered": partial(stronger.what_is_left, options.data / "gendered-words"),
@@ -61,6 +65,7 @@ def main():
         activations = Encoder(MODEL).encode(corpus)
         benchmarks |= {name: partial(work, corpus, activations, options.repeats) for name, work in ON_VECTORS.items()}
         benchmarks |= {name: partial(work, corpus, gold, options.repeats) for name, work in ON_FILES.items()}
+        benchmarks["folds"] = partial(folds.on_real_vectors, corpus, activations, options.data, options.repeats)
     print(hardware())
     disagreed = False
     for name in options.names or USUAL:

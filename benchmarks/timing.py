@@ -5,6 +5,7 @@ import os
 import platform
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -30,13 +31,14 @@ def timed(work: Any) -> Side:
     return Side(time.perf_counter() - start, answer)
 
 
+def median_of(runs: Sequence[Side]) -> Side:
+    return Side(statistics.median(run.seconds for run in runs), runs[-1].answer, len(runs))
+
+
 def in_turn(sides: list[Any], repeats: int) -> list[Side]:
     """The median time and last answer of each of several calls that time themselves."""
     runs = [[side() for side in sides] for _ in range(repeats)]
-    return [
-        Side(statistics.median(run.seconds for run in side), side[-1].answer, repeats)
-        for side in zip(*runs, strict=True)
-    ]
+    return list(map(median_of, zip(*runs, strict=True)))
 
 
 def side_by_side(ours: Any, peer: Any, repeats: int) -> list[Side]:

@@ -3,6 +3,7 @@ from functools import cache
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from unprobe.report.drawing import drawn
 
@@ -11,6 +12,11 @@ def pytest_ignore_collect(collection_path, config):
     # Listing its cases imports every model of transformers.
     is_unwanted = collection_path.name == "test_architectures.py" and config.getoption("markexpr") == "not slow"
     return is_unwanted or None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
 
 
 def pytest_collection_finish():

@@ -59,10 +59,8 @@ def test_only_an_ill_conditioned_eraser_warns_when_loaded(tmp_path):
         Projection.load(tmp_path / "sound")
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_neither_autocast_nor_fast_products_blunt_a_projection(device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
     X, y = clusters(width=64)
     projection, tensor = LEACE().fit(X, y).projection_, torch.tensor(X, dtype=torch.float32, device=device)
     with torch.autocast(device, torch.bfloat16):

@@ -154,7 +154,7 @@ def test_remote_code_runs_only_when_asked_for(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.cuda
 def test_cuda_gives_the_cpus_results(tiny, tmp_path):
     corpus, found = read_corpus(tagged_sentences()), {}
     for device in ("cpu", "cuda"):

@@ -1,6 +1,7 @@
 """Where a model and a layer are held, and how much goes into a batch."""
 
 import weakref
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import accelerate
@@ -10,14 +11,16 @@ import pytest
 import torch
 import transformers
 from simulated_devices import SimulatedDevices
+from tiny_models import WORDS
 
-from unprobe import LEACE, Encoder, LinearProbe, UnprobeError, intervene, read_corpus, run_study
+from unprobe import LEACE, Encoder, LinearProbe, UnprobeError, intervene, probe, read_corpus, run_study
 from unprobe.linalg import devices
 from unprobe.models.encoding import batches
+from unprobe.models.encoding.prefix_trees import Forest
 from unprobe.models.loading.source import ModelSource
+from unprobe.probes import batched
 from unprobe.probes.layer import Layer
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 AMNESIC = {"layers": [1], "seeds": [0], "placebos": 3, "recovery": False, "scrub": False}
 
 
@@ -75,6 +78,8 @@ def two_gpus(monkeypatch):
             parts = {"embed_tokens": 0, "rotary_emb": 0, "layers.0": 0, "layers.1": 1, "layers.2": 1, "norm": 1}
             places = {body + name: f"cuda:{gpu}" for name, gpu in parts.items()}
             accelerate.dispatch_model(found[0], places | ({"lm_head": "cuda:1"} if body else {}))
+        elif device_map:
+            found[0].to(device_map[""])
         return found
 
     monkeypatch.setattr(ModelSource, "_load", spread)
@@ -92,6 +97,26 @@ def test_a_model_on_two_gpus_gives_the_same_study(small_study, tiny, corpus_file
             torch.ones(2, device="cuda:0") + torch.ones(2, device="cuda:1")
         spread = run_study(study, tmp_path / "spread", cache=tmp_path / "cache", device="cuda", device_map="auto")
     pd.testing.assert_frame_equal(whole, spread, atol=1e-3)
+
+
+@pytest.mark.parametrize("is_simulated", [True, pytest.param(False, marks=pytest.mark.cuda)])
+def test_a_cross_validated_probe_of_texts_stays_on_the_gpu(is_simulated, tiny, tmp_path, monkeypatch, request):
+    generator = np.random.default_rng(0)
+    openings = generator.choice(WORDS, (3, 8))
+    texts = [" ".join([*openings[at % 3], *generator.choice(WORDS, 9)]) for at in range(150)]
+    frame = pd.DataFrame({"text": texts, "label": np.arange(150) % 3, "id": range(150)})
+    settings = {"model": tiny("llama"), "tasks": "label", "layers": [0, 2], "folds": 3, "repeats": 1, "split_by": "_"}
+    expected = probe(frame, device="cpu", cache=tmp_path / "cpu", **settings).predictions("label", layer=2)
+
+    devices_used, newton, trees = set(), batched._newton, Forest._states
+    monkeypatch.setattr(batched, "_newton", lambda own, at: devices_used.add(own.rows.device.type) or newton(own, at))
+    monkeypatch.setattr(Forest, "_states", lambda *given: (trees(*given), devices_used.add("trees"))[0])
+    if is_simulated:
+        request.getfixturevalue("two_gpus")
+    with SimulatedDevices() if is_simulated else nullcontext():
+        found = probe(frame, device="cuda", cache=tmp_path / "cuda", **settings).predictions("label", layer=2)
+    assert devices_used == {"cuda", "trees"}
+    pd.testing.assert_frame_equal(found, expected, atol=5e-3)
 
 
 def test_an_untrained_model_takes_a_device_map(tiny, corpus_file, tmp_path):
@@ -123,7 +148,7 @@ def test_an_accelerators_batch_follows_its_free_memory(monkeypatch, gigabytes, t
     assert batches.batch_tokens(torch.device("cuda"), token_bytes=4 * 10**6) == tokens
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_a_large_layer_stays_on_the_device_and_its_results_repeat():
     generator = np.random.default_rng(0)
     X, y = generator.standard_normal((300_000, 512), np.float32), generator.integers(20, size=300_000)

@@ -100,3 +100,24 @@ def test_a_folds_own_labels_change_nothing_that_it_chooses_or_predicts(is_numeri
         assert first.test.numbers == pytest.approx(expected) and second.test.numbers == pytest.approx(expected)
     else:
         assert (first.test.classes == second.test.classes).all()
+
+
+def tried_penalties(X, y, monkeypatch):
+    tried, solve = set(), BatchedSoftmax.solve
+
+    def noting(solver, wanted):
+        wanted = list(wanted)
+        tried.update(C for _, C in wanted)
+        solve(solver, wanted)
+
+    monkeypatch.setattr(BatchedSoftmax, "solve", noting)
+    return nested(X, y, np.arange(len(y))[None] % 5, Tuning("lbfgs", None))[-1].dev.accuracy, len(tried)
+
+
+@pytest.mark.parametrize("has_concept", [False, True])
+def test_the_search_goes_past_overfitted_probes_only_for_a_concept_in_faint_directions(has_concept, monkeypatch):
+    generator = np.random.default_rng(0)
+    X, y = np.float32(generator.normal(size=(400, 70))), generator.integers(2, size=400)
+    X[:, 0] = 0.02 * (0.1 * X[:, 0] + y * has_concept)
+    accuracy, tried = tried_penalties(X, y, monkeypatch)
+    assert (accuracy > 0.95 and tried > 4) if has_concept else (accuracy < 0.6 and tried <= 4)

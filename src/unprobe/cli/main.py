@@ -1,5 +1,7 @@
 """The `unprobe` command."""
 
+import atexit
+import gc
 import sys
 import warnings
 from importlib.metadata import version
@@ -13,6 +15,7 @@ from unprobe.cli.options import with_groups
 from unprobe.errors import UnprobeError
 
 BAD_INPUT = 2
+RARELY = 100_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for verb in (
@@ -39,6 +42,10 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     verb = next(iter(sys.argv[1:] if arguments is None else arguments), None)
+    if arguments is None:
+        # The libraries make a million lasting objects, and looking among them for garbage would take seconds.
+        gc.set_threshold(RARELY)
+        atexit.register(gc.freeze)
 
     def tell(kind: str, message: object) -> None:
         say(f"{kind}: {without_advice(message, apply.FLAGS) if verb == 'apply' else message}", err=True)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from unprobe.linalg.products import linear
 
-WIDEST_WHOLE = 1536
+WIDEST_WHOLE = 1024
 """Up to this width, all the eigenvectors cost less than the steps that they save."""
 LEADING_AXES = 192
 """Otherwise these are enough, as the penalty is most of the curvature along narrower ones."""

@@ -1,8 +1,9 @@
 """Choosing a probe's C on dev data, at any scale of the vectors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -23,6 +24,8 @@ LEAST_LEARNT = 3
 """Nats over all of dev, which is odds of 20 to 1. Less may be chance, with the concept in columns too faint as yet."""
 LITTLE_LOSS = 0.1
 """A probe that saves this much less of the dev loss than another is underfitted, however accurate it is on dev."""
+OVERFITTED = 0.2
+"""A probe whose dev loss is this much above that of guessing has been fitting noise."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +39,19 @@ class Choice:
 
 @dataclass(frozen=True)
 class Trial:
-    """How one C did on dev. `learnt` is the loss saved over all its rows, beside guessing by frequency."""
+    """How one C did on dev. `learnt` is the loss saved over all its rows, beside the loss of `guessing`."""
 
     accuracy: float
     learnt: float
+    guessing: float
 
     @classmethod
     def of(cls, found: Predictions, y_dev: np.ndarray, y_train: np.ndarray, repeats: int = 1) -> "Trial":
         assert found.losses is not None
         known = ~np.isnan(found.losses)
         prior_losses = -np.log(np.bincount(y_train)[y_dev[known]] / len(y_train))
-        return cls(float(np.mean(found.classes == y_dev)), float((prior_losses - found.losses[known]).sum()) / repeats)
+        guessing, loss = (float(losses.sum(dtype=float)) / repeats for losses in (prior_losses, found.losses[known]))
+        return cls(float(np.mean(found.classes == y_dev)), guessing - loss, guessing)
 
 
 class WarmFits:
@@ -99,11 +104,15 @@ class PenaltySearch:
     """It names one C after another, and is told in `trials` how each did.
 
     With no `grid`, three powers of ten are tried around 10 ** `natural`, and more while the best is at an edge or none
-    has learnt anything.
+    has learnt anything. That last reason lapses once the probes overfit, if `is_in_faint_directions` finds nothing.
     """
 
-    def __init__(self, natural: int, dev_rows: int, grid: Sequence[float] | None = None) -> None:
+    def __init__(
+        self, natural: int, dev_rows: int, grid: Sequence[float] | None = None,
+        is_in_faint_directions: Callable[[], bool] = lambda: True,
+    ) -> None:  # fmt: skip
         self.trials: dict[float, Trial] = {}
+        self._is_in_faint_directions = cache(is_in_faint_directions)
         self._first = sorted(set(grid or [10.0 ** (natural + step) for step in (-1, 0, 1)]))
         self._most, self._dev_rows = len(self._first) + (0 if grid else MOST_WIDENINGS), dev_rows
 
@@ -112,7 +121,7 @@ class PenaltySearch:
         trials = self.trials
         if len(trials) < len(self._first):
             return self._first[len(trials)]
-        if len(trials) == self._most:
+        if len(trials) == self._most or self._is_hopeless:
             return None
         *others, last = (trials[C].learnt for C in sorted(trials))
         has_learnt_nothing = max(*others, last) < LEAST_LEARNT
@@ -130,7 +139,13 @@ class PenaltySearch:
     @property
     def at_edge(self) -> bool:
         """Whether that is the largest that was tried."""
-        return len(self.trials) > 1 and self.chosen == max(self.trials)
+        return len(self.trials) > 1 and self.chosen == max(self.trials) and not self._is_hopeless
+
+    @property
+    def _is_hopeless(self) -> bool:
+        last, most_learnt = self.trials[max(self.trials)], max(trial.learnt for trial in self.trials.values())
+        is_overfitted = last.learnt < -OVERFITTED * last.guessing
+        return most_learnt < LEAST_LEARNT and is_overfitted and not self._is_in_faint_directions()
 
     def _stands_out(self, C: float) -> bool:
         return all(trial.accuracy < self.trials[C].accuracy for tried, trial in self.trials.items() if tried != C)

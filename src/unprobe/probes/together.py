@@ -17,6 +17,7 @@ from unprobe.probes.designs import Design, Scored, Selection
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import Fit
 from unprobe.probes.least_loss import least_loss_C
+from unprobe.probes.least_squares import LeastSquares
 from unprobe.probes.penalty import PenaltySearch, Trial, natural_exponent
 from unprobe.probes.ridge import fit_ridge, penalties_for
 from unprobe.probes.sparse import spreads, usual_C
@@ -63,6 +64,7 @@ class _Softmaxes:
         labels = np.concatenate([np.where(design.masks, y.astype(np.int16), LEFT_OUT) for y in ys])
         self._ys, self._fits = ys, len(design.masks)
         self._solver = BatchedSoftmax(PrincipalAxes(X), labels)
+        self.rows = self._solver.axes.rows
 
     def solve(self, wanted: Sequence[tuple[int, float]]) -> None:
         """All fits of each of these tasks, at its C. Those that are not asked for yet cost little beside the rest."""
@@ -107,8 +109,16 @@ def _searched(
     fits: _Softmaxes, ys: Sequence[np.ndarray], design: Design, natural: int, grid: Sequence[float] | None
 ) -> list[list[PenaltySearch]]:
     """For each task and selection. They advance in step, so that each round is one batch."""
-    dev_rows = [len(each.dev.rows) // each.dev.repeats for each in design.selections]
-    searches = [[PenaltySearch(natural, rows, grid) for rows in dev_rows] for _ in ys]
+    least_squares = cache(lambda at: LeastSquares(fits.rows[np.unique(design.selections[at].train)]))
+
+    def search_for(y: np.ndarray, at: int) -> PenaltySearch:
+        train, dev = design.selections[at].train, design.selections[at].dev
+        dev_rows = len(dev.rows) // dev.repeats
+        if grid:
+            return PenaltySearch(natural, dev_rows, grid)
+        return PenaltySearch(natural, dev_rows, None, lambda: least_squares(at).beats_guessing(y[np.unique(train)]))
+
+    searches = [[search_for(y, at) for at in range(len(design.selections))] for y in ys]
     while due := [
         (task, C, search, selection)
         for task, own in enumerate(searches)

@@ -1,9 +1,7 @@
-"""This code against release 1, which is taken from the git history. Both use the same libraries."""
+"""This code against earlier releases, which are taken from the git history. Both use the same libraries."""
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager
 from functools import partial
@@ -12,27 +10,27 @@ from pathlib import Path
 import numpy as np
 import onnx_loop
 import pandas as pd
-from timing import Side, comparison, in_turn, timed
+from commands import python
+from timing import Side, comparison, in_turn, median_of, timed
 from wide import wide_rows
 
-ROOT, RELEASE = Path(__file__).resolve().parents[1], "8b36e64"
+ROOT = Path(__file__).resolve().parents[1]
+RELEASE_1, RELEASE_2 = "8b36e64", "4ab99df"
+LONG_SECONDS = 600
 PROMPT_SENTENCES, TEXTS = 40, 100
 CONDITION = ["layer", "eraser", "erased", "given", "keep", "task"]
 
 
 @contextmanager
-def _folder_with_release():
-    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=ROOT, check=True, capture_output=True).stdout
+def _folder_with_release(commit=RELEASE_1):
+    archive = subprocess.run(["git", "archive", commit, "src"], cwd=ROOT, check=True, capture_output=True).stdout
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         yield Path(scratch)
 
 
 def _python(source, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(source / "src")}
-    finished = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
-    if finished.returncode:
-        raise RuntimeError(finished.stderr)
+    python(*arguments, PYTHONPATH=str(source / "src"))
 
 
 def _workload(source, name, folder):
@@ -76,7 +74,8 @@ def shared_prefix(corpus, _, repeats):
 
 
 def encoding(corpus, data, repeats):
-    with _folder_with_release() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
         (folder / "corpus").symlink_to(data.resolve())
         exported = onnx_loop.export(folder / "model.onnx")
 
@@ -84,39 +83,48 @@ def encoding(corpus, data, repeats):
             loop = timed(lambda: onnx_loop.encode(exported, corpus))
             return Side(loop.seconds, {"answer": loop.answer[12, -len(corpus.labels("sem", "test")) :].copy()})
 
-        ours, released, loop = in_turn([*_both("encoding", folder), onnx], repeats)
-    yield _same_vectors("Encoding 13 layers", "release 1", ours, released, 1.2)
+        ours, loop = in_turn([partial(_workload, ROOT, "encoding", folder), onnx], repeats)
     yield _same_vectors("Encoding 13 layers", "ONNX Runtime", ours, loop, 1)
 
 
-def _run(source, *flags, fresh_cache=False):
-    """The whole `unprobe run` command, and the accuracies that do not depend on a seed or on INLP's path."""
+def _command(source, verb, *flags):
+    """The whole command, and its results.csv."""
     with tempfile.TemporaryDirectory() as scratch:
         flags += ("--device", "cpu", "--out", Path(scratch, "run"))
-        flags += ("--cache", Path(scratch, "cache")) if fresh_cache else ()
-        seconds = timed(lambda: _python(source, "-m", "unprobe", "run", *flags)).seconds
-        results = pd.read_csv(Path(scratch, "run", "results.csv"), keep_default_na=False)
-    return Side(seconds, results.query("eraser in ['none', 'leace', 'conditional']").set_index(CONDITION))
+        seconds = timed(lambda: _python(source, "-m", "unprobe", verb, *flags)).seconds
+        return Side(seconds, pd.read_csv(Path(scratch, "run", "results.csv"), keep_default_na=False))
 
 
-def _same_results(work, ours, theirs, target):
-    """The two releases search for C differently, and probes with another C are another answer."""
-    both = ours.answer.join(theirs.answer, rsuffix="_released", how="inner")
-    alike = both[both["C"].astype(float) == both["C_released"].astype(float)]
-    gap = 100 * (alike["accuracy"] - alike["accuracy_released"]).abs()
-    check = f"{len(alike)} of {len(both)} probes have the same C; accuracy differs by {gap.max():.2f} at most"
-    return comparison(work, "release 1", ours, theirs, target, check, gap.max() <= 1)
+def _gaps(ours, theirs, erasers):
+    """In points of accuracy, for the results that depend neither on a seed nor on INLP's path."""
+    first, second = (side.answer[side.answer["eraser"].isin(erasers)] for side in (ours, theirs))
+    both = first.merge(second, on=CONDITION, suffixes=("", "_released"))
+    both = both[both["C"] == both["C_released"]]
+    return 100 * (both["accuracy"] - both["accuracy_released"]).abs()
+
+
+def _against_release(work, erasers, target, sides, repeats):
+    """A release that takes over ten minutes runs once."""
+    runs = [in_turn(sides, 1)]
+    runs += [in_turn(sides, 1) for _ in range(repeats - 1 if runs[0][1].seconds < LONG_SECONDS else 0)]
+    ours, theirs = map(median_of, zip(*runs, strict=True))
+    gaps = _gaps(ours, theirs, erasers)
+    check = f"{len(gaps)} accuracies differ by {gaps.max():.2f} at most"
+    return comparison(work, "release 2", ours, theirs, target, check, gaps.max() <= 1)
 
 
 def study(corpus, data, repeats):
-    """From vectors that are already in the cache."""
-    flags = (data, "--layers", "1,12")
-    with _folder_with_release() as folder:
-        ours, theirs = in_turn([partial(_run, ROOT, *flags, "--no-references"), partial(_run, folder, *flags)], repeats)
-    yield _same_results("Default study, layers 1 and 12, no references", ours, theirs, 3)
+    """From vectors that are already in the cache, the baselines' too."""
+    with _folder_with_release(RELEASE_2) as folder:
+        flags = (data, "--layers", "1,12")
+        for source in (ROOT, folder):
+            _command(source, "probe", *flags)
+        sides = [partial(_command, source, "run", *flags) for source in (ROOT, folder)]
+        yield _against_release("Default study, layers 1 and 12", ["none", "leace", "conditional"], 2.5, sides, repeats)
 
 
-def demo(corpus, data, repeats):
-    with _folder_with_release() as folder:
-        ours, theirs = in_turn([partial(_run, source, fresh_cache=True) for source in (ROOT, folder)], repeats)
-    yield _same_results("`make run`, with references", ours, theirs, 2)
+def reliance(data, repeats):
+    flags = (data / "ud-english-ewt", "--concept", "upos", "--erasers", "leace", "--layers", "4,8,12")
+    with _folder_with_release(RELEASE_2) as folder:
+        sides = [partial(_command, source, "amnesic", *flags) for source in (ROOT, folder)]
+        yield _against_release("Default `amnesic` of upos, EWT, three layers", ["none", "leace"], 3, sides, repeats)
