@@ -279,6 +279,29 @@ def _benchmarks():
     return json.loads((RESULTS / "benchmarks.json").read_text())
 
 
+def relations():
+    tree = one("trees", "trees", source=MODEL, is_best=True)
+    arcs = {probe: one("arcs", "readability", probe=probe) for probe in ("mlp", "linear")}
+    for what, paper, published, ours in (
+        ("UUAS, multilingual BERT, layer 7", "Chi et al. (2020)", "about 80", interval(tree, "uuas")),
+        ("Dependency labels, BERT, an MLP", "Tenney et al. (2019)", "93.4", interval(arcs["mlp"], "accuracy")),
+        ("The same, a linear probe", "", "", interval(arcs["linear"], "accuracy")),
+    ):
+        yield {"Result": what, "Paper": paper, "Published %": published, "Ours %": ours}
+
+
+def tree_costs():
+    for row in rows("trees-erased", "tree_costs"):
+        yield {
+            "LEACE of": row["erased"],
+            "Directions": row["directions_removed"],
+            **{f"UUAS {name} %": number(row[name]) for name in ("before", "after")},
+            "Lost beyond random directions": interval(row, "lost"),
+            "The same, untrained": interval(row, "untrained_lost"),
+            "Verdict": row["verdict"],
+        }
+
+
 def benchmark(*names):
     """A target is for whoever runs the benchmark, and tells a user nothing."""
     found = (row for name in names for row in _benchmarks()[name]["rows"])
@@ -323,6 +346,8 @@ TABLES = {
     "agreement": agreement,
     "agreement-by-position": agreement_by_position,
     "tweets": tweets,
+    "relations": relations,
+    "tree-costs": tree_costs,
     "hardware": hardware,
     "speed": partial(benchmark, *SPEED),
     "whole": partial(benchmark, *WHOLE),

@@ -7,6 +7,8 @@ from treebanks import WORDS, random_heads, write_conllu
 
 import unprobe
 from unprobe import Encoder, UnprobeError, read_corpus
+from unprobe.corpus.corpus import plain_texts
+from unprobe.selection.checks import corpus_warnings
 
 TEXT = "  Zoë met the naïve 🦙 in 北京, they said."
 SPANS = [(2, 5), (10, 21), (14, 19), (20, 21), (25, 26), (5, 10)]
@@ -112,3 +114,26 @@ def test_an_arc_is_a_word_and_its_head_and_a_label_of_the_head_needs_both(tiny, 
     np.testing.assert_array_equal(encoder.encode(arcs, [1])[1, "train"][: len(own)], expected)
     with pytest.raises(UnprobeError, match="has arcs"):
         unprobe.amnesic(path, model=tiny("bert"), arcs=True, concept="deprel")
+
+
+def after_a_line_break(line_break, end=4):
+    texts = [f"Owl {number} flew.{line_break}Then it left." for number in range(20)]
+    starts = np.array([text.index("Then") for text in texts])
+    return pd.DataFrame({"text": texts, "start": starts, "end": starts + end, "label": ["a", "b"] * 10})
+
+
+@pytest.mark.parametrize("row_end", ["\n", "\r\n"])
+def test_offsets_after_a_line_break_are_refused_only_where_it_is_ambiguous(tmp_path, row_end):
+    path = tmp_path / "spans.csv"
+    after_a_line_break("\n").to_csv(path, index=False, lineterminator=row_end)
+    assert set(plain_texts(read_corpus(path, span="start,end"))) == {"Then"}
+    after_a_line_break("\r\n").to_csv(path, index=False, lineterminator=row_end)
+    with pytest.raises(UnprobeError, match=r"line 2: end lies after a line break that is written CR LF"):
+        read_corpus(path, span="start,end")
+    assert set(plain_texts(read_corpus(after_a_line_break("\r\n"), span="start,end"))) == {"Then"}
+
+
+@pytest.mark.parametrize(("end", "is_warned"), [(4, False), (3, True)])
+def test_an_end_that_is_counted_as_inside_the_span_is_warned_of(end, is_warned):
+    found = corpus_warnings(read_corpus(after_a_line_break(" ", end), span="start,end"), ["label"])
+    assert any("20 of 20 spans begin or end inside a word, such as 'The'" in each for each in found) == is_warned

@@ -49,3 +49,9 @@ def test_a_probe_over_tokens_keeps_its_scores_and_its_threshold(name):
     texts = [X, X[:2], 3 * X[2:], -3 * X]
     np.testing.assert_allclose(probe.log_odds(texts), expected["log_odds"], atol=1e-6)
     assert probe.flag(texts).tolist() == expected["flagged"] and probe.alarm_.fpr == 0.05
+
+
+def test_a_structural_probe_gives_the_points_that_it_gave():
+    stored = STORED.with_name("trees")
+    expected = json.loads((stored / "expected.json").read_text())
+    np.testing.assert_allclose(load(stored / "structural.safetensors").transform(X), expected, atol=1e-6)

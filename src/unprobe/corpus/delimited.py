@@ -174,6 +174,10 @@ def table_of_rows(source: Source, rows: Iterable[Row], header: Sequence[str], or
             column.append(cells[position])
         if (unbroken := unbroken + 1) == limits.SENTENCE_WORDS + 1:
             _refuse_if_unmarked(table, options)
+    if options.span and table.lines:
+        rows_end_in_returns = b"\r" in next(source.chunks()).partition(b"\n")[0]
+        outside_cells = table.lines[0] - 1 + len(table.lines) + len(table.breaks) if rows_end_in_returns else 0
+        table.lost_returns = sum(chunk.count(b"\r") for chunk in source.chunks()) > outside_cells
     table.breaks.pop(len(table.lines), None)
     return table
 

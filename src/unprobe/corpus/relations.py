@@ -38,6 +38,12 @@ def spans_in(table: Table, row: int, text: str, columns: Sequence[str]) -> Spans
     spans = []
     for names in zip(columns[::2], columns[1::2], strict=True):
         start, stop = (_offset(table, row, name) for name in names)
+        if table.lost_returns and "\n" in text[:stop]:
+            raise table.fault(
+                row,
+                f"{names[1]} lies after a line break that is written CR LF, which offsets may count as one character "
+                "or as two. Save the table as JSON Lines or Parquet, which keep a text as it is.",
+            )
         if not 0 <= start < stop <= len(text):
             raise table.fault(
                 row,

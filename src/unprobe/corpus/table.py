@@ -39,6 +39,7 @@ class Table:
     unit: str = "line"
     unnamed: dict[int, list[str]] = field(default_factory=dict)  # columns with a blank header, by their position
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of the columns that were stored as numbers
+    lost_returns: bool = False  # whether line breaks inside its cells were CR LF, and are now LF
 
     def where(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.lines[row]}"

@@ -4,8 +4,10 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+import regex
+
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import copied_from_train
+from unprobe.corpus.corpus import copied_from_train, spans_in
 from unprobe.corpus.names import is_number
 from unprobe.corpus.wording import count, name_some
 from unprobe.selection.rows import by_split, selected_in
@@ -15,6 +17,8 @@ NO_LABEL = ("_", "O", "-100")
 """What CoNLL-U, BIO tags and transformers write for a word that has none."""
 MOST_NUMBERED_CLASSES = 10
 """More numbers than this may well be a quantity, such as an age, and not the names of classes."""
+MOST_INSIDE_WORDS = 0.05
+"""A few spans do divide a word, as in "cannot". More suggest that the offsets were counted in another way."""
 
 
 def class_warnings(task: str, tags: Collection[str]) -> Iterator[str]:
@@ -48,6 +52,7 @@ def corpus_warnings(
         found += [*(_rare_tags(task, train, test, unit) if of_its_split else ()), *class_warnings(task, tags[kept])]
     if gaps := [task for task in corpus.tasks if task not in tasks and not all(selected.column(task))]:
         found.append(f"Columns that have gaps, and are not used: {name_some(gaps, 20)}.")
+    found += _spans_inside_words(corpus) if corpus.level == "span" else ()
     if of_its_split and (has_copy := copied_from_train(corpus)).any():
         noun, verb = (
             "test sentence" if corpus.level == "word" else "test text",
@@ -58,6 +63,21 @@ def corpus_warnings(
             "Every verdict must also hold without them."
         )
     return found
+
+
+def _spans_inside_words(corpus: Corpus) -> Iterator[str]:
+    """Scripts with no case mostly have no blanks between words either, and are passed over."""
+    spans = [(text, *span) for text, own in spans_in(corpus) for span in own]
+    cut = [
+        text[start:stop]
+        for text, start, stop in spans
+        if any(at and regex.match(r"\p{Cased}{2}", text[at - 1 : at + 1]) for at in (start, stop))
+    ]
+    if len(cut) > MOST_INSIDE_WORDS * len(spans):
+        yield (
+            f"{len(cut):,} of {len(spans):,} spans begin or end inside a word, such as {cut[0][:30]!r}. Offsets count "
+            "characters, not bytes or words, and the end is the first character after the span."
+        )
 
 
 def _rare_tags(task: str, train_tags: Iterable[str], test_tags: Iterable[str], unit: str) -> Iterator[str]:
