@@ -4,6 +4,7 @@ import pytest
 from figures import assert_figures_render
 from locations import FILES
 from planted import with_signal
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import unprobe
@@ -44,10 +45,34 @@ def test_the_report_has_one_finding_and_one_table_with_the_mean():
     sets = {"eval": {"new": frame[other]}, "eval_activations": {"new": with_signal(has[:, :4], 4, 2)[other]}}
     run = unprobe.probe(frame, activations=X, multi_label="labels", references=False, **sets)
     assert [finding.claim for finding in run.findings] == [
-        "A linear probe reads 4 of the 5 labels of labels.",
-        "A linear probe reads 3 of the 5 labels of labels on new.",
+        "A linear probe reads 4 of the 5 labels in the column labels.",
+        "A linear probe reads 3 of the 5 labels in the column labels on new.",
     ]
     scored = (run.predictions(f"labels={label}") for label in range(5))
     mean = np.mean([roc_auc_score(own["label"], own["probability_true"]) for own in scored])
     assert run.table("label_means")["auc"][0] == pytest.approx(mean, abs=1e-3) and run.figures == ["labels"]
     assert_figures_render(run)
+
+
+def test_apply_gives_every_label_its_own_probes_probability(tiny):
+    frame = pd.read_json(FILES / "multi-label.jsonl", lines=True)
+    run = unprobe.probe(frame, model=tiny("bert"), multi_label="labels", layers=[1, 3], references=False)
+    scored, labels = unprobe.apply(run, frame["text"].tolist()), sorted(set(frame["labels"].sum()))
+    for label in labels:
+        alone = unprobe.apply(run, frame["text"].tolist(), task=f"labels={label}")
+        assert scored[f"probability_{label}"].tolist() == pytest.approx(alone["probability_true"].tolist(), abs=1e-4)
+        assert [label in cell.split(";") for cell in scored["prediction"]] == alone["prediction"].tolist()
+    pd.testing.assert_frame_equal(scored, unprobe.apply(run, frame["text"].tolist(), task="labels"))
+
+
+@pytest.mark.parametrize("folds", [1, 5])
+def test_each_label_of_a_batch_gets_scikit_learns_probe(folds):
+    has = np.random.default_rng(0).random((400, 3)) < 0.3
+    frame, X = pd.DataFrame({"labels": [np.flatnonzero(row).tolist() for row in has]}), with_signal(has, 2, 1)
+    run = unprobe.probe(frame, activations=X, multi_label="labels", references=False, folds=folds)
+    applied = unprobe.apply(run, activations=X)
+    splits = read_corpus(frame.assign(text=frame.index.astype(str)), multi_label="labels")
+    train = np.arange(400) if folds > 1 else [int(text) for (text,) in splits.sentences("train")]
+    for label, y in enumerate(has.T):
+        peer = LogisticRegression(C=run.probe(f"labels={label}").C_, tol=1e-8).fit(X[train], y[train])
+        assert applied[f"probability_{label}"].to_numpy() == pytest.approx(peer.predict_proba(X)[:, 1], abs=2e-3)

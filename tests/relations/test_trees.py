@@ -67,6 +67,10 @@ def test_a_models_probe_has_its_baselines_folds_other_sets_drawing_and_apply(tin
     assert rows[:4] == [["test", "model", 2], ["test", "model", 0], ["test", "untrained", 2], ["test", "chain", -1]]
     applied = unprobe.apply(run, other)
     assert applied["prediction"].tolist() == run.predictions(eval_set="other")["prediction"].tolist()
+    (plain := tmp_path / "plain.txt").write_text("The dog chased the cat.\n")
+    with pytest.raises(UnprobeError, match=r"reads single words, and plain\.txt holds whole texts"):
+        unprobe.apply(run, plain)
+    assert len(unprobe.apply(run, [{"tokens": ["The", "dog", "chased", "the", "cat"]}])) == 5
     assert run.figures == ["trees", "tree_examples"]
     assert_figures_render(run)
 

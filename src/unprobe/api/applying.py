@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Literal, Unpack
@@ -15,6 +15,7 @@ from unprobe.activations.cache import activations_root
 from unprobe.activations.given import ArraySource, GivenArrays
 from unprobe.api.options import ApplyOptions, Data, Names, PathLike
 from unprobe.api.progress import progress_bars
+from unprobe.applying.labels import label_columns, layer_of
 from unprobe.applying.scoring import (
     OUTSIDE,
     PREDICTION,
@@ -53,7 +54,7 @@ from unprobe.probes.running import RunningScore, why_not_running
 from unprobe.probes.structural import StructuralProbe
 from unprobe.study import verbs
 from unprobe.study.record import inputs_behind
-from unprobe.study.run import Run, open_run
+from unprobe.study.run import Run, label_tasks, open_run
 
 
 def apply(
@@ -74,7 +75,8 @@ def apply(
 ) -> pd.DataFrame:
     """Score new texts or arrays. It returns their rows, with `prediction` and a `probability_CLASS` for each class.
 
-    A probe with a threshold adds `log_odds`, `flagged` and `outside_lengths`.
+    A probe with a threshold adds `log_odds`, `flagged` and `outside_lengths`. A run of several labels a row gives
+    a probability for each label.
 
     Args:
         probe: A probe or its file, or a run or its folder.
@@ -94,37 +96,40 @@ def apply(
     out = None if out is None else Path(out).expanduser()
     if out:
         make_way(out, probe, [texts, activations], force)
-    fitted, model = chosen_probe(probe, model, task, layer, kind)
+    probes, model = chosen_probes(probe, model, task, layer, kind)
 
     def note(text: str) -> None:
         warnings.warn(text, NoteWarning, stacklevel=4)
 
     with progress_bars(progress) as bars:
         scored = score(
-            fitted, texts, activations, model=model, machine=machine, reading=reading, note=note, progress=bars,
+            probes, texts, activations, model=model, machine=machine, reading=reading, note=note, progress=bars,
             tokens=tokens or is_page(out), positive=positive,
         )  # fmt: skip
     if out:
-        write(out, scored, fitted)
+        write(out, scored, probes)
     if isinstance(scored, TokenScores):
         return pd.DataFrame(scored.columns)
     columns = scored
     frame = pd.DataFrame({name: list(map(with_numbers, cells)) for name, cells in columns.items()})
-    frame = with_typed_labels(frame, [PREDICTION, fitted.origin_.task] if fitted.origin_ else [])
+    if len(probes) == 1 and (origin := probes[0].origin_):
+        frame = with_typed_labels(frame, [PREDICTION, origin.task])
     is_row_for_row = isinstance(texts, pd.DataFrame) and len(texts) == len(frame)
     return frame.set_axis(texts.index) if is_row_for_row else frame
 
 
-def write(out: Path, scored: Columns | TokenScores, probe: Probe) -> None:
+def write(out: Path, scored: Columns | TokenScores, probes: list[Probe]) -> None:
     if isinstance(scored, TokenScores) and is_page(out):
-        scored.write_page(out, f"Tokens scored by {described(probe)}")
+        scored.write_page(out, f"Tokens scored by {described(probes)}")
     else:
         columns = scored.columns if isinstance(scored, TokenScores) else scored
         write_rows(out, list(columns), zip(*columns.values(), strict=True))
 
 
-def described(probe: Probe) -> str:
-    origin = probe.origin_
+def described(probes: list[Probe]) -> str:
+    if len(probes) > 1:
+        return f"the {probes[0].title}s of {len(probes)} labels"
+    probe, origin = probes[0], probes[0].origin_
     where = f" for {origin.task} at layer {origin.layer} of {Path(origin.model).name}" if origin else ""
     return f"the {probe.title}{where}"
 
@@ -137,26 +142,26 @@ def make_way(out: Path, probe: PathLike | Run | Probe, inputs: list[object], for
     make_way_for(out, paths, force)
 
 
-def chosen_probe(
+def chosen_probes(
     source: PathLike | Run | Probe, model: str | None, task: str | None, layer: int | None, kind: str | None
-) -> tuple[Probe, str | None]:
-    """With where its model is now, if that was said."""
+) -> tuple[list[Probe], str | None]:
+    """One, or one for each of a column's labels. With where their model is now, if that was said."""
     if isinstance(source, Run) or (not isinstance(source, Probe) and Path(source).expanduser().is_dir()):
         run = source if isinstance(source, Run) else open_run(Path(source))
         at: int | Literal["best"] = "best" if layer is None else layer
         # Among several, `model` chooses one, which is then looked for where the run found it.
-        if len(run.models) > 1:
-            return run.probe(task, at, kind=kind or "linear", model=model), None
-        return run.probe(task, at, kind=kind or "linear"), model
+        among, elsewhere = (model, None) if len(run.models) > 1 else (None, model)
+        tasks: Sequence[str | None] = label_tasks(run, task) or [task]
+        return [run.probe(each, at, kind=kind or "linear", model=among) for each in tasks], elsewhere
     if (task, layer, kind) != (None, None, None):
         raise UnprobeError(f"--task, --layer and --kind choose among a run's probes, and {source} is not a run folder.")
     if not isinstance(found := source if isinstance(source, Probe) else load(Path(source).expanduser()), Probe):
         raise UnprobeError(f"{source} is an eraser, and not a probe.")
-    return found, model
+    return [found], model
 
 
 def score(
-    probe: Probe,
+    probes: list[Probe],
     texts: Data,
     activations: ArraySource | None,
     *,
@@ -168,6 +173,9 @@ def score(
     tokens: bool,
     positive: Names | None,
 ) -> Columns | TokenScores:
+    probe = probes[0]
+    if len(probes) > 1 and (tokens or probe.reads_tokens):
+        raise UnprobeError("Tokens are scored for one label at a time. Name it with --task.")
     if positive is not None and not tokens:
         raise UnprobeError("--positive is the class that tokens are scored for, and needs --tokens.")
     texts = Path(texts).expanduser() if isinstance(texts, str | os.PathLike) else texts
@@ -176,7 +184,7 @@ def score(
     if activations is not None:
         if tokens:
             raise UnprobeError("--tokens needs texts, and arrays have one vector a row.")
-        return _score_arrays(probe, texts, activations, machine, reading)
+        return _score_arrays(probes, texts, activations, machine, reading)
     if texts is None:
         raise UnprobeError("Give texts or activations to score.")
     origin = origin_of(probe, "In Python, give it the vectors of Encoder.embed, or give --activations.")
@@ -200,11 +208,15 @@ def score(
                 f"certified for the {count(outside, 'row')} outside those lengths. The column {OUTSIDE} marks them."
             )
     if not (tokens or probe.reads_tokens):
-        vectors = vectors_of(encoder, corpus, origin.layer, progress)
-        rows = len(corpus.sentence_ids("test"))
+        rows, layers = len(corpus.sentence_ids("test")), sorted(set(map(layer_of, probes)))
+        by_layer = vectors_of(encoder, corpus, layers, progress)
+        vectors = (block for _, block in by_layer)
         if isinstance(probe, StructuralProbe):
             return columns | {PREDICTION: links_of(probe, corpus, vectors).tolist()}
-        columns |= answer_columns(probe, answers_on(probe, rows, vectors), lengths)
+        if len(probes) > 1:
+            columns = label_columns(probes, columns, rows, by_layer)
+        else:
+            columns |= answer_columns(probe, answers_on(probe, rows, vectors), lengths)
         is_real = np.broadcast_to(real_rows(corpus), rows)
         return {name: list(compress(cells, is_real)) for name, cells in columns.items()}
     running, inputs = RunningScore(probe, positive), inputs_of(encoder, corpus, each_token)
@@ -219,7 +231,7 @@ def _holds_arrays(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES or (path.is_dir() and any(path.glob("*.npy")))
 
 
-def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machine, reading: Options) -> Columns:
+def _score_arrays(probes: list[Probe], table: Data, source: ArraySource, machine: Machine, reading: Options) -> Columns:
     scratch = activations_root(machine.cache)
     if table is None:
         arrays = GivenArrays.open(source, None, scratch)
@@ -229,5 +241,9 @@ def _score_arrays(probe: Probe, table: Data, source: ArraySource, machine: Machi
         arrays, columns = GivenArrays.open(source, whole.rows, scratch), rows_as_read(as_test_set(name, whole, reading))
         if arrays.encoded:
             raise UnprobeError("What Encoder.encode gives is not in its table's order. Use Encoder.embed.")
-    require_room(probe, columns, name)
+    require_room(probe := probes[0], columns, name)
+    if len(probes) > 1:
+        one_a_layer = {layer_of(each): each for each in probes}
+        blocks = ((layer, block) for layer, each in one_a_layer.items() for block in rows_of(arrays, each))
+        return label_columns(probes, columns, arrays.rows, blocks)
     return columns | answer_columns(probe, answers_on(probe, arrays.rows, rows_of(arrays, probe)), lengths=None)

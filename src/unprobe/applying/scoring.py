@@ -50,11 +50,11 @@ def encoder_of(origin: Origin, model: str | None, machine: Machine) -> Encoder:
     )
 
 
-def vectors_of(encoder: Encoder, corpus: Corpus, layer: int, progress: Progress) -> Iterator[Block]:
-    return (
-        (block.positions, block.vectors[0])
-        for block in streamed(encoder, inputs_of(encoder, corpus), [layer], progress)
-    )
+def vectors_of(encoder: Encoder, corpus: Corpus, layers: list[int], progress: Progress) -> Iterator[tuple[int, Block]]:
+    """Each with its layer, of those in rising order."""
+    for block in streamed(encoder, inputs_of(encoder, corpus), layers, progress):
+        for layer, X in zip(layers, block.vectors, strict=True):
+            yield layer, (block.positions, X)
 
 
 def rows_of(arrays: GivenArrays, probe: Probe) -> Iterator[Block]:

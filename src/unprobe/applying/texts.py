@@ -9,7 +9,7 @@ from unprobe.corpus.corpus import columns_of, is_chat, table_of
 from unprobe.corpus.options import Options
 from unprobe.corpus.relations import SIDE, rows_of
 from unprobe.corpus.table import Trimmed
-from unprobe.corpus.whole import read_unlabelled, read_whole
+from unprobe.corpus.whole import read_unlabelled, read_whole, seems_uncut
 from unprobe.errors import UnprobeError
 from unprobe.saved import Origin
 
@@ -20,8 +20,8 @@ def read_texts(path: object, options: Options, origin: Origin) -> Corpus:
     """Refused if its rows are not of the kind that the probe was fitted on."""
     is_for_texts = origin.level != "word"
     options = options.model_copy(update={"arcs": True}) if origin.relation == "arc" else options
-    is_list = isinstance(path, list | tuple)
-    corpus = read_unlabelled(path, options, origin.chat) if is_for_texts or is_list else read_whole(path, options)
+    are_texts = isinstance(path, list | tuple) or (not is_for_texts and seems_uncut(path, options))
+    corpus = read_unlabelled(path, options, origin.chat) if is_for_texts or are_texts else read_whole(path, options)
     wanted = origin.relation or ("text" if is_for_texts else "word")
     if corpus.row_kind != wanted and {corpus.row_kind, wanted} != {"word", "text"}:
         how = {"pair": " Give --text-column A,B.", "span": " Give --span.", "pair of spans": " Give --span twice."}
@@ -30,7 +30,7 @@ def read_texts(path: object, options: Options, origin: Origin) -> Corpus:
     if corpus.level != origin.level:
         if is_for_texts:
             raise UnprobeError(f"The probe reads whole texts, and {corpus.name} is cut into words. Try --text-column.")
-        advice = "Give them cut into words, as in CoNLL-U or a column of lists."
+        advice = "Give them cut into words, as in CoNLL-U or a column of lists. --format columns reads columns."
         raise UnprobeError(f"The probe reads single words, and {corpus.name} holds whole texts. {advice}")
     if is_chat(corpus) and not origin.chat:
         raise UnprobeError(f"The probe was fitted on plain texts, and {corpus.name} holds conversations.")

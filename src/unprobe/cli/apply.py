@@ -46,7 +46,7 @@ def apply(
     reading: Annotated[Chosen, APPLY_READING],
 ) -> None:
     """Score new texts with a saved probe, and write their rows back with its predictions."""
-    from unprobe.api.applying import chosen_probe, described, make_way, score, write
+    from unprobe.api.applying import chosen_probes, described, make_way, score, write
     from unprobe.applying.tokens import TokenScores
     from unprobe.applying.writing import is_page
 
@@ -55,7 +55,7 @@ def apply(
 
     make_way(out, probe, [texts, activations], force)
     with arguments_as_flags():
-        fitted, model = chosen_probe(probe, model, task, layer, kind)
+        fitted, model = chosen_probes(probe, model, task, layer, kind)
     on, options = Machine.parse(machine, "The options"), Options.parse(reading, "The options")
     with progress_bars() as bars:
         scored = score(
@@ -65,5 +65,5 @@ def apply(
     write(out, scored, fitted)
     columns = scored.marks if isinstance(scored, TokenScores) else scored
     rows = len(scored.texts if isinstance(scored, TokenScores) else next(iter(scored.values())))
-    flagged = f", and flagged {sum(columns['flagged']):,}" if fitted.alarm_ else ""
+    flagged = f", and flagged {sum(columns['flagged']):,}" if fitted[0].alarm_ and len(fitted) == 1 else ""
     say(f"Scored {count(rows, 'row')} with {described(fitted)}{flagged}, in {out}")

@@ -42,6 +42,14 @@ def read_unlabelled(data: object, options: Options, as_turns: bool) -> Corpus:
     return read_whole(data, options)
 
 
+def seems_uncut(data: object, options: Options) -> bool:
+    """Whether it is such a file, with blanks in its lines and none of the blank lines that end sentences in columns."""
+    if not (isinstance(data, str | Path) and (source := _one_text_a_line(Path(data).expanduser(), options))):
+        return False
+    lines = "\n".join(text.strip() for _, text in source.lines()).strip()
+    return " " in lines and "\n\n" not in lines
+
+
 def _one_text_a_line(path: Path, options: Options) -> Source | None:
     """A .txt file with no sign of columns or labels, and no option that says that it has them."""
     if not path.is_file() or options.model_dump(exclude={"encoding"}, exclude_defaults=True):

@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
+from unprobe.corpus.multi_label import is_label_of
 from unprobe.corpus.names import canonical
 from unprobe.corpus.wording import name_some
 from unprobe.edits.edit import Edit
@@ -305,3 +306,12 @@ def best_probe_file(run: Run, task: str | None) -> Path:
 def page_for(run: Run) -> Page:
     """For the command line and the report's files. It is no part of the public interface."""
     return run._page
+
+
+def label_tasks(run: Run, task: str | None) -> list[str]:
+    """Those of its column of several labels, if `task` names that column, or is None and the run has no other."""
+    study = run._study
+    is_meant = (
+        study.label_tasks == study.tasks if task is None else is_label_of(task, next(iter(study.label_tasks), ""))
+    )
+    return study.label_tasks if is_meant else []

@@ -1,5 +1,6 @@
 """The labels of one column of several, in one table with their mean."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from unprobe.analyses.probing.cells import AfterProbing, at_each_layer
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import ReadabilityRow
 from unprobe.analyses.probing.transfer_report import TransferRow
-from unprobe.analyses.probing.verdicts import AUC, READS, RULE, measure_in
+from unprobe.analyses.probing.verdicts import AUC, READS, RULE, margin_in_words, measure_in
 from unprobe.measure.cells import TEST, Cell
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
@@ -21,7 +22,7 @@ from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, blank
-from unprobe.report.phrases import NOTHING, article, interval, number, sign_in_words
+from unprobe.report.phrases import NOTHING, article, decimal, interval, number, sign_in_words
 from unprobe.report.rows import Row, Tables
 
 
@@ -115,18 +116,19 @@ def _table(rows: list[ReadabilityRow], means: list[LabelMeanRow]) -> Table:
     def strongest(source: str | None) -> str:
         return source_named(source).label if source else NOTHING
 
-    header = ["Label", "Probe", "Layer", "AUC", "Accuracy %", "Majority %", "Strongest baseline", "Verdict"]
+    header = ["Label", "Probe", "Layer", "AUC", "Accuracy %", "Majority %", "Verdict", "Strongest baseline", "Margin"]
     cells = [
         [row.task, row.probe, str(row.layer), _area(row.auc), interval(row.accuracy), number(row.majority),
-         strongest(row.rivals.strongest_baseline), row.verdict]
+         row.verdict, strongest(row.rivals.strongest_baseline), margin_in_words(row.rivals.over_strongest, row.measure)]
         for row in rows
     ]  # fmt: skip
     cells += [
         ["Mean" if mean.eval_set == TEST else f"Mean on {mean.eval_set}", mean.probe, "", _area(mean.auc), "", "",
-         strongest(mean.strongest_baseline), ""]
+         "", strongest(mean.strongest_baseline), margin_in_words(mean.over_strongest, AUC)]
         for mean in means
     ]  # fmt: skip
-    return Table("labels", "Each label at its own best layer, and their mean.", header, cells)
+    caption = "Each label at its own best layer, with its margin over the strongest baseline, and their mean."
+    return Table("labels", caption, header, cells)
 
 
 def _finding(tables: Tables, rows: list[ReadabilityRow], mean: LabelMeanRow) -> Finding:
@@ -135,12 +137,16 @@ def _finding(tables: Tables, rows: list[ReadabilityRow], mean: LabelMeanRow) -> 
         elsewhere = tables.rows(TransferRow, eval_set=mean.eval_set, probe=mean.probe, source=MODEL, is_best=True)
         verdicts = {row.task: row.verdict for row in elsewhere if row.task in verdicts}
     read, where = list(verdicts.values()).count(READS), "" if mean.eval_set == TEST else f" on {mean.eval_set}"
-    claim = f"{article(title)} {title} reads {read} of the {len(verdicts)} labels of {mean.task}{where}."
+    claim = f"{article(title)} {title} reads {read} of the {len(verdicts)} labels in the column {mean.task}{where}."
     text = f"The mean AUC over {mean.labels} labels is {_area(mean.auc)}."
     if mean.strongest_baseline and mean.strongest_score and (margin := mean.over_strongest):
         baseline = source_named(mean.strongest_baseline).title
         claim += f" On their mean, the model is {sign_in_words(margin)} {baseline}."
-        text += f" That strongest baseline gets {mean.strongest_score.value:.2f}, and the margin is {_area(margin)}."
+        text += f" That strongest baseline gets {mean.strongest_score.value:.2f}, and the margin is {decimal(margin)}."
+        margins = [row.rivals.over_strongest for row in rows if row.probe == mean.probe]
+        signs = Counter(sign_in_words(each) for each in margins if each)
+        ahead, behind = signs["ahead of"], signs["behind"]
+        text += f" The model is ahead of a label's own strongest baseline for {ahead}, and behind it for {behind}."
     return Finding(
         claim, f"{text} Each verdict stands by itself, so one label in forty may be read by chance.", text
     ).of(mean)
