@@ -13,11 +13,12 @@ from unprobe.models.spec import Machine
 from unprobe.report.phrases import about
 from unprobe.study.claims import claimed, claimed_default, default_folder
 from unprobe.study.earlier_work import replaced_results, with_earlier_work
+from unprobe.study.forecast import forecast
 from unprobe.study.preparation import Prepared, prepare
 from unprobe.study.publish import write_report
 from unprobe.study.record import read_record
 from unprobe.study.run import page_for
-from unprobe.study.runner import execute, folder_needed, planned_jobs, workspaces_for
+from unprobe.study.runner import execute, first_plan, folder_needed, workspaces_for
 from unprobe.study.spec import Study
 from unprobe.study.vectors import cache_needed, disk_notes
 
@@ -57,8 +58,11 @@ def start(
         open_executor(workers, scheduler) as executor,
         claimed(out) if out else claimed_default(prepared, name) as folder,
     ):
+        whole = for_folder(folder)
+        if not scheduler:
+            _say_how_long(whole, folder)
         with progress_bars() as progress:
-            execute(for_folder(folder), folder, executor, progress)
+            execute(whole, folder, executor, progress)
         _show_report(folder, said)
 
 
@@ -72,13 +76,19 @@ def redraw(folder: Path) -> None:
 def _show_plan(prepared: Prepared, out: Path) -> None:
     workspaces = workspaces_for(prepared, out)
     models = prepared.by_model.items()
-    jobs = [about(label, job.name) for label, model in models for job in planned_jobs(model, workspaces[label])]
+    jobs = [about(label, job.name) for label, model in models for job in first_plan(model, workspaces[label]).jobs]
     say("\n".join(jobs))
     if replaced := replaced_results(prepared, out):
         say(f"Warning: This run would replace {'; '.join(replaced)}, and keep them in earlier/.", err=True)
     in_cache = size_in_words(sum(cache_needed(model) for model in prepared.by_model.values()))
     in_folder = size_in_words(folder_needed(prepared, next(iter(workspaces.values())).labels))
     say(f"{len(jobs)} jobs. Disk needed: {in_cache} in the cache, {in_folder} in {out}.")
+    _say_how_long(prepared, out)
+
+
+def _say_how_long(prepared: Prepared, folder: Path) -> None:
+    if text := forecast(prepared, workspaces_for(prepared, folder)):
+        say(f"Note: {text}", err=True)
 
 
 def _say_as_item(text: str) -> None:

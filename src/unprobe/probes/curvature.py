@@ -75,10 +75,10 @@ class Errors:
         """With one covariance, whatever the errors."""
         return Preconditioner(spectrum, penalty, self._totals, self._centres())
 
-    def among_unsettled(self, y: torch.Tensor, losses: torch.Tensor, penalty: float) -> Preconditioner:
-        """With the covariance of the rows that are in doubt, and the classes that they confuse."""
+    def among_unsettled(self, y: torch.Tensor, doubts: torch.Tensor, penalty: float) -> Preconditioner:
+        """With the covariance of the rows as far as they are in doubt, and the classes that they confuse."""
         centres = self._centres()
-        spectrum = self._features.spectrum_about(centres, y, -torch.expm1(-losses))
+        spectrum = self._features.spectrum_about(centres, y, doubts)
         if self._by_label is None:
             return Preconditioner(spectrum, penalty, self._totals / 2, centres)
         confused = (self._by_label + self._by_label.T).fill_diagonal_(0)

@@ -1,8 +1,10 @@
 """The rows that a probe trains on, in memory when they fit and streamed when they do not."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from unprobe.linalg.bases import Basis, DenseBasis
@@ -16,6 +18,8 @@ VARIANCE_FLOOR = 1e-6
 """About ten times float32's rounding, so that the eigenvalues stay positive."""
 SKETCH_SHARE, FEWEST_SKETCH_ROWS = 1 / 5, 256
 """Enough rows to find the widest few directions, at the cost of about three passes."""
+FEWEST_MERGED, MOST_LEFT = 8192, 0.6
+"""Rows, and a share of them."""
 
 
 class Features:
@@ -42,6 +46,21 @@ class Features:
                 else:
                     resident[rows] = self.reduce(self.stored(rows))
             self._resident = resident
+
+    def merged(self, y: np.ndarray) -> tuple["Features", np.ndarray, np.ndarray] | None:
+        """One of each set of identical rows that have one label, with those labels and how many each stands for.
+
+        None unless that leaves far fewer, as it does of word vectors that know no context.
+        """
+        if self._resident is None or not self._resident.is_cpu or self.count < FEWEST_MERGED or len(self.massive_rows):
+            return None
+        _, rows, counts = np.unique(self.statistics.first_copies * (y.max() + 1) + y, True, return_counts=True)
+        if len(rows) > MOST_LEFT * self.count:
+            return None
+        # The rows' covariance, which steers the solver, is that of all.
+        fewer = copy.copy(self)
+        fewer.spectrum, fewer.count, fewer._resident = self.spectrum, len(rows), self.stored(rows)
+        return fewer, y[rows], counts
 
     def stored(self, rows: Any) -> torch.Tensor:
         """Centred rows in the coordinates that `expand` gives weights in."""

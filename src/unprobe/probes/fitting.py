@@ -86,13 +86,16 @@ def fit_converged(
 ) -> Fit:
     # scikit-learn fits two classes with one weight vector, whose penalty is twice that of a softmax's pair.
     penalty = (2 if y.max() == 1 else 1) / C
+    tol = tol * CLOSER if len(y) < FEW_ROWS else tol
+    if row_weights is None and (merged := features.merged(y)) and not is_wide(merged[0], y.max() + 1):
+        features, y, row_weights = merged
     labels = torch.as_tensor(y, dtype=torch.int64, device=features.device)
     objective = Objective(features, labels, penalty)
     if row_weights is not None:
         # The solver's constants suit rows that count about once each.
         relative = torch.from_numpy(row_weights / row_weights.mean()).to(features.dtype).to(features.device)
         objective = Objective(features, labels, penalty / row_weights.mean(), relative)
-    solution = solve(objective, tol * CLOSER if len(y) < FEW_ROWS else tol, max_iter, start)
+    solution = solve(objective, tol, max_iter, start)
     if solution.converged and solution.iterations and is_tiny(objective, solution):
         solution = finished(objective, solution)
     # Adding one vector to every class changes no probability, and the optimum has none of it.

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from unprobe.linalg.devices import fits_in_memory, sums_by_class
+from unprobe.linalg.products import linear
 from unprobe.linalg.rows import spans
 from unprobe.probes.curvature import Errors, Preconditioner
 from unprobe.probes.features import Features
@@ -47,7 +48,7 @@ def residuals_of(
     block: torch.Tensor, y: torch.Tensor, slopes: torch.Tensor, intercepts: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Each row's loss, shape (1, rows), and its probabilities less its one-hot label, shape (classes, rows)."""
-    scores = torch.addmm(intercepts, slopes, block.T).log_softmax(dim=0)
+    scores = linear(slopes, block).add_(intercepts).log_softmax(dim=0)
     losses = -scores.gather(0, y[None])
     # The clamp avoids subnormal numbers, which make the next product many times slower.
     return losses, scores.clamp_(min=-40).exp_().scatter_(0, y[None], torch.expm1(-losses))
@@ -104,7 +105,7 @@ class Objective:
             if multiples is not None:
                 loss, residuals = loss.mul_(multiples), residuals.mul_(multiples)
             kept.copy_(loss[0])
-            slope_gradient.addmm_(residuals, block)
+            slope_gradient += linear(residuals, block.T)
             intercept_gradient += residuals.sum(1)
             if errors:
                 errors.add(residuals.abs_(), block, y)
@@ -118,7 +119,8 @@ class Objective:
         # A massive row's curvature comes and goes from step to step, so it must count even while it is settled.
         if len(features.massive_rows) or cost_of_covariance(features, len(self.counts)) > MEASURABLE:
             return errors.class_by_class(features.spectrum, self.penalty)
-        return errors.among_unsettled(self.y, losses, self.penalty)
+        multiples = 1 if self.row_weights is None else self.row_weights.cpu()
+        return errors.among_unsettled(self.y, -torch.expm1(-losses / multiples) * multiples, self.penalty)
 
     def at_prior(self) -> Point:
         """The weights that guess by class frequency. Their gradient needs only the class sums."""

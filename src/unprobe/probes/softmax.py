@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import torch
 
+from unprobe.linalg.products import linear
 from unprobe.probes.curvature import Preconditioner
 from unprobe.probes.descent import Descent, Solution
 from unprobe.probes.massive import examine
@@ -43,7 +44,7 @@ def _warm_up(objective: Objective, weights: torch.Tensor) -> torch.Tensor:
         block = features.stored(rows.numpy())
         _, residuals = residuals_of(block, objective.y[rows], features.expand(weights[:, :-1]), weights[:, -1:])
         residuals *= count / len(rows)
-        gradient = objective.gradient(weights, residuals @ block, residuals.sum(1))
+        gradient = objective.gradient(weights, linear(residuals, block.T), residuals.sum(1))
         curvature = CURVATURE_MEMORY * curvature + (1 - CURVATURE_MEMORY) * residuals.abs_().sum(1)
         precondition = Preconditioner(features.spectrum, objective.penalty, curvature[:, None] + 1)
         velocity = MOMENTUM * velocity + precondition(gradient)

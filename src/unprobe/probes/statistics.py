@@ -3,7 +3,9 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+import xxhash
 
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Matrix, device_of, read, spans, working_dtype
@@ -52,6 +54,16 @@ class FeatureStatistics:
         for rows in spans(len(self.X), 512):
             distances[rows] = (self.read(rows) - middle).div_(spreads).norm(dim=1)
         return (distances > MASSIVE * distances[distances > 0].median()).nonzero()[:, 0]
+
+    @cached_property
+    def first_copies(self) -> np.ndarray:
+        """For each row, the position of the first that is identical to it."""
+        digests = [xxhash.xxh3_128_digest(row) for rows in spans(len(self.X)) for row in self._on_host(rows)]
+        _, firsts, inverse = np.unique(np.array(digests, "V16"), return_index=True, return_inverse=True)
+        return firsts[inverse]
+
+    def _on_host(self, rows: slice) -> np.ndarray:
+        return read(self.X, rows, self.dtype).contiguous().numpy()
 
     def ordinary_rows(self) -> torch.Tensor:
         return torch.ones(len(self.X), dtype=torch.bool).index_fill_(0, self.massive_rows, False).nonzero()[:, 0]

@@ -3,13 +3,11 @@
 import warnings
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
 
 from unprobe.activations.cache import require_disk
 from unprobe.analyses.labels import baselines, coverage, label_overlap, surface_baselines
 from unprobe.errors import UnprobeError, UnprobeWarning, concerning
 from unprobe.execution import Progress, in_stage
-from unprobe.jobs.job import Job
 from unprobe.linalg.devices import full_precision
 from unprobe.measure.engine import Plan, Request, measure
 from unprobe.measure.predictions import write_predictions
@@ -40,9 +38,9 @@ def _request(model: Prepared) -> Request:
     return lambda results: [*(wanted for analysis in model.analyses for wanted in analysis.cells(results)), *surface]
 
 
-def planned_jobs(model: Prepared, workspace: Workspace) -> list[Job[Any]]:
-    """Those that are known before any result is. A few more follow at the best layer."""
-    return Plan(workspace, _request(model)(Results(workspace))).jobs
+def first_plan(model: Prepared, workspace: Workspace) -> Plan:
+    """What is known before any result is. A few more jobs follow at the best layer."""
+    return Plan(workspace, _request(model)(Results(workspace)))
 
 
 def folder_needed(prepared: Prepared, labels: Rows) -> int:
