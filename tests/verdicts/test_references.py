@@ -8,6 +8,7 @@ from samples import corpus_of, tagged_sentences
 from sklearn.linear_model import LogisticRegression
 
 from unprobe import Encoder, UnprobeError, open_run, read_corpus, run_study
+from unprobe.corpus.corpus import plain_texts
 from unprobe.measure.baselines import word_vectors
 from unprobe.measure.rows import Rows
 from unprobe.models.loading.source import ModelSource
@@ -50,7 +51,7 @@ def test_a_real_models_own_embedding_can_be_untrained():
 def test_a_text_gets_the_mean_of_its_words_vectors():
     records = [{"text": text, "label": "a"} for text in ("Dog", "cat", "cat dog dog", "猫", "犬", "猫犬")]
     corpus = read_corpus(dict.fromkeys(["train", "dev", "test"], records))
-    X = next(word_vectors(corpus, Rows.of(corpus, ["label"]), 16, 0))
+    X = next(word_vectors(plain_texts(corpus), Rows.of(corpus, ["label"]), 16, 0))
     np.testing.assert_allclose(X[[2, 5]], [(2 * X[0] + X[1]) / 3, (X[3] + X[4]) / 2], atol=1e-6)
 
 

@@ -60,7 +60,7 @@ def _spared_of(cell: Cell) -> dict[str, float]:
     condition = cell.condition
     applies = {
         NO_BASELINES: cell.source != MODEL,
-        NO_INLP: condition.columns["eraser"] == "inlp" or condition.columns["matched"] == "inlp",
+        NO_INLP: condition.edit is not None and condition.erasure.method.trains_probes,
         ONE_SEED: condition.control == RANDOM and condition.draw > 0,
     }
     return {option: 1 for option in applies if applies[option]}

@@ -2,8 +2,11 @@
 
 import json
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,11 +14,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from threadpoolctl import ThreadpoolController
 
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import has_text, plain_texts
 from unprobe.corpus.relations import SIDE
 from unprobe.corpus.words import WORD
+from unprobe.keeping import kept
 from unprobe.measure.cells import TEST, Cell, ProbeReadout, Site
 from unprobe.measure.names import LINEAR
 from unprobe.measure.probe_jobs import Probed
@@ -69,32 +74,61 @@ class FitSurface:
     def run(self, folder: Path) -> Probed:
         texts, labels = self.inputs.open(self.task)
         results = []
-        for fold in labels.folds.numbers:
-            model, converged = self.fitted(texts, labels, fold)
-            test = labels.in_fold(fold).task(self.task).test
-            predictions = _predictions(model, texts[labels.folds.test(fold)], test)
-            results.append(ProbeResult(predictions, DevScore(), converged, C))
+        # On sparse rows, BLAS's threads only get in each other's way.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            for fold in labels.folds.numbers:
+                model, converged = self.fitted(texts, labels, fold)
+                test = labels.in_fold(fold).task(self.task).test
+                predictions = _predictions(model[-1], self._features(texts, labels, fold).test, test)
+                results.append(ProbeResult(predictions, DevScore(), converged, C))
         return Probed(results)
 
     def fitted(self, texts: np.ndarray, labels: Rows, fold: int) -> tuple[Pipeline, bool]:
         """And whether it converged."""
-        train, order = labels.in_fold(fold).task(self.task).train, labels.order_in_fold(fold)
-        predictor = Ridge(alpha=1) if train.is_numeric else LogisticRegression(C=C, max_iter=1000)
-        terms = MOST_WEIGHTS // max(len(train.classes), 1)
-        if self.source == WORD_PAIR:
-            model = make_pipeline(TfidfVectorizer(analyzer=_of_arc, use_idf=False, max_features=terms // 8), predictor)
-        elif self.source == TFIDF:
-            words = TfidfVectorizer(
-                tokenizer=_words, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True, max_features=terms
-            )
-            model = make_pipeline(words, predictor)
-        else:
-            model = make_pipeline(FunctionTransformer(_lengths), StandardScaler(), predictor)
+        train, features = labels.in_fold(fold).task(self.task).train, self._features(texts, labels, fold)
+        solver = "newton-cg" if len(train.classes) == 2 else "lbfgs"
+        predictor = Ridge(alpha=1) if train.is_numeric else LogisticRegression(C=C, solver=solver, max_iter=1000)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model.fit((texts if order is None else texts[order])[train.rows], train.y)
-        return model, bool(train.is_numeric or predictor.n_iter_.max() < predictor.max_iter)
+            predictor.fit(features.train, train.y)
+        converged = bool(train.is_numeric or predictor.n_iter_.max() < predictor.max_iter)
+        return make_pipeline(features.transformer, predictor), converged
+
+    def _features(self, texts: np.ndarray, labels: Rows, fold: int) -> "_Features":
+        """The jobs of tasks that have the same rows share them."""
+        own, order = labels.in_fold(fold), labels.order_in_fold(fold)
+        terms = MOST_WEIGHTS // max(len(own.classes[self.task]), 1)
+        shared: dict[Hashable, _Features] = kept((_Features, self.inputs, labels.places.tobytes(), terms), dict)
+        if (self.source, fold) not in shared:
+            transformer, scored = _transformer(self.source, terms), texts[labels.folds.test(fold)]
+            train = transformer.fit_transform((texts if order is None else texts[order])[own.rows("train")])
+            shared[self.source, fold] = _Features(
+                transformer, train, transformer.transform(scored) if len(scored) else None
+            )
+        return shared[self.source, fold]
+
+
+@dataclass(frozen=True)
+class _Features:
+    """A transformer that is fitted on one fold's train, and what it makes of that and of the fold's test."""
+
+    transformer: Any
+    train: Any
+    test: Any
+
+
+def _transformer(source: str, terms: int) -> Any:
+    if source == WORD_PAIR:
+        return TfidfVectorizer(analyzer=_of_arc, use_idf=False, max_features=terms // 8)
+    if source == TFIDF:
+        return TfidfVectorizer(
+            tokenizer=_words, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True, max_features=terms
+        )
+    return make_pipeline(FunctionTransformer(_lengths), StandardScaler())
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
@@ -126,7 +160,7 @@ def _lengths(texts: np.ndarray) -> np.ndarray:
     return np.log1p([[size for own in text.split(SIDE) for size in (len(own), len(_words(own)))] for text in texts])
 
 
-def _predictions(model: Pipeline, texts: np.ndarray, target: Target) -> Predictions:
+def _predictions(model: Any, rows: Any, target: Target) -> Predictions:
     if target.is_numeric:
-        return Predictions(numbers=model.predict(texts))
-    return Predictions.from_logs(np.log(model.predict_proba(texts).clip(min=1e-300)), target.y)
+        return Predictions(numbers=model.predict(rows))
+    return Predictions.from_logs(np.log(model.predict_proba(rows).clip(min=1e-300)), target.y)

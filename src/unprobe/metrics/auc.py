@@ -1,19 +1,17 @@
 """The area under the ROC curve, for two classes."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from unprobe.metrics.estimate import Estimate, ratio, resampled_sums
+from unprobe.metrics.estimate import Estimate, ratio, remembered, resampled_sums
 from unprobe.metrics.predictions import Predictions, Target
 
 MOST_STEPS = 500
 """Resamples rank the rows in this many steps, so that their cost does not grow with the rows."""
 
 
-@lru_cache(maxsize=32)
+@remembered
 def auc(target: Target, predictions: Predictions) -> Estimate | None:
-    """Rows of a class that train lacks are left out. It is the costliest metric, and several rules ask for it."""
+    """Rows of a class that train lacks are left out."""
     if predictions.scores is None:
         return None
     _, ranks = np.unique(predictions.scores, return_inverse=True)
@@ -29,5 +27,7 @@ def auc(target: Target, predictions: Predictions) -> Estimate | None:
 
 def _area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """From each class's rows at each rank, shape (samples, ranks). A tie counts as half."""
-    outranked = np.cumsum(first, axis=1) - first / 2
-    return ratio((second * outranked).sum(axis=1), first.sum(axis=1) * second.sum(axis=1))
+    present = second.any(axis=0)
+    up_to, second = np.cumsum(first, axis=1), second[:, present]
+    outranked = up_to[:, present] - first[:, present] / 2
+    return ratio((second * outranked).sum(axis=1), up_to[:, -1] * second.sum(axis=1))

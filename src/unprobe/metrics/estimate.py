@@ -1,15 +1,18 @@
 """A figure with its bootstrap draws. Figures on the same clusters have the same draws, so differences are paired."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
-from unprobe.metrics.predictions import Target
+from unprobe.metrics.predictions import Predictions, Target
 
+Found = TypeVar("Found")
 ERROR_RATE = 0.05
 RESAMPLES = 1000
 RESAMPLES_AT_ONCE = 50
@@ -121,6 +124,19 @@ class Estimate:
         return self.is_defined and self.interval.low > margin
 
 
+def remembered(metric: Callable[[Target, Predictions], Found]) -> Callable[[Target, Predictions], Found]:
+    """For a metric that several rules and tables ask for. Its result is kept for as long as the predictions are."""
+    found: WeakKeyDictionary[Predictions, dict[Target, Found]] = WeakKeyDictionary()
+
+    @wraps(metric)
+    def recalled(target: Target, predictions: Predictions) -> Found:
+        if target not in (own := found.setdefault(predictions, {})):
+            own[target] = metric(target, predictions)
+        return own[target]
+
+    return recalled
+
+
 def interval_of(estimate: Estimate | None) -> Interval | None:
     return estimate.interval if estimate and estimate.is_defined else None
 
@@ -165,13 +181,22 @@ def resampled_sums(values: np.ndarray, target: Target, groups: np.ndarray, count
     total = int(clusters.max()) + 1
     blocks = _times_drawn(total, _clusters_drawn(total, target.is_out_of_fold))
     by_cluster = sparse.csr_array((values.astype(np.float64), (groups, clusters)), shape=(count, total))
-    return np.concatenate([(by_cluster @ block).T for block in blocks]) / target.repeats
+    by_cluster.eliminate_zeros()
+    sums = [by_cluster @ block for block in blocks]
+    whole = sums[0] if len(sums) == 1 else np.hstack(sums)
+    return np.divide(whole, target.repeats, out=whole).T
+
+
+@lru_cache(maxsize=4)
+def _resampled_rows(target: Target) -> np.ndarray:
+    return resampled_sums(np.ones(len(target.y)), target, np.zeros_like(target.clusters), 1)[:, 0]
 
 
 def resampled_mean(values: np.ndarray, target: Target) -> Estimate:
     """The mean over the rows whose value is not NaN."""
     known, together = ~np.isnan(values), np.zeros_like(target.clusters)
-    total, rows = (resampled_sums(part, target, together, 1)[:, 0] for part in (np.where(known, values, 0), known))
+    total = resampled_sums(np.where(known, values, 0), target, together, 1)[:, 0]
+    rows = _resampled_rows(target) if known.all() else resampled_sums(known, target, together, 1)[:, 0]
     return Estimate(ratio(total, rows))
 
 

@@ -1,9 +1,10 @@
 """The metrics that are a mean over rows."""
 
-from unprobe.metrics.estimate import Estimate, resampled_mean, resampled_share
+from unprobe.metrics.estimate import Estimate, remembered, resampled_mean, resampled_share
 from unprobe.metrics.predictions import Predictions, Target
 
 
+@remembered
 def accuracy(target: Target, predictions: Predictions) -> Estimate:
     return resampled_share(predictions.hits(target), target)
 

@@ -121,6 +121,7 @@ class StructuralProbe(Probe):
 
     @classmethod
     def train(cls, layer: Layer, task: Task, tuning: Tuning) -> Trained:
+        """For a study, on the layer's own vectors."""
         return cls.on_view(layer.original, task, tuning.seed)
 
     @classmethod
