@@ -4,6 +4,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from unprobe.probes import axes
 from unprobe.probes.axes import PrincipalAxes
 from unprobe.probes.base import Tuning
 from unprobe.probes.batched import LEFT_OUT, BatchedSoftmax
@@ -57,7 +58,10 @@ def test_a_class_that_a_fit_has_no_row_of_is_never_given():
 
 @pytest.mark.parametrize(("width", "classes"), [(20, 2), (20, 3), (700, 2)])
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
-def test_the_kept_fit_reads_the_vectors_as_they_are(width, classes, scale):
+@pytest.mark.parametrize("most_axes", [1024, 16])
+def test_the_kept_fit_reads_the_vectors_as_they_are(width, classes, scale, most_axes, monkeypatch):
+    monkeypatch.setattr(axes, "MOST_AXES", most_axes)
+    monkeypatch.setattr(axes, "LEADING_AXES", 8)
     X, y = planted(220, width, classes)
     X[:, 0] += 50
     design, tuning = Design.nested(np.arange(220)[None] % 5), Tuning("lbfgs", (0.1 / scale**2,))

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from unprobe.linalg.products import linear
 
-WIDEST_WHOLE = 1024
-"""Up to this width, all the eigenvectors cost less than the steps that they save."""
+MOST_AXES = 1024
+"""Up to this many, finding all of them costs less than the steps that they save."""
 LEADING_AXES = 192
 """Otherwise these are enough, as the penalty is most of the curvature along narrower ones."""
 
@@ -27,7 +27,7 @@ class PrincipalAxes:
         self.scale = max(-X.min().item(), X.max().item()) or 1.0
         X /= self.scale
         count, width = X.shape[-2:]
-        is_whole = X.ndim == 3 or width <= min(WIDEST_WHOLE, 3 * count)
+        is_whole = X.ndim == 3 or min(count, width) <= MOST_AXES
         self._axes = _all_axes(X) if is_whole else _leading_axes(X)
         along = times(X, self._axes)
         rest = [] if is_whole else [X.sub_(linear(along, self._axes.T))]
@@ -48,13 +48,16 @@ def times(rows: Tensor, others: Tensor) -> Tensor:
 
 
 def _all_axes(X: Tensor) -> Tensor:
-    """One in each row."""
+    """One in each row. Few rows lie in their own span, and so need only as many as they are."""
+    if 4 * X.shape[-2] < 3 * X.shape[-1]:
+        span = torch.linalg.qr(X.mT).Q.mT
+        return _all_axes(times(X, span)) @ span
     return torch.linalg.eigh(times(X.mT, X.mT)).eigenvectors.mT
 
 
 def _leading_axes(X: Tensor) -> Tensor:
     """Roughly, by one round of power iteration. Rough ones only steer less well."""
-    mixing = torch.randn(min(LEADING_AXES, len(X)), len(X), generator=torch.Generator().manual_seed(0)).to(X)
+    mixing = torch.randn(LEADING_AXES, len(X), generator=torch.Generator().manual_seed(0)).to(X)
     axes = torch.linalg.qr(linear(mixing, X.T).T).Q.T
     axes = torch.linalg.qr(linear(linear(axes, X), X.T).T).Q.T
     return _all_axes(linear(X, axes)) @ axes

@@ -116,4 +116,7 @@ class Forest:
         found = self.sites.states(inputs, self.layers, self.component)
         nodes = stacked([row * size + path for row, tree in enumerate(trees) for path in tree.paths], 0, device)
         members = [at for tree in trees for at in tree.members]
-        return members, {layer: states.flatten(0, 1)[nodes] for layer, states in found.items()}
+        return members, {
+            layer: states.flatten(0, 1).index_select(0, nodes.flatten()).unflatten(0, nodes.shape)
+            for layer, states in found.items()
+        }
