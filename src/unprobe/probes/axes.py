@@ -44,7 +44,12 @@ class PrincipalAxes:
 
 def times(rows: Tensor, others: Tensor) -> Tensor:
     """The product of each of `rows` with each of `others`, which all fits share, or of which each has its own."""
-    return linear(rows, others) if others.ndim == 2 else rows @ others.mT
+    if others.ndim == 3:
+        return rows @ others.mT
+    if rows.numel() * 8 < others.numel() and others.is_contiguous():
+        # oneDNN copies its second matrix, so that should be the small one.
+        return linear(others, rows.flatten(end_dim=-2)).T.contiguous().unflatten(0, rows.shape[:-1])
+    return linear(rows, others)
 
 
 def _all_axes(X: Tensor) -> Tensor:
