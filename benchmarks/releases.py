@@ -13,10 +13,16 @@ import pandas as pd
 from commands import python
 from timing import Side, comparison, in_turn, median_of, timed
 from wide import wide_rows
+from workloads import MODEL
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASE_1, RELEASE_2 = "8b36e64", "4ab99df"
 LONG_SECONDS = 600
+FILL_CACHE = f"""
+import sys, unprobe
+for untrained in (False, True):
+    unprobe.Encoder("{MODEL}", untrained=untrained, device="cpu").encode(unprobe.read_corpus(sys.argv[1]), [1, 12])
+"""
 PROMPT_SENTENCES, TEXTS = 40, 100
 CONDITION = ["layer", "eraser", "erased", "given", "keep", "task"]
 
@@ -114,11 +120,11 @@ def _against_release(work, erasers, target, sides, repeats):
 
 
 def study(corpus, data, repeats):
-    """From vectors that are already in the cache, the baselines' too."""
+    """From vectors that are already in the cache, the untrained model's too."""
     with _folder_with_release(RELEASE_2) as folder:
         flags = (data, "--layers", "1,12")
         for source in (ROOT, folder):
-            _command(source, "probe", *flags)
+            _python(source, "-c", FILL_CACHE, data)
         sides = [partial(_command, source, "run", *flags) for source in (ROOT, folder)]
         yield _against_release("Default study, layers 1 and 12", ["none", "leace", "conditional"], 2.5, sides, repeats)
 

@@ -15,9 +15,9 @@ from unprobe.report.phrases import number
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
-SPEED = ("probe", "inlp", "leace", "stronger", "amnesic")
+SPEED = ("folds", "probe", "inlp", "leace", "stronger", "amnesic")
 GROUPS = ("aae", "white")
-WHOLE = ("encoding", "study", "demo")
+WHOLE = ("command", "encoding", "study")
 WIDE = ("wide", "wide-leace", "prefix")
 MODELS = {"roberta": "roberta-base", "distilgpt2": "distilgpt2"}
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
