@@ -216,7 +216,7 @@ class ArrayPlan:
 
     def _texts(self, eval_set: str) -> Texts:
         workspace, labels = self._workspace, self._workspace.labels_of(eval_set)
-        roles = workspace.subject.model_spec.roles
+        roles = tuple(workspace.subject.model_spec.roles or ()) or None
         return Texts(labels.key, labels.folds_key, roles, workspace.texts_file(eval_set), workspace.file_of(labels))
 
     def _on_surface(self, cell: Cell) -> Job[Any]:

@@ -55,7 +55,7 @@ class Texts:
 
     corpus_hash: str
     folds_hash: str
-    roles: list[str] | None
+    roles: tuple[str, ...] | None
     texts: Path = field(compare=False)
     labels: Path = field(compare=False)
 
