@@ -38,10 +38,8 @@ ON_FILES = {
     "study": releases.study,
     "amnesic-memory": scale.amnesic_memory,
 }
-USUAL, ON_REQUEST = (
-    ["command", "folds", "reliance", *ON_VECTORS, *ON_FILES, "stronger"],
-    ["silver", "gendered", "monitors"],
-)
+USUAL = ["command", "folds", "encoding", "study", "reliance"]
+ON_REQUEST = [*ON_VECTORS, "amnesic-memory", "stronger", "silver", "gendered", "monitors"]
 
 
 def main():

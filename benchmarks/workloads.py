@@ -1,4 +1,4 @@
-"""One timed subword of work, in a process of its own. It uses only public names, so that any release can run it."""
+"""One timed piece of work, in a process of its own. It uses only public names, so that any release can run it."""
 
 import sys
 import tempfile

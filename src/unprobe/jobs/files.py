@@ -12,7 +12,7 @@ from unprobe.jobs.job import Found, Work
 from unprobe.storage import check_version, file_checksum, matches_checksum, with_checksum, write_json
 
 FORMAT_VERSION = 2
-FITTED_FOLDER = "fitted"
+JOBS_FOLDER, FITTED_FOLDER = "jobs", "fitted"
 CHECKSUM_DIGITS = 16
 
 

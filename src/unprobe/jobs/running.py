@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from unprobe.execution import NEEDS_A_FAILED_JOB, Progress, run_calls
-from unprobe.jobs.files import run_and_store, stored_result
+from unprobe.jobs.files import JOBS_FOLDER, run_and_store, stored_result
 from unprobe.jobs.job import Done, Job, Work, key_of
 
-JOBS_FOLDER = "jobs"
 log = logging.getLogger(__name__)
 
 

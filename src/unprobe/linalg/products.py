@@ -12,9 +12,16 @@ LEAST_PRODUCTS = 2**21
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`: `rows @ weight.T + bias`."""
-    if suits_onednn(rows, weight):
+    if weight.is_mkldnn or suits_onednn(rows, weight):
         return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return torch.nn.functional.linear(rows, weight, bias)
+
+
+def laid_out(weight: Tensor, rows: int) -> Tensor:
+    """For many products with about that many rows each, which then copy nothing. Only `linear` can use it."""
+    if weight.ndim == 2 and suits_onednn(weight.new_empty(rows, weight.shape[1]), weight):
+        return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), rows)
+    return weight
 
 
 def suits_onednn(rows: Tensor, weight: Tensor) -> bool:

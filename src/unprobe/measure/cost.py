@@ -133,6 +133,9 @@ def _fitting_in_model(model: _Model, plan: Plan) -> Iterator[Cost]:
             )
             if getattr(work, "tokens", None) == "masking":
                 tokens = min(max(tokens, MASK_STRIDE * ENOUGH_MASKS), MASK_STRIDE * tokens)
+            layers = work.blocks if isinstance(work, ScrubNorms) else work.layers
+            blocks = max(layers)
             if isinstance(work, ScrubNorms) or getattr(work, "scrubs", False):
                 spared |= {NO_SCRUB: 1, ONE_LAYER: 1}
-            yield Cost(tokens * max(work.blocks if isinstance(work, ScrubNorms) else work.layers) * model.block, spared)
+                blocks -= min(layers)
+            yield Cost(tokens * blocks * model.block, spared)

@@ -5,8 +5,9 @@ from concurrent.futures import Executor
 from typing import Any
 
 from unprobe.execution import Progress
+from unprobe.jobs.files import JOBS_FOLDER
 from unprobe.jobs.job import Job
-from unprobe.jobs.running import JOBS_FOLDER, run_jobs
+from unprobe.jobs.running import run_jobs
 from unprobe.keeping import let_go
 from unprobe.measure.cells import NEGATIVES, AlarmReadout, Cell
 from unprobe.measure.in_model.inputs import write_sentences

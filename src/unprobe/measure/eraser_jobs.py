@@ -180,9 +180,7 @@ class EraseAndProbe:
                 )
                 results.append(_frozen(first, edit, layer, concept))
                 continue
-            # What an eraser of probes' directions removes holds nearly all that the untouched probes use.
-            is_near = refit.keep == "removed" and erasure.method.trains_probes
-            fit, result = refitter.fit(refit, refit.saved_probe(folder) if is_near else None)
+            fit, result = refitter.fit(refit, refit.saved_probe(folder) if self._changes_little(refit) else None)
             results.append(result)
             if (refit.readout.task, refit.keep) == (erasure.erased, "rest"):
                 concepts_fit = fit
@@ -194,6 +192,13 @@ class EraseAndProbe:
             assert concepts_fit is not None
             found = self._audited(found, edit, layer, concept, concepts_fit, self._C(fold) or USUAL_C)
         return replace(found, edit=self._saved(folder, edit, concept)) if self.wanted and fold == folds.saved else found
+
+    def _changes_little(self, refit: Refit) -> bool:
+        """Whether the rows keep nearly all that the untouched probe uses, so that the new one may start from it."""
+        erasure = self.condition.erasure
+        if refit.keep == "removed":
+            return erasure.method.trains_probes
+        return self.condition.control == SHUFFLED or refit.readout.task == erasure.given
 
     def _saved(self, folder: Path, edit: Edit, concept: Task) -> FittedFile:
         assert self.wanted is not None

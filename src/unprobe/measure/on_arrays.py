@@ -241,7 +241,7 @@ class ArrayPlan:
         def refit(done: Done, cell: Cell) -> Refit:
             untouched: Probed = self._found(done, cell.untouched)
             # Under cross-validation, the saved probe has seen every fold's test rows.
-            saved = None if folds.is_cross_validation else untouched.probe
+            saved = None if folds.is_cross_validation else untouched.probe or untouched.start
             return Refit(cell.probe, cell.condition.keep, untouched.penalties, saved)
 
         def erase(done: Done) -> EraseAndProbe:

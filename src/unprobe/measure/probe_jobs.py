@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from unprobe.arrays import on_disk
-from unprobe.jobs.files import FittedFile, keep_fitted
+from unprobe.jobs.files import JOBS_FOLDER, FittedFile, keep_fitted
 from unprobe.linalg.devices import fits_in_memory
 from unprobe.linalg.rows import is_constant, read, resident, spans
 from unprobe.loading import load
@@ -21,7 +21,7 @@ from unprobe.metrics.predictions import Predictions, Task, renumbered
 from unprobe.probes.base import DevScore, Probe, ProbeResult, Trained, predictions_of
 from unprobe.probes.designs import Design
 from unprobe.probes.kinds import PROBES
-from unprobe.probes.linear import fit_on_view, probe_of, result_of
+from unprobe.probes.linear import LinearProbe, fit_on_view, probe_of, result_of
 from unprobe.probes.over_tokens import MaxProbe, TokenProbe, fit_together
 from unprobe.probes.statistics import FeatureStatistics
 from unprobe.probes.together import Fitted, can_nest, fit_design
@@ -36,11 +36,13 @@ MOST_CLASSES = 20
 class Probed:
     """A result for each fold and, under cross-validation, one more for the fit on all rows, which is the `probe`.
 
-    Each fold's C is what every other condition then uses there.
+    Each fold's C is what every other condition then uses there. A baseline's probe is not handed over, and is kept
+    only as the `start` of those that are fitted after an edit.
     """
 
     results: list[ProbeResult]
     probe: FittedFile | None = None
+    start: FittedFile | None = None
 
     @property
     def penalties(self) -> list[float | None]:
@@ -209,10 +211,12 @@ class FitProbe:
         return self.stored(folder, *probed(self.open(), [self.readout], is_saved=self.origin is not None)[0])
 
     def stored(self, folder: Path, results: list[ProbeResult], probe: Probe | None) -> Probed:
-        if not (probe and self.origin):
-            return Probed(results)
-        probe.origin_ = self.origin
-        return Probed(results, keep_fitted(folder, self.readout.kind, probe.save))
+        if probe and self.origin:
+            probe.origin_ = self.origin
+            return Probed(results, keep_fitted(folder, self.readout.kind, probe.save))
+        if isinstance(probe, LinearProbe) and len(results) == 1:
+            return Probed(results, start=keep_fitted(folder, "start", probe.save, subfolder=JOBS_FOLDER))
+        return Probed(results)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
 from unprobe.corpus.relations import has_two_parts
 from unprobe.errors import UnprobeError
-from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.jobs.files import JOBS_FOLDER
 from unprobe.measure.cells import NEGATIVES, Site
 from unprobe.measure.folds import Folds
 from unprobe.measure.other_sets import OtherSet

@@ -27,7 +27,6 @@ def auc(target: Target, predictions: Predictions) -> Estimate | None:
 
 def _area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """From each class's rows at each rank, shape (samples, ranks). A tie counts as half."""
-    present = second.any(axis=0)
-    up_to, second = np.cumsum(first, axis=1), second[:, present]
-    outranked = up_to[:, present] - first[:, present] / 2
-    return ratio((second * outranked).sum(axis=1), up_to[:, -1] * second.sum(axis=1))
+    up_to = np.cumsum(first, axis=1)
+    outranked = np.einsum("ij,ij->i", second, up_to) - np.einsum("ij,ij->i", second, first) / 2
+    return ratio(outranked, up_to[:, -1] * second.sum(axis=1))

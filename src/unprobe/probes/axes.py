@@ -16,7 +16,7 @@ class PrincipalAxes:
 
     Attributes:
         rows: X, centred, turned and divided by `scale`, and a column of ones. Where only the leading axes are found,
-            what they leave follows in the columns of X. All distances are kept, so no probe changes.
+            what they leave follows. All distances are kept, so no probe changes.
         variances: Of each of those columns, about zero.
     """
 
@@ -26,8 +26,13 @@ class PrincipalAxes:
         # In units of the largest value, no square leaves the range of float32.
         self.scale = max(-X.min().item(), X.max().item()) or 1.0
         X /= self.scale
-        count, width = X.shape[-2:]
-        is_whole = X.ndim == 3 or min(count, width) <= MOST_AXES
+        count, self._width = X.shape[-2:]
+        self._reflectors = None
+        if 4 * count < 3 * self._width:
+            # Few rows lie in their own span, and so need only as many columns as they are.
+            self._reflectors = torch.geqrf(X.mT)
+            X = self._reflectors[0].mT[..., :count].tril()
+        is_whole = X.ndim == 3 or X.shape[-1] <= MOST_AXES
         self._axes = _all_axes(X) if is_whole else _leading_axes(X)
         along = times(X, self._axes)
         rest = [] if is_whole else [X.sub_(linear(along, self._axes.T))]
@@ -37,26 +42,20 @@ class PrincipalAxes:
     def slopes_of(self, weights: Tensor) -> Tensor:
         """On the columns of X, from weights on `rows`. The last of those is the score at `centre`."""
         along, rest = weights[:, : len(self._axes)], weights[:, len(self._axes) : -1]
-        if not rest.shape[1]:
-            return along @ self._axes / self.scale
-        return (rest + (along - rest @ self._axes.T) @ self._axes) / self.scale
+        slopes = rest + (along - rest @ self._axes.T) @ self._axes if rest.shape[1] else along @ self._axes
+        if self._reflectors is not None:
+            slopes = torch.nn.functional.pad(slopes, (0, self._width - slopes.shape[1]))
+            slopes = torch.ormqr(*self._reflectors, slopes.T).T
+        return slopes / self.scale
 
 
 def times(rows: Tensor, others: Tensor) -> Tensor:
     """The product of each of `rows` with each of `others`, which all fits share, or of which each has its own."""
-    if others.ndim == 3:
-        return rows @ others.mT
-    if rows.numel() * 8 < others.numel() and others.is_contiguous():
-        # oneDNN copies its second matrix, so that should be the small one.
-        return linear(others, rows.flatten(end_dim=-2)).T.contiguous().unflatten(0, rows.shape[:-1])
-    return linear(rows, others)
+    return rows @ others.mT if others.ndim == 3 else linear(rows, others)
 
 
 def _all_axes(X: Tensor) -> Tensor:
-    """One in each row. Few rows lie in their own span, and so need only as many as they are."""
-    if 4 * X.shape[-2] < 3 * X.shape[-1]:
-        span = torch.linalg.qr(X.mT).Q.mT
-        return _all_axes(times(X, span)) @ span
+    """One in each row."""
     return torch.linalg.eigh(times(X.mT, X.mT)).eigenvectors.mT
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unprobe.linalg.products import laid_out
 from unprobe.linalg.rows import spans
 from unprobe.probes.axes import PrincipalAxes, times
 from unprobe.probes.descent import Solution
@@ -24,6 +25,7 @@ CG_TOLERANCE, LAST_CG_TOLERANCE = 0.1, 0.01
 STEPS_BETWEEN_WAITS = 4
 """To ask whether conjugate gradients are done is to wait for an accelerator."""
 SCORES_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
+FEWEST_AT_ONCE = 16
 ABSENT = -1e4
 """Added to the score of a class that a fit has no row of, so that it is never given."""
 LEFT_OUT = -1
@@ -42,6 +44,7 @@ class BatchedSoftmax:
 
     def __init__(self, axes: PrincipalAxes, labels: np.ndarray) -> None:
         self.axes, self._labels, self._classes = axes, labels, max(int(labels.max()) + 1, 2)
+        self._rows, self._columns = laid_out(axes.rows, FEWEST_AT_ONCE), laid_out(axes.rows.mT, FEWEST_AT_ONCE)
         self._solved: list[dict[float, Solved]] = [{} for _ in labels]
 
     def at(self, fit: int, C: float) -> Solved:
@@ -53,7 +56,7 @@ class BatchedSoftmax:
         """Each of these fits at its C, unless that is done."""
         missing = [(fit, C) for fit, C in dict.fromkeys(wanted) if C not in self._solved[fit]]
         most = SCORES_AT_ONCE.get(self.axes.rows.device.type, 0) // (self._labels.shape[1] * self._outputs)
-        for span in spans(len(missing), max(most, 16)):
+        for span in spans(len(missing), max(most, FEWEST_AT_ONCE)):
             fits, penalties = map(list, zip(*missing[span], strict=True))
             batch = self._batch(fits, penalties)
             weights, steps, converged = _newton(batch, torch.stack(list(map(self._start, fits, penalties))))
@@ -75,15 +78,15 @@ class BatchedSoftmax:
         return torch.from_numpy(weights).to(self.axes.rows)
 
     def _batch(self, fits: list[int], values_of_C: list[float]) -> "_Batch":
-        rows, variances = self.axes.rows, self.axes.variances
-        if rows.ndim == 3:
-            rows, variances = rows[fits], variances[fits]
+        rows = self.axes.rows
+        own = (part[fits] if part.ndim == 3 else part for part in (self._rows, self._columns, self.axes.variances))
+        own_rows, columns, variances = own
         labels = torch.from_numpy(self._labels[fits]).to(rows.device)[:, None]
         is_gold = labels == torch.arange(self._classes, device=rows.device)[:, None]
         penalties = rows.new_tensor([1 / (C * self.axes.scale**2) for C in values_of_C])[:, None, None]
         penalties = torch.nn.functional.pad(penalties.expand(-1, 1, rows.shape[-1] - 1), (0, 1))
         counted, is_absent = (labels != LEFT_OUT).to(rows.dtype), ~is_gold.any(dim=2, keepdim=True)
-        return _Batch(rows, variances, is_gold.to(rows.dtype), counted, is_absent, penalties)
+        return _Batch(own_rows, columns, variances, is_gold.to(rows.dtype), counted, is_absent, penalties)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ class _Batch:
     """The fits that are solved together. `gold` is one-hot, and zero on the rows that are not `counted`."""
 
     rows: Tensor
+    columns: Tensor
     variances: Tensor
     gold: Tensor
     counted: Tensor
@@ -122,7 +126,7 @@ class _Batch:
         logs = logs[:, -outputs:].clamp(min=-40)
         chances, doubts = logs.exp() * self.counted, -logs.expm1()
         errors = torch.where(self.gold[:, -outputs:] > 0, -doubts, chances)
-        gradient, curvatures = times(errors, self.rows.mT) + self.penalties * weights, chances * doubts
+        gradient, curvatures = times(errors, self.columns) + self.penalties * weights, chances * doubts
         diagonal = (curvatures.sum(dim=2, keepdim=True) + 1e-9) * self.variances + self.penalties
 
         step, change, residual = torch.zeros_like(weights), torch.zeros_like(logs), -gradient
@@ -131,7 +135,7 @@ class _Batch:
         for taken in range(1, MOST_CG_STEPS + 1):
             moved = self.scores(direction)
             bent = curvatures * moved if outputs == 1 else chances * (moved - (chances * moved).sum(1, keepdim=True))
-            curved = times(bent, self.rows.mT).addcmul_(self.penalties, direction)
+            curved = times(bent, self.columns).addcmul_(self.penalties, direction)
             curvature = _dot(direction, curved)
             length = torch.where(curvature > 0, size / curvature, 0)
             step.addcmul_(length, direction)

@@ -127,8 +127,8 @@ class PenaltySearch:
         has_learnt_nothing = max(*others, last) < LEAST_LEARNT
         # On a small dev set, accuracy is too coarse to show this.
         is_still_learning = last * (1 - LITTLE_LOSS) > max(others)
-        # A lead in accuracy too small to be chosen is not worth following once the loss has clearly turned.
-        is_still_rising = self._stands_out(max(trials)) and last > (1 - LITTLE_LOSS) * max(others)
+        # A gain in accuracy too small to be chosen is not worth following once the loss has turned.
+        is_still_rising = self._stands_out(max(trials)) and last > max(others)
         if has_learnt_nothing or is_still_learning or is_still_rising or self.at_edge:
             return 10.0 ** round(math.log10(max(trials)) + 1)
         return 10.0 ** round(math.log10(min(trials)) - 1) if self._stands_out(min(trials)) else None

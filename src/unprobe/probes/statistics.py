@@ -22,6 +22,11 @@ def sample_of(rows: torch.Tensor, size: int) -> torch.Tensor:
     return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:size].sort().values]
 
 
+def _medians(rows: torch.Tensor) -> torch.Tensor:
+    """Each column's lower median. NumPy sorts several times as fast as torch selects."""
+    return torch.from_numpy(np.sort(rows.T.cpu().numpy())[:, (len(rows) - 1) // 2].copy()).to(rows.device)
+
+
 class FeatureStatistics:
     """Each finding takes a pass over X, so the views of one layer share it."""
 
@@ -46,8 +51,8 @@ class FeatureStatistics:
     def massive_rows(self) -> torch.Tensor:
         """The positions of rows such as a decoder's first token, whose activations dwarf the others'."""
         sample = self.read(sample_of(torch.arange(len(self.X)), 256).numpy())
-        middle = sample.median(dim=0).values
-        spreads = (sample - middle).abs().median(dim=0).values
+        middle = _medians(sample)
+        spreads = _medians((sample - middle).abs())
         # A column that is wide in every row must not hide what is massive in the others.
         spreads = spreads.clamp(min=spreads.median()) if spreads.median() > 0 else torch.ones_like(spreads)
         distances = torch.empty(len(self.X), dtype=self.dtype)

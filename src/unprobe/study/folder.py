@@ -6,8 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from unprobe.jobs.files import FITTED_FOLDER
-from unprobe.jobs.running import JOBS_FOLDER
+from unprobe.jobs.files import FITTED_FOLDER, JOBS_FOLDER
 from unprobe.measure.predictions import PREDICTIONS_FOLDER
 from unprobe.measure.tables import FittedRow, PredictionsRow
 from unprobe.overwriting import make_way_for, require_no_input

@@ -16,8 +16,9 @@ from unprobe.study.runner import first_plan
 LONG_SECONDS = 120
 SHARE_OF_FULL_RATE = 0.6
 """That a study reaches, as not all of it is large matrix products."""
-LEAST_OPERATIONS = 1e12
-"""No machine takes long over fewer, so none is timed."""
+LEAST_OPERATIONS = 4e12
+"""Few machines take long over fewer, so none is timed."""
+TIMED_SECONDS = 0.3
 
 
 def forecast(prepared: Prepared, workspaces: Mapping[str, Workspace]) -> str | None:
@@ -41,10 +42,10 @@ def forecast(prepared: Prepared, workspaces: Mapping[str, Workspace]) -> str | N
 
 
 def full_rate(device: torch.device) -> float:
-    """Operations a second, in the quickest of a few matrix products."""
-    size, seconds = 768 if device.type == "cpu" else 4096, []
+    """Operations a second, in the quickest of some matrix products. The first ones wait for idle cores to wake."""
+    size, seconds = 768 if device.type == "cpu" else 4096, list[float]()
     matrix = torch.ones(size, size, device=device)
-    for _ in range(5):
+    while len(seconds) < 3 or sum(seconds) < TIMED_SECONDS:
         start = time.perf_counter()
         linear(matrix, matrix)[0, 0].item()
         seconds.append(time.perf_counter() - start)

@@ -51,8 +51,8 @@ from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
 
 HEAD, DEFAULT_ERASER = "head", "leace"
-COPIES_OF_STATES = 4
-"""The states and their subwords, at one layer and the next."""
+COPIES_OF_STATES = 5
+"""The states and their subwords, at one layer and the next, and the states that every scrubbing starts from."""
 BYTES_PER_SCORE = 22
 """Four float32 figures, in base64."""
 

@@ -1,6 +1,7 @@
 """Grouping windows of like length, so that next to no padding is computed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -27,6 +28,27 @@ class Batching(Enum):
     ALONE = "alone"
 
 
+@dataclass(frozen=True)
+class BatchStates:
+    """The states of some inputs, which are the `members` of a longer list.
+
+    Attributes:
+        states: By layer, with a row for each token that was computed.
+        places: Shape (members, tokens): the row of each of an input's tokens. Inputs may share rows.
+    """
+
+    members: list[int]
+    states: dict[int, torch.Tensor]
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, members: list[int], states: dict[int, torch.Tensor], places: np.ndarray | None = None) -> "BatchStates":
+        """From states of shape (batch, tokens, width). With no `places`, each input has its own."""
+        batch, tokens, _ = next(iter(states.values())).shape
+        places = np.arange(batch * tokens).reshape(batch, tokens) if places is None else places
+        return cls(members, {layer: own.flatten(end_dim=1) for layer, own in states.items()}, places)
+
+
 def state_bytes(width: int, layers: int = 1) -> int:
     """What one token takes in a pass that holds that many layers' states."""
     return width * torch.float32.itemsize * (layers + WORKING_STATES)
@@ -49,9 +71,9 @@ def by_length(lengths: Sequence[int], tokens: int, batching: Batching = Batching
     filled = 0
     for position in np.argsort(-np.asarray(lengths, dtype=np.int64), kind="stable").tolist():
         if batch:
-            padded = lengths[batch[0]] * (len(batch) + 1)
+            size = lengths[batch[0]] * (len(batch) + 1)
             most_padding = MOST_PADDING * tokens if batching is Batching.PADDED else 0
-            if batching is Batching.ALONE or padded > tokens or padded - filled - lengths[position] > most_padding:
+            if batching is Batching.ALONE or size > tokens or size - filled - lengths[position] > most_padding:
                 yield batch
                 batch, filled = [], 0
         batch.append(position)
@@ -60,12 +82,16 @@ def by_length(lengths: Sequence[int], tokens: int, batching: Batching = Batching
         yield batch
 
 
-def stacked(rows: Sequence[np.ndarray], fill: int, device: torch.device) -> torch.Tensor:
+def padded(rows: Sequence[np.ndarray], fill: int) -> np.ndarray:
     """Pad on the right: padding on the left would move the positions of a decoder."""
     table = np.full((len(rows), max(map(len, rows))), fill, dtype=np.int64)
     for target, row in zip(table, rows, strict=True):
         target[: len(row)] = row
-    return torch.from_numpy(table).to(device)
+    return table
+
+
+def stacked(rows: Sequence[np.ndarray], fill: int, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(padded(rows, fill)).to(device)
 
 
 def model_inputs(model: Any, ids: Sequence[np.ndarray], padding: int, device: torch.device) -> Inputs:

@@ -6,9 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
-from unprobe.models.encoding.batches import Batching, batch_tokens, by_length, model_inputs, stacked, state_bytes
+from unprobe.models.encoding.batches import (
+    Batching,
+    BatchStates,
+    batch_tokens,
+    by_length,
+    model_inputs,
+    stacked,
+    state_bytes,
+)
 from unprobe.models.encoding.prefix_trees import Forest, takes_trees
 from unprobe.models.encoding.prefixes import Continuation, Prefix, checked_continuation
 from unprobe.models.loading.stacks import takes
@@ -34,8 +41,7 @@ class Passes:
         prefix: Prefix | None = None,
         types: Sequence[np.ndarray] = (),
         as_trees: bool = False,
-    ) -> Iterator[tuple[list[int], dict[int, torch.Tensor]]]:
-        """Each batch's positions among `ids`, and its states, of shape (batch, tokens, width), at each layer."""
+    ) -> Iterator[BatchStates]:
         sites, continuation = self.sites, self._continuation(prefix, layers) if prefix and not types else None
         # A continued batch also holds a key and a value at every layer.
         held = len(layers) * math.ceil(self.width / sites.width) + (2 * sites.depth if continuation else 0)
@@ -48,12 +54,12 @@ class Passes:
         for batch in by_length(list(map(len, ids)), tokens, self._batching):
             chosen = [ids[at] for at in batch]
             if continuation:
-                yield batch, continuation.states(chosen)
+                yield BatchStates.of(batch, continuation.states(chosen))
             else:
                 inputs = model_inputs(sites.stack, chosen, self._padding, sites.device)
                 if types and takes(sites.stack, "token_type_ids"):
                     inputs["token_type_ids"] = stacked([types[at] for at in batch], 0, sites.device)
-                yield batch, sites.states(inputs, layers, self._component)
+                yield BatchStates.of(batch, sites.states(inputs, layers, self._component))
 
     @cached_property
     def _takes_trees(self) -> bool:

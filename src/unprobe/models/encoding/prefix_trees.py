@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 import numpy as np
 import torch
 
-from unprobe.models.encoding.batches import model_inputs, stacked
+from unprobe.models.encoding.batches import BatchStates, model_inputs, padded
 from unprobe.models.encoding.prefixes import common_length
 from unprobe.models.loading.stacks import as_inputs, hooks_on, takes, trial_run
 from unprobe.models.sites.checks import agree, sees_ahead
@@ -78,7 +78,7 @@ class Forest:
     component: Component
     padding: int
 
-    def checked_states(self, tokens: int) -> Iterator[tuple[list[int], dict[int, torch.Tensor]]] | None:
+    def checked_states(self, tokens: int) -> Iterator[BatchStates] | None:
         """As `Passes.over`, or None unless the first batch has the states of plain passes.
 
         That batch has the two inputs on which a model that ignores the mask or the positions is most likely to show
@@ -89,7 +89,7 @@ class Forest:
         count = max(tokens // MOST_NODES, 2)
         first, *others = (trees[start : start + count] for start in range(0, len(trees), count))
         try:
-            members, found = self._states(first)
+            found = self._states(first)
         except Exception:
             # A model with masks of its own may break in any way, and is then run on whole inputs.
             return None
@@ -97,12 +97,13 @@ class Forest:
         with trial_run(self.sites.stack):
             whole = model_inputs(self.sites.stack, [self.inputs[at] for at in checked], self.padding, self.sites.device)
             plain = self.sites.states(whole, self.layers, self.component)
-        rows, is_token = list(map(members.index, checked)), whole["attention_mask"].bool()
-        if not all(agree(found[layer][rows][is_token], plain[layer][is_token], TOLERANCE) for layer in self.layers):
+        is_token = whole["attention_mask"].bool()
+        nodes = np.concatenate([found.places[found.members.index(at), : len(self.inputs[at])] for at in checked])
+        if not all(agree(found.states[layer][nodes], plain[layer][is_token], TOLERANCE) for layer in self.layers):
             return None
-        return chain([(members, found)], map(self._states, others))
+        return chain([found], map(self._states, others))
 
-    def _states(self, trees: Sequence[Tree]) -> tuple[list[int], dict[int, torch.Tensor]]:
+    def _states(self, trees: Sequence[Tree]) -> BatchStates:
         size, device = max(tree.size for tree in trees), self.sites.device
         ids, positions = np.full((len(trees), size), self.padding), np.zeros((len(trees), size), np.int64)
         sees = np.tile(np.eye(size, dtype=bool), (len(trees), 1, 1))
@@ -114,9 +115,5 @@ class Forest:
         inputs = as_inputs(self.sites.stack, torch.from_numpy(ids).to(device), mask)
         inputs["position_ids"] = torch.from_numpy(positions).to(device)
         found = self.sites.states(inputs, self.layers, self.component)
-        nodes = stacked([row * size + path for row, tree in enumerate(trees) for path in tree.paths], 0, device)
-        members = [at for tree in trees for at in tree.members]
-        return members, {
-            layer: states.flatten(0, 1).index_select(0, nodes.flatten()).unflatten(0, nodes.shape)
-            for layer, states in found.items()
-        }
+        nodes = padded([row * size + path for row, tree in enumerate(trees) for path in tree.paths], 0)
+        return BatchStates.of([at for tree in trees for at in tree.members], found, nodes)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.functional import embedding_bag
 
 from unprobe.activations.cache import open_whole, verified_checksum, write_with_checksum
 from unprobe.errors import UnprobeError
 from unprobe.keeping import kept
 from unprobe.linalg.devices import full_precision, pick_device
 from unprobe.linalg.rows import spans
-from unprobe.models.encoding.batches import stacked
+from unprobe.models.encoding.batches import BatchStates, padded
 from unprobe.models.encoding.passes import Passes
 from unprobe.models.encoding.prefix_trees import LONGEST, in_order, is_worth_trees
 from unprobe.models.encoding.prefixes import Prefix, shared_prefixes
@@ -61,13 +62,11 @@ class Shard:
         counts = sums.new_zeros(self.shape[1], 1)
         types = [window.types for window in self.windows if window.types is not None]
         ids = [window.ids for window in self.windows]
-        for batch, states in passes.over(ids, self.layers, self.prefix, types, self.as_trees):
-            words = stacked([self.windows[at].pooled for at in batch], -1, device)
-            counted = words >= 0
-            rows = (words + torch.tensor([self.first_rows[at] for at in batch], device=device)[:, None])[counted]
-            counts.index_add_(0, rows, counts.new_ones(len(rows), 1))
+        for batch in passes.over(ids, self.layers, self.prefix, types, self.as_trees):
+            rows, tokens, starts, sizes = (torch.from_numpy(part).to(device) for part in self._bags(batch))
+            counts.index_add_(0, rows, sizes[:, None].float())
             for total, layer in zip(sums, self.layers, strict=True):
-                _add_rows(total, rows, states[layer][counted].float())
+                total.index_add_(0, rows, embedding_bag(tokens, batch.states[layer].float(), starts, mode="sum"))
         vectors = sums.div_(counts).to(getattr(torch, self.storage)).cpu()
         for block, layer in zip(vectors, self.layers, strict=True):
             if not block.sum(dtype=torch.float32).isfinite():
@@ -76,13 +75,16 @@ class Shard:
                 )
         return vectors
 
+    def _bags(self, batch: BatchStates) -> tuple[np.ndarray, ...]:
+        """The rows that a batch adds to, their tokens end to end, and where each row's start and how many it has.
 
-def _add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
-    """Each of these two sums in a fixed order on only one kind of device."""
-    if total.is_cuda:
-        total.index_put_((rows,), values, accumulate=True)
-    else:
-        total.index_add_(0, rows, values)
+        No row comes twice, so every device sums in a fixed order.
+        """
+        words = padded([self.windows[at].pooled for at in batch.members], -1)
+        rows = (words + np.array([self.first_rows[at] for at in batch.members])[:, None])[words >= 0]
+        order = np.argsort(rows, kind="stable")
+        distinct, starts, sizes = np.unique(rows[order], return_index=True, return_counts=True)
+        return distinct, batch.places[words >= 0][order], starts, sizes
 
 
 @one_thread_at_a_time()

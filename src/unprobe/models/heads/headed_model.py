@@ -33,6 +33,7 @@ class HeadedModel:
         self.sites = Sites(self.model)
         self.device, self.site = self.sites.device, reader.site
         self.unit_width = self.sites.unit_width(self.site)
+        self.first_states: dict[str, np.ndarray] = {}
         self._checked_layers: set[int] = set()
         require_repeatable(self.sites)
         self._check_head()

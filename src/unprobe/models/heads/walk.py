@@ -14,6 +14,10 @@ from unprobe.models.heads.headed_model import HeadedModel
 from unprobe.models.sites.hooks import Hook
 from unprobe.models.spec import RESIDUAL, Component
 from unprobe.models.tokens.reader import Passage
+from unprobe.storage import digest
+
+KEPT_WALKS = 2
+"""Enough for train and dev, or for train with and without masks."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,21 @@ class LayerWalk:
         """Move up to `layer`, applying the erasers on the way: at the current layer, or at norms above it."""
         entry = self._model.entry_for(layer)
         blocks = (found[entry].float().cpu().numpy() for _, found in self._passes([entry], erasers or {}, RESIDUAL))
-        self._states, self._entry, self._layer = on_disk(self._folder, blocks), entry, layer
+        if self._entry is None and not erasers:
+            self._states = self._first_states(entry, blocks)
+        else:
+            self._states = on_disk(self._folder, blocks)
+        self._entry, self._layer = entry, layer
+
+    def _first_states(self, entry: int, blocks: Iterator[np.ndarray]) -> np.ndarray:
+        """Every scrubbing begins alike, so the model keeps the latest few, and `blocks` may not need computing."""
+        known = self._model.first_states
+        key = digest([entry, [[passage.ids.tolist() for passage in batch] for batch in self._batches]])
+        states = known.pop(key) if key in known else on_disk(self._folder, blocks)
+        known[key] = states
+        if len(known) > KEPT_WALKS:
+            del known[next(iter(known))]
+        return states
 
     def _load(self, number: int) -> torch.Tensor:
         flat = torch.tensor(self._states[self._starts[number] : self._starts[number + 1]])
