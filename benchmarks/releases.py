@@ -132,5 +132,9 @@ def study(corpus, data, repeats):
 def reliance(data, repeats):
     flags = (data / "ud-english-ewt", "--concept", "upos", "--erasers", "leace", "--layers", "4,8,12")
     with _folder_with_release(RELEASE_2) as folder:
-        sides = [partial(_command, source, "amnesic", *flags) for source in (ROOT, folder)]
+        # With the release's cut of the corpus, both fit on the same sentences.
+        sides = [
+            partial(_command, ROOT, "amnesic", *flags, "--split-by", "_"),
+            partial(_command, folder, "amnesic", *flags),
+        ]
         yield _against_release("Default `amnesic` of upos, EWT, three layers", ["none", "leace"], 3, sides, repeats)

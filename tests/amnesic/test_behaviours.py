@@ -16,6 +16,8 @@ from tiny_models import SHAPE, VOCABULARY, save_with_tokenizer, tiny_tokenizer
 from unprobe import Projection, UnprobeError, load, open_run, read_corpus, run_study
 from unprobe.measure.in_model.placebos import placebo_for
 from unprobe.measure.rows import Rows
+from unprobe.models.heads import walk
+from unprobe.models.heads.headed_model import HeadedModel
 
 NUMBERS = np.array(["one", "many"])
 SUBJECTS = np.array(list(string.ascii_letters[1:41])).reshape(2, 20)
@@ -268,6 +270,20 @@ def test_a_placebo_for_texts_is_as_frequent_as_its_concept_and_can_be_read():
     # Within each class of the concept, it follows the text and has the same share.
     assert (pd.Series(first).groupby([texts, real, is_fitted]).nunique() > 1).sum() <= 4
     np.testing.assert_allclose(pd.Series(first).groupby([real, is_fitted]).mean(), 0.2, atol=0.02)
+
+
+def test_scrubbings_that_share_their_first_layers_score_as_those_that_do_not(tiny, tmp_path, monkeypatch):
+    def table_and_passes(kept_walks):
+        passes, states = [], HeadedModel.states
+        with monkeypatch.context() as patch:
+            patch.setattr(walk, "KEPT_WALKS", kept_walks)
+            patch.setattr(HeadedModel, "states", lambda *given: (passes.append(1), states(*given))[1])
+            run = studied(tiny("bert"), tmp_path / str(kept_walks), layers=[1, 3], scrub=True, recovery=False)
+        return run.table("amnesic").to_csv(), len(passes)
+
+    (shared, fewer), (apart, more) = table_and_passes(2), table_and_passes(0)
+    assert shared == apart
+    assert fewer < 0.7 * more
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt_neox", "bert"])
