@@ -45,9 +45,9 @@ def unrendered_figures(request):
     """Figures are much of a small study's time. A module draws each kind once, and only a marked one renders them."""
     by_name = {}
 
-    def drawn_once(chart, *others):
+    def drawn_once(chart, *others, **layout):
         if chart.name not in by_name:
-            by_name[chart.name] = drawn(chart, *others)
+            by_name[chart.name] = drawn(chart, *others, **layout)
         return by_name[chart.name]
 
     with pytest.MonkeyPatch.context() as patch:

@@ -5,7 +5,9 @@ import json
 import numpy as np
 
 from unprobe import read_corpus
+from unprobe.report.context import Context
 
+CONTEXT = Context("a model", "residual stream", "text")
 KINDS = {"a": "DET", "the": "DET", "dog": "N", "cat": "N", "bird": "N", "ran": "V", "saw": "V", "sing": "V"}
 KINDS |= {"big": "ADJ", "odd": "ADJ", "Tom": "N"}
 

@@ -121,7 +121,7 @@ def test_sentence_labels_run_to_a_report(command, tiny, tmp_path):
     table = {"text": [f"the {s} {v} {n}" for n, (s, v) in enumerate(zip(subjects, verbs, strict=True))]}
     pd.DataFrame(table | {"animal": subjects, "action": verbs}).to_csv(tmp_path / "texts.csv", index=False)
     found = command("run", tmp_path / "texts.csv", "--model", tiny("gpt2"), "--layers", "0", "--out", tmp_path / "out")
-    assert found.status == 0 and "A linear probe reads animal" in found.out
+    assert found.status == 0 and "animal is linearly decodable" in found.out
 
 
 def test_the_demo_says_that_it_is_synthetic(command, tiny, tmp_path):

@@ -9,7 +9,7 @@ from fairlearn.metrics import MetricFrame, demographic_parity_difference, true_p
 from figures import assert_figures_render
 from locations import real
 from planted import in_thirds, numbered_texts, run_on, with_signal
-from samples import write_jsonl
+from samples import CONTEXT, write_jsonl
 from sklearn.linear_model import LogisticRegression
 
 from unprobe import LEACE, Encoder, UnprobeError, open_run, read_corpus
@@ -85,7 +85,7 @@ def test_levelling_down_is_named_only_where_the_last_group_gains_nothing(run):
     stored = run._tables.stored
     fallen = [row | {"tpr": 0.0} if row["eraser"] == "conditional" else row for row in stored["group_rates"]]
     claims = [
-        report_part(Tables(stored | {"group_rates": rates}), run._study).findings[2].claim
+        report_part(Tables(stored | {"group_rates": rates}), run._study, CONTEXT).findings[2].claim
         for rates in (stored["group_rates"], fallen)
     ]
     assert ["levelling down" in claim for claim in claims] == [False, True]

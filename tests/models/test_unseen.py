@@ -86,7 +86,7 @@ def test_a_script_that_the_model_lacks_gets_no_verdict(command, tmp_path):
     found = command("run", CASES / "19_unknown_script.tsv", "--model", MINI, "--layers", "6", "--out", tmp_path)
     assert found.status == 0 and "54 of 54 (100.0%)" in found.err
     for text in (found.out, (tmp_path / "report.html").read_text()):
-        assert "There is no verdict" in text and "probe reads tag" not in text
+        assert "There is no verdict" in text and "tag is linearly decodable" not in text
 
 
 @pytest.mark.parametrize("options", [["--bos"], []])

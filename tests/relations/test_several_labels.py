@@ -44,9 +44,9 @@ def test_the_report_has_one_finding_and_one_table_with_the_mean():
     X, other = with_signal(has[:, :4], 4, 1), ~has[:, 0]
     sets = {"eval": {"new": frame[other]}, "eval_activations": {"new": with_signal(has[:, :4], 4, 2)[other]}}
     run = unprobe.probe(frame, activations=X, multi_label="labels", references=False, **sets)
-    assert [finding.claim for finding in run.findings] == [
-        "A linear probe reads 4 of the 5 labels in the column labels.",
-        "A linear probe reads 3 of the 5 labels in the column labels on new.",
+    assert [finding.claim.partition(":")[0] for finding in run.findings] == [
+        "A linear probe decodes 4 of the 5 labels in the column labels",
+        "A linear probe decodes 3 of the 5 labels in the column labels on new",
     ]
     scored = (run.predictions(f"labels={label}") for label in range(5))
     mean = np.mean([roc_auc_score(own["label"], own["probability_true"]) for own in scored])

@@ -6,7 +6,9 @@ import subprocess
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
 import pytest
+from matplotlib.text import Text
 from planted import TAGS, planted_study
 
 from unprobe import INLP, UnprobeWarning, open_run
@@ -35,6 +37,24 @@ def test_figures_and_tables_are_saved(folder):
         assert (folder / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
     assert all((folder / f"tables/verdicts.{kind}").stat().st_size for kind in ("csv", "tex"))
+
+
+def test_each_figure_has_its_data_beside_it(folder):
+    run = open_run(folder)
+    assert all(len(pd.read_csv(folder / f"figures/{name}.csv")) for name in run.figures)
+    data = pd.read_csv(folder / "figures/accuracy_by_layer.csv").query("table == 'results' and eraser == 'none'")
+    drawn_first = run.figure("accuracy_by_layer").axes[0].lines[0].get_ydata()
+    assert drawn_first == pytest.approx(100 * data.query("task == 'two'")["accuracy"], abs=1e-3)
+
+
+def test_a_pdf_is_legible_in_one_column_of_a_paper(folder):
+    run = open_run(folder)
+    for name in set(run.figures) - {"erased_by_probed"}:
+        points = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", (folder / f"figures/{name}.pdf").read_bytes())[1])
+        smallest = min(
+            text.get_fontsize() for text in run.figure(name, for_column=True).findobj(Text) if text.get_text()
+        )
+        assert smallest * 3.25 * 72 / points >= 6, name
 
 
 def test_the_page_needs_no_network(folder):
@@ -141,4 +161,4 @@ def test_the_page_in_a_browser(folder, tmp_path, width):
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert re.search(r"<body>one, two in the activations\|1\|7(\|true){4}</body>", page), page[-300:]
+    assert re.search(r"<body>one, two in the activations\|1\|8(\|true){4}</body>", page), page[-300:]

@@ -58,7 +58,7 @@ def test_a_new_kind_of_probe_is_studied_reported_and_saved(study, tiny, tmp_path
     results = run_study(study | {"probes": ["nearest-mean"]}, tmp_path, corpus=CORPUS)
     assert results["probe"].tolist() == ["linear", "linear", "nearest-mean", "nearest-mean"]
     run = open_run(tmp_path)
-    assert sum(finding.claim.startswith("A nearest-mean probe") for finding in run.findings) == 2
+    assert sum("decodable by a nearest-mean probe" in finding.claim for finding in run.findings) == 2
     probe, X = run.probe("kind", kind="nearest-mean"), Encoder(tiny("bert")).encode(CORPUS, [2])[2, "test"]
     predicted = probe.classes_[probe.predict_proba(X).argmax(axis=1)]
     assert accuracy_score(CORPUS.labels("kind", "test"), predicted) == results["accuracy"][2]

@@ -48,7 +48,7 @@ def test_figures_agree_with_scikit_learn_and_noise_is_not_read(study, tiny, tmp_
     assert results["accuracy"].isna().all() and "inlp" not in set(results["eraser"])
     verdicts = run.table("regression").groupby("task")["verdict"]
     assert set(verdicts.get_group("noise")) == {"unclear"} and run.findings[0].claim.startswith(
-        "A ridge probe reads position"
+        "position is linearly decodable"
     )
     assert set(run.table("regression")["source"]) == {"model", "untrained", "words"}
     costs = run.table("numeric_costs")

@@ -120,12 +120,13 @@ def test_tables_and_figures_are_those_of_the_folder(run):
 def test_a_notebook_shows_the_findings_with_users_text_as_text(tiny, tmp_path):
     records = [{"tokens": record["tokens"], "<i>": record["kind"]} for record in RECORDS]
     run_study({"model": {"name": tiny("bert")}, "layers": [1], "erasers": []}, tmp_path, corpus=read_corpus(records))
-    assert "<strong>A linear probe reads &lt;i&gt;. The model" in open_run(tmp_path)._repr_html_()
-    assert "- A linear probe reads <i>." in repr(open_run(tmp_path))
+    assert "<strong>&lt;i&gt; is linearly decodable</strong>: in bert" in open_run(tmp_path)._repr_html_()
+    assert "- <i> is linearly decodable" in repr(open_run(tmp_path))
 
 
 def numbers_in(run, pattern):
-    (text,) = (str(finding) for finding in run.findings if re.search(pattern, str(finding)))
+    """Those of the evidence."""
+    (text,) = (finding.evidence for finding in run.findings if re.search(pattern, str(finding)))
     return [float(figure) for figure in re.findall(r"-?\d+(?:\.\d+)?", text.partition(" By layer")[0])]
 
 
@@ -137,18 +138,18 @@ def with_interval(name):
     return name, f"{name}_low", f"{name}_high"
 
 
-def test_the_sentence_on_reading_quotes_its_rows(run):
+def test_the_sentence_on_decodability_quotes_its_rows(run):
     originals = run.results.query("eraser == 'none' and task == 'place'")
     row = one_row(originals, "dev_accuracy == dev_accuracy.max()")
     word = one_row(run.table("baselines"), "task == 'place' and baseline == 'word'")
     control = one_row(run.table("selectivity"), f"layer == {row['layer']} and task == 'place'")
-    expected = [row["layer"], row["layer"], 2, *percents(row, *with_interval("accuracy"), "majority")]
+    expected = [row["layer"], 2, *percents(row, *with_interval("accuracy"), "majority")]
     expected += [*percents(word, "accuracy"), *(round(row[name], 2) for name in with_interval("auc"))]
     expected += percents(control, *with_interval("selectivity"))
     untrained = one_row(run.table("references"), "source == 'untrained' and task == 'place' and is_best")
     expected += [untrained["layer"], *percents(untrained, "accuracy"), round(untrained["auc"], 2)]
     expected += percents(untrained, *with_interval("best_lead"))
-    assert numbers_in(run, "probe reads place")[: len(expected)] == expected
+    assert numbers_in(run, "place is linearly decodable")[: len(expected)] == expected
     gold = CORPUS.labels("place", "test")
     assert row["majority"] == np.mean(gold == "late") and row["accuracy"] > row["majority"] + 0.1
 
@@ -166,7 +167,8 @@ def test_the_sentence_on_an_erasure_quotes_its_rows(run):
 
 def test_the_sentences_on_inlp_and_the_audit_quote_their_rows(run):
     path = run.table("inlp_path").query("layer == 2 and erased == 'place'")
-    assert numbers_in(run, "^INLP .* place .*That is")[:4] == [path["rank"].max(), 48, 2, len(path) - 1]
+    assert numbers_in(run, "^INLP .* place .*That is")[:2] == [2, len(path) - 1]
+    assert any(f"needs {path['rank'].max()} of 48 directions to bring place" in each.claim for each in run.findings)
     audits = run.table("audits").query("layer == 2 and eraser == 'leace'").to_dict("records")
     expected = [x for row in audits for x in (2, *percents(row, "nonlinear_accuracy", "refit_accuracy", "majority"))]
     assert numbers_in(run, "linear only") == expected and len(expected) == 8

@@ -56,7 +56,8 @@ def test_the_mlp_is_ahead_only_where_the_concept_is_not_linear(run):
     assert (rows.loc["mlp", "over_linear_low"] > 0).to_dict() == {0: False, 1: False, 2: True, 3: False}
     assert rows.loc[("linear", 2), "verdict"] == rows.loc[("mass-mean", 2), "verdict"] == "unclear"
     claims = " ".join(finding.claim for finding in run.findings)
-    assert "A small MLP reads label, best at layer 2. There it is ahead of the linear probe." in claims
+    assert "label is decodable by a small MLP, best at layer 2:" in claims
+    assert "There it is ahead of the linear probe." in claims
     assert run.probe("label", "best").origin_.layer == 3 and run.probe("label", "best", kind="mlp").origin_.layer == 2
 
 
@@ -138,7 +139,7 @@ def test_the_verb_erases_nothing_has_its_own_folder_and_repeats(command, tiny, c
     monkeypatch.chdir(tmp_path)
     options = ["--model", tiny("bert"), "--probes", "mass-mean,ridge", "--mdl", "--layers", "0,2", "--tasks", "place"]
     done = command("probe", corpus_file, *options)
-    assert done.status == 0 and "The ridge probe reads numbers" in done.err
+    assert done.status == 0 and "The ridge probe is for numbers" in done.err
     run = open_run("runs/small.jsonl-probe")
     assert set(run.results["eraser"]) == {"none"} and {"picture", "mdl", "beyond_layer_0"} <= set(run.figures)
     assert set(run.table("references").query("probe == 'mass-mean'")["source"]) == {"untrained", "words"}
@@ -154,7 +155,7 @@ def test_the_verb_erases_nothing_has_its_own_folder_and_repeats(command, tiny, c
     ("settings", "cause"),
     [
         ({"erasers": ["leace"]}, "erasers are named, and erasing is false"),
-        ({"probes": ["ridge"]}, "reads numbers"),
+        ({"probes": ["ridge"]}, "is for numbers"),
         ({"tasks": ["size"], "numeric": ["size"], "probes": ["mlp"]}, "every task is numeric"),
         ({"tasks": ["size"], "numeric": ["size"], "mdl": True}, "every task is numeric"),
     ],

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import transformers
 from planted import in_thirds, numbered_texts, saved, with_signal
+from samples import CONTEXT
 from tiny_models import SHAPE, save_tiny_model, save_with_tokenizer
 
 from unprobe import UnprobeError, load, open_run
@@ -56,7 +57,7 @@ def test_the_difference_is_paired_and_earns_its_verdict(tmp_path, strengths, ver
     tables = Tables.of(Probing.compared(models))
     row, (finding,) = (
         tables.frame("comparison").query("at == 'best'").iloc[0],
-        Probing.report_of_models(tables).findings,
+        Probing.report_of_models(tables, CONTEXT).findings,
     )
     assert row["verdict"] == finding.verdict == verdict
     assert ("better in" in finding.claim.split("clearly")[0]) == (verdict in ("ahead", "behind"))

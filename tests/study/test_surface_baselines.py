@@ -68,7 +68,7 @@ def test_a_script_with_no_spaces_has_words_and_a_length():
         text[: 6 + 6 * label] for text, label in zip(texts(LABELS, words=characters, separator=""), LABELS, strict=True)
     ]
     run = study(longer, 2)
-    assert accuracies(run)["length"] == 1 and "The strongest baseline, length alone" in run.findings[0].summary
+    assert accuracies(run)["length"] == 1 and "the strongest baseline, length alone" in run.findings[0].claim
 
 
 def test_a_chats_words_are_those_of_its_messages():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from figures import assert_figures_render
 from planted import in_thirds, numbered_texts, saved, with_signal
-from samples import tagged_sentences, write_jsonl
+from samples import CONTEXT, tagged_sentences, write_jsonl
 from sklearn.metrics import r2_score, roc_auc_score
 
 from unprobe import Encoder, UnprobeError, UnprobeWarning, open_run, read_corpus, run_study
@@ -154,7 +154,7 @@ def test_two_inversions_are_called_alike_only_where_their_difference_shows_it(le
         TransferRow("negated", "model", *figures, metrics),
         TransferRow("negated", "untrained", *figures, metrics, model_lead=lead),
     ]
-    (finding,) = report_part(Tables.of(rows)).findings
+    (finding,) = report_part(Tables.of(rows), CONTEXT).findings
     assert words in finding.claim
 
 
@@ -169,7 +169,7 @@ def test_the_claim_says_when_an_inversion_owes_nothing_to_training_or_rests_on_a
         for source, verdict in (("model", "inverted"), ("untrained", untrained))
     ]
     own = ReadabilityRow(1, "label", "linear", on_test, "accuracy", True, half, 0.5)
-    (finding,) = report_part(Tables.of([*rows, own])).findings
+    (finding,) = report_part(Tables.of([*rows, own]), CONTEXT).findings
     assert ("untrained model's is inverted too" in finding.claim) == (untrained == "inverted")
     assert ("its own test set" in finding.claim) == (on_test == "unclear")
 

@@ -31,7 +31,7 @@ def peer(k, C=1.0):
 
 
 def of_one_unit(run):
-    return next(finding for finding in run.findings if "A probe on one" in finding.evidence)
+    return next(finding for finding in run.findings if "a probe on one" in finding.claim)
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def test_a_probe_that_did_not_converge_earns_no_verdict(tiny, tmp_path, monkeypa
     planted_study(tmp_path, 0, seeds=[0])
     page = (tmp_path / "run/report.html").read_text()
     assert verdicts(tmp_path) == ["not converged"] * 2
-    assert "no verdict on reading one: a probe behind it did not converge" in page and "probe reads one" not in page
+    assert "no verdict on decoding one: a probe behind it did not converge" in page and "one is linearly" not in page
 
 
 def test_vectors_with_fewer_live_dimensions_than_classes_collapse(tiny, tmp_path):

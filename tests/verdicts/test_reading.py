@@ -87,8 +87,8 @@ def test_several_rare_classes_are_judged_by_loss(informed, verdict):
 @pytest.mark.parametrize(
     ("settings", "verdict", "words"),
     [
-        ({}, "unclear", "does not clearly read label."),
-        ({"share": 0.05}, "unclear", "does not clearly read label."),
+        ({}, "unclear", "label is not clearly linearly decodable"),
+        ({"share": 0.05}, "unclear", "label is not clearly linearly decodable"),
         ({"share": 0.05, "shift": 1}, "reads", "by its AUC though not by its accuracy"),
         ({"shift": 1, "test_shift": -1}, "inverted", "is inverted"),
         ({"share": 0.05, "shift": 1, "test_shift": -1}, "inverted", "is inverted"),
@@ -106,7 +106,7 @@ def test_the_best_layer_is_that_of_dev_and_not_of_test_or_the_last(tmp_path):
     shifts = [(1, 1, 5), (3, 3, 2), (1, 1, 1)]
     layers = [generator.normal(size=(900, 4)) + np.outer(np.repeat(shift, 300) * y, np.eye(4)[0]) for shift in shifts]
     run = planted_run(corpus, ["label"], layers, tmp_path, erasers=[])
-    assert run.findings[0].claim.startswith("A linear probe reads label, best at layer 2.")
+    assert run.findings[0].claim.startswith("label is linearly decodable, best at layer 2:")
     assert run.table("readability")["is_best"].tolist() == [False, True, False]
 
 

@@ -93,7 +93,7 @@ def test_a_model_that_was_never_trained_is_not_said_to_beat_what_could_match_it(
     assert "the untrained model and random word vectors" in kind and "is ahead" not in kind
     # Random word vectors know nothing of a word's position.
     assert "is ahead of random word vectors, but" in place and "is ahead of the untrained" not in place
-    separable = [finding.claim for finding in run.findings if ": separable." in finding.claim]
+    separable = [finding.claim for finding in run.findings if "is linearly separable" in finding.claim]
     assert separable and all(re.search("(does not depend|nothing shows .* depends) on training", c) for c in separable)
 
 

@@ -14,6 +14,7 @@ from unprobe.measure.workspace import Subject
 from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.options import Settings
 from unprobe.report.content import ReportPart
+from unprobe.report.context import Context
 from unprobe.report.rows import Row, Tables
 
 Spec = TypeVar("Spec", bound=CommonSpec)
@@ -28,6 +29,7 @@ class Outcome(Generic[Spec]):
     spec: Spec
     tables: Tables
     width: int
+    context: Context
 
 
 class Analysis(ABC, Generic[Spec]):
@@ -83,7 +85,7 @@ class Analysis(ABC, Generic[Spec]):
         return ()
 
     @staticmethod
-    def report_of_models(tables: Tables) -> ReportPart:
+    def report_of_models(tables: Tables, context: Context) -> ReportPart:
         """What it has to say of the rows that `compared` gave."""
         return ReportPart([], [])
 

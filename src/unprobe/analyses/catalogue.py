@@ -7,6 +7,7 @@ from unprobe.analyses.fairness.analysis import Fairness
 from unprobe.analyses.probing.analysis import Probing
 from unprobe.analyses.probing.beyond_layer_0 import BeyondLayerZero
 from unprobe.analyses.probing.code_length import CodeLength
+from unprobe.analyses.probing.errors import Errors
 from unprobe.analyses.probing.monitor import Monitor
 from unprobe.analyses.probing.picture import Picture
 from unprobe.analyses.probing.several_labels import SeveralLabels
@@ -19,7 +20,7 @@ from unprobe.analyses.separability.trees import Trees
 from unprobe.analyses.spec import CommonSpec
 
 ANALYSES: tuple[type[Analysis[Any]], ...] = (
-    *(Probing, Units, Transfer, Picture, BeyondLayerZero, CodeLength, Monitor, SeveralLabels),
+    *(Probing, Units, Transfer, Picture, Errors, BeyondLayerZero, CodeLength, Monitor, SeveralLabels),
     *(Separability, Trees, Amnesic, Steering, Fairness),
 )
 

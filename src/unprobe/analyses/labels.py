@@ -188,9 +188,4 @@ def report_of_coverage(tables: Tables, selection: CommonSpec) -> ReportPart:
         for row in rows
         if row.is_partial and selection.conditions
     ]
-    by = rows[0].resampled_by if rows else "sentence"
-    units = "sentences" if by == "sentence" else f"groups, by {by}"
-    method = f"The intervals cover the choice of test {units}, not of training data."
-    if selection.cross_validates:
-        method = f"The intervals cover the choice of {units}, and are widened as the folds share their training rows."
-    return ReportPart(findings, [], method=method)
+    return ReportPart(findings, [])

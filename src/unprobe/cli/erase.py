@@ -29,7 +29,9 @@ def erase(
     key: Annotated[str | None, typer.Option(help="Which array, in a file of several.")] = None,
     test_share: Annotated[float, typer.Option(help="The share of rows held out for the audit.")] = 0.2,
     seed: Annotated[int, typer.Option(help="Chooses the rows held out.", min=0)] = 0,
-    curve: Annotated[bool, typer.Option("--curve", help="Plot what an MLP reads against the change, by rank.")] = False,
+    curve: Annotated[
+        bool, typer.Option("--curve", help="Plot what an MLP decodes against the change, by rank.")
+    ] = False,
     force: Force = False,
     *,
     reading: Annotated[Chosen, Group(Options, "Options", only=["encoding"])],
@@ -86,4 +88,4 @@ def _show_audit(record: "Record") -> None:
         show_table(["  R²", "Before erasure", "After"], rows)
     for warning in record.warnings:
         say(f"Warning: {warning}", err=True)
-    say("The erasure is linear only: other readers may still find the concept.")
+    say("The erasure is linear only: a non-linear probe may still find the concept.")

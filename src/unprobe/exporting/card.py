@@ -15,7 +15,7 @@ from unprobe.report.phrases import number, percent
 FORMAT_VERSION = 1
 RECORD_FILE = "unprobe.json"
 LIMITS = """\
-- The erasure is linear only. A non-linear reader, such as an MLP, can often still read the concept.
+- The erasure is linear only. A non-linear probe, such as an MLP, can often still decode the concept.
 - Any guarantee is for the data that the eraser was fitted on, and for the concept as it was labelled there.
   A probe that is fitted on other rows finds what the eraser's own rows were too few to show.
 - Whatever goes together with the concept is partly erased with it.
@@ -49,7 +49,7 @@ class Check:
         text = f"At {self.place}, a linear probe that is fitted on train gets {'R² ' * (after.measure == R2)}{score} "
         text += f"({low} to {high}) on {after.rows:,} test rows, against a baseline of {self._figure(after.baseline)}. "
         text += f"In the base model it gets {self._figure(before.score.value)}."
-        return text + (" The concept can still be read there." if after.reads else "")
+        return text + (" The concept is still decodable there." if after.reads else "")
 
     @property
     def fresh_sentence(self) -> str:

@@ -43,7 +43,7 @@ def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
         raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the model gives {export.width}.")
     if choice.spares_given:
         export.cautions.append(
-            "The eraser is conditional, so a linear probe still reads the concept as far as its second explains it."
+            "The eraser is conditional, so a linear probe still decodes the concept as far as its second explains it."
         )
     expected, scratch = export.hooked_outputs(projection), scratch_for(out.resolve())
     new_folders = [folder for folder in scratch.parents if not folder.exists()]

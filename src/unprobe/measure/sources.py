@@ -19,7 +19,7 @@ MODEL, UNTRAINED, WORDS, INDEPENDENT = "model", "untrained", "words", "independe
 BASELINES = {
     UNTRAINED: Source("the untrained model", "Untrained model"),
     WORDS: Source("random word vectors", "Random word vectors", has_layers=False),
-    INDEPENDENT: Source("independent codes", "Independent codes", has_layers=False),
+    INDEPENDENT: Source("independent subspaces", "Independent subspaces", has_layers=False),
 }
 FIRST, SECOND, DEPENDENT = "first", "second", "dependent"
 PARTS = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unprobe.metrics.estimate import Interval
-from unprobe.report.rows import Row
+from unprobe.report.rows import Row, Tables
 
 NOT_CONVERGED = "reached its limit before it converged."
 NO_CHANGE = Interval(0.0, 0.0, 0.0)
@@ -56,6 +56,11 @@ class ResultRow(Row):
     def order(self) -> tuple[int, ...]:
         """Probes layer by layer, and then the rest."""
         return (0, self.layer) if self.probe else (1,)
+
+
+def rows_scored(tables: Tables, task: str) -> int | None:
+    """By a probe of that task, on test."""
+    return next((row.rows for row in tables.rows(ResultRow, task=task, eraser="none", eval_set="test")), None)
 
 
 @dataclass(frozen=True)

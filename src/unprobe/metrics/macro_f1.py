@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from unprobe.metrics.estimate import Estimate, ratio, resampled_sums
+from unprobe.metrics.by_class import resampled_counts
+from unprobe.metrics.estimate import Estimate, ratio
 from unprobe.metrics.predictions import Predictions, Target
 
 
 def macro_f1(target: Target, predictions: Predictions) -> Estimate | None:
     if predictions.classes is None:
         return None
-    count, ones = len(target.classes), np.ones(len(target.y))
-    hits = resampled_sums(predictions.hits(target), target, target.y, count)
-    support = resampled_sums(ones, target, target.y, count)
-    guesses = resampled_sums(ones, target, predictions.classes, count)
+    hits, support, guesses = resampled_counts(target, predictions)
     series = np.nanmean(ratio(2 * hits, support + guesses), axis=1)
     # Resamples lose rare classes, which biases their macro-F1. Their spread is kept, centred on the measured value.
     series[1:] = np.clip(series[1:] + series[0] - series[1:].mean(), 0, 1)

@@ -66,11 +66,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure, which is drawn only when it is wanted."""
+    """A figure, which is drawn only when it is wanted. `tables` names the stored ones that it is drawn from."""
 
     name: str
     caption: str
     draw: Callable[[], Figure]
+    tables: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -94,14 +95,15 @@ class Section:
 class ReportPart:
     """What one analysis has to say. `rule` tells how its findings are reached, and `method` how its figures are.
 
-    The findings of one that `leads` come before those of the analyses that it builds on.
+    The findings of one that `comes_first` go before those of the analyses that it builds on.
     """
 
     findings: Sequence[Finding]
     sections: Sequence[Section]
     rule: str = ""
     method: str = ""
-    leads: bool = False
+    comes_first: bool = False
+    quotes_corpus: bool = False
 
     def __add__(self, other: "ReportPart") -> "ReportPart":
         rule, method = f"{self.rule} {other.rule}".strip(), f"{self.method} {other.method}".strip()

@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import product
 from typing import Any, TypedDict, TypeVar
 
@@ -28,6 +29,10 @@ SERIES, ITS_MARK = "series", "mark of the series before it"
 SIDE_BY_SIDE_LETTERS = 22
 """A longer name would take the height that its panel needs."""
 MOST_COLUMNS, TITLE_LETTERS_PER_INCH = 5, 13
+COLUMN_INCHES, MOST_STACKED = 3.3, 12
+"""One column of a paper, and the panels that go one under another in it."""
+LEGEND_LINE_INCHES, TURNED_NAMES_INCHES = 0.19, 1.3
+_is_for_column = ContextVar("is_for_column", default=False)
 
 
 class Style(TypedDict):
@@ -83,11 +88,15 @@ class _HouseFigure(Figure):
         return rendered(self, "png")
 
 
-def drawn(chart: Chart, undrawn: set[str] | None = None) -> Figure:
+def drawn(chart: Chart, undrawn: set[str] | None = None, for_column: bool = False) -> Figure:
     """The characters that no font has are added to `undrawn`, or else warned of."""
-    with house_style():
-        figure = chart.draw()
-        missing = set(supply_fonts(figure))
+    before = _is_for_column.set(for_column)
+    try:
+        with house_style():
+            figure = chart.draw()
+            missing = set(supply_fonts(figure))
+    finally:
+        _is_for_column.reset(before)
     if undrawn is not None:
         undrawn |= missing
     elif missing:
@@ -104,7 +113,7 @@ def warn_of_boxes(characters: set[str]) -> str:
 
 
 def laid_out(figure: Figure) -> Figure:
-    """Lay it out once and for all, which otherwise is done again for each file that it is saved to."""
+    """Lay it out once and for all, which otherwise takes a drawing of its own when it is saved."""
     with house_style():
         if engine := figure.get_layout_engine():
             engine.execute(figure)
@@ -115,7 +124,11 @@ def laid_out(figure: Figure) -> Figure:
 def rendered(figure: Figure, kind: str) -> bytes:
     with house_style():
         content = io.BytesIO()
-        figure.savefig(content, format=kind, dpi=150, metadata={"CreationDate": None} if kind == "pdf" else None)
+        if kind == "pdf":
+            # In a narrow figure, a title may reach past the edge.
+            figure.savefig(content, format=kind, metadata={"CreationDate": None}, bbox_inches="tight", pad_inches=0.02)
+        else:
+            figure.savefig(content, format=kind, dpi=150)
     return content.getvalue()
 
 
@@ -125,6 +138,9 @@ def blank(width: float, height: float) -> Figure:
 
 def panels(count: int, height: float = 3.2) -> tuple[Figure, list[Axes]]:
     """The more there are, the smaller each is, so that the whole stays near the shape of a screen."""
+    if _is_for_column.get() and count <= MOST_STACKED:
+        figure = blank(COLUMN_INCHES, 0.8 * height * count)
+        return figure, [figure.add_subplot(count, 1, position + 1) for position in range(count)]
     columns = min(count, 2 if count <= 4 else 3 if count <= 12 else MOST_COLUMNS)
     rows = math.ceil(count / columns)
     width, shrunk = {1: (6.4, 1), 2: (9, 1), 3: (11, 0.9)}.get(columns, (14, 0.7))
@@ -132,9 +148,33 @@ def panels(count: int, height: float = 3.2) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
 
 
+def pairs_of_panels(count: int, height: float) -> tuple[Figure, list[tuple[Axes, Axes]]]:
+    """The two of a pair are side by side, except in a paper's column."""
+    if _is_for_column.get() and 2 * count <= MOST_STACKED:
+        figure, grid = panels(2 * count, height)
+    else:
+        figure = blank(9, height * count + 0.3)
+        grid = list(figure.subplots(count, 2, squeeze=False).flat)
+    return figure, list(zip(grid[::2], grid[1::2], strict=True))
+
+
+def one_panel(height: float) -> tuple[Figure, Axes]:
+    """For a list, which needs its height at any width."""
+    figure = blank(COLUMN_INCHES if _is_for_column.get() else 6.4, height)
+    return figure, figure.add_subplot()
+
+
+def _make_taller(figure: Figure, inches: float) -> None:
+    """Only a figure for a column lacks the room."""
+    if figure.get_figwidth() == COLUMN_INCHES:
+        figure.set_figheight(figure.get_figheight() + inches)
+
+
 def shared_legend(figure: Figure) -> Figure:
     """The last step of a chart. It also fits the titles to their panels, and parts series that share one place."""
-    named_on_axis = {line for axes in figure.axes for line in _set_side_by_side(axes)}
+    is_narrow = figure.get_figwidth() == COLUMN_INCHES
+    named_on_axis = {line for axes in figure.axes for line in _set_side_by_side(axes, 90 if is_narrow else 30)}
+    _make_taller(figure, TURNED_NAMES_INCHES * len({line.axes for line in named_on_axis}))
     entries = {
         name: handle
         for axes in figure.axes
@@ -148,10 +188,11 @@ def shared_legend(figure: Figure) -> Figure:
         widest = max(map(len, entries)) / TITLE_LETTERS_PER_INCH + 0.6
         columns = max(1, min(len(entries), int(figure.get_figwidth() / widest), 4))
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+        _make_taller(figure, LEGEND_LINE_INCHES * math.ceil(len(entries) / columns))
     return figure
 
 
-def _set_side_by_side(axes: Axes) -> list[Line2D]:
+def _set_side_by_side(axes: Axes, rotation: float) -> list[Line2D]:
     """Where every series has only the same one layer, each gets a place and a name of its own on that axis."""
     lines = [line for line in axes.lines if line.get_gid() in (SERIES, ITS_MARK)]
     if len(places := {place for line in lines for place in np.ravel(line.get_xdata())}) != 1:
@@ -163,7 +204,9 @@ def _set_side_by_side(axes: Axes) -> list[Line2D]:
     for line in series:
         line.set(linestyle="", markersize=7)
     names = [textwrap.fill(str(line.get_label()), SIDE_BY_SIDE_LETTERS, break_long_words=False) for line in series]
-    axes.set_xticks(range(len(series)), names, rotation=30, ha="right", rotation_mode="anchor")
+    axes.set_xticks(
+        range(len(series)), names, rotation=rotation, ha="right", va="center_baseline", rotation_mode="anchor"
+    )
     axes.set(xlim=(-0.6, len(series) - 0.4), xlabel=f"{axes.get_xlabel()}: {places.pop():g}")
     return series
 

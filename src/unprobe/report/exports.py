@@ -27,9 +27,13 @@ def as_csv(frame: pd.DataFrame) -> str:
     return guarded.to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
+def latex_text(text: str) -> str:
+    return text.translate(_LATEX)
+
+
 def as_latex(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(map(latex_text, cells)) + r" \\"
 
     lines = [
         r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.",

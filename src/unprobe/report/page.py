@@ -8,6 +8,7 @@ from importlib.resources import files
 import jinja2
 
 from unprobe.execution import LASTING_FAULTS, NEEDS_A_FAILED_JOB
+from unprobe.report.citations import as_bibtex, as_natbib, as_plain_text
 from unprobe.report.content import Chart, Finding, Section
 from unprobe.report.drawing import drawn, laid_out, rendered, warn_of_boxes
 from unprobe.report.exports import as_latex
@@ -20,7 +21,8 @@ MOST_ANSWERS = 6
 class Page:
     """`failures` gives the cause for each job that failed, and `provenance` a text for each term.
 
-    `resampled` is what the bootstrap draws, such as "test sentences". `opening` is the first chart.
+    `resampled` is what the bootstrap draws, such as "test sentences". `opening` is the first chart. `method` is
+    the Methods paragraph, with its citations as keys.
     """
 
     title: str
@@ -32,6 +34,7 @@ class Page:
     rules: Sequence[str]
     sections: Sequence[Section]
     warnings: Sequence[str]
+    method: str
     provenance: Mapping[str, str]
     command: str
     opening: Chart | None
@@ -43,6 +46,10 @@ class Page:
         if (rest := len(answers) - MOST_ANSWERS) <= 1:
             return answers
         return [*answers[:MOST_ANSWERS], Finding(f"{rest} more such findings are in the report.", "")]
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        return {chart.name: chart for section in self.sections for chart in section.charts}
 
     @property
     def advice(self) -> str:
@@ -58,19 +65,22 @@ class Page:
 
     def with_files(self) -> tuple[str, dict[str, bytes]]:
         """The HTML, and the content of each figure and table by its path."""
-        exports: dict[str, bytes] = {}
+        bibtex = as_bibtex(self.method)
+        exports = {"tables/methods.tex": as_natbib(self.method).encode(), "tables/methods.bib": bibtex.encode()}
         pictures, undrawn = {}, set[str]()
         for section in self.sections:
             exports |= {f"tables/{table.name}.tex": as_latex(table).encode() for table in section.tables}
             for chart in section.charts:
                 figure = laid_out(drawn(chart, undrawn))
-                exports |= {f"figures/{chart.name}.{kind}": rendered(figure, kind) for kind in ("png", "pdf")}
+                exports[f"figures/{chart.name}.png"] = rendered(figure, "png")
+                exports[f"figures/{chart.name}.pdf"] = rendered(laid_out(drawn(chart, undrawn, for_column=True)), "pdf")
                 png = base64.b64encode(exports[f"figures/{chart.name}.png"]).decode()
                 pictures[chart.name] = {"png": png, "width": round(PIXELS_PER_INCH * figure.get_figwidth())}
         rest = (
             replace(each, charts=[chart for chart in each.charts if chart != self.opening]) for each in self.sections
         )
-        shown = {"answers": self.answers, "advice": self.advice, "pictures": pictures}
+        shown: dict[str, object] = {"answers": self.answers, "advice": self.advice, "pictures": pictures}
+        shown |= {"method": as_plain_text(self.method), "bibtex": bibtex}
         shown["below"] = [each for each in rest if each.charts or each.tables]
         shown["warnings"] = [*self.warnings, *([warn_of_boxes(undrawn)] if undrawn else [])]
         return _template("page.html").render(vars(self) | shown), exports

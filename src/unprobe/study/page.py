@@ -10,19 +10,19 @@ from pathlib import PurePath
 from unprobe.analyses.base import Outcome
 from unprobe.analyses.catalogue import asked_by
 from unprobe.analyses.labels import BaselineRow, report_of_coverage, report_of_labels
-from unprobe.corpus.names import SKIP
-from unprobe.corpus.relations import rows_of
 from unprobe.corpus.wording import count
 from unprobe.measure.names import STRUCTURAL
 from unprobe.measure.tables import ResultRow, WarningRow
 from unprobe.measure.verdicts import FEWEST_SENTENCES, Reason, is_reason, no_verdict
-from unprobe.models.spec import ATTENTION, HEADS, MLP, NEURONS
+from unprobe.models.spec import ATTENTION, HEADS, MLP, NEURONS, RESIDUAL
 from unprobe.models.tokens.warnings import MOSTLY_UNKNOWN
 from unprobe.report.content import Chart, Finding, ReportPart, Section
+from unprobe.report.context import Context
 from unprobe.report.page import Page
 from unprobe.report.phrases import about, joined, layer_list, percent
 from unprobe.report.rows import Tables
 from unprobe.storage import digest
+from unprobe.study import method
 from unprobe.study.migrate import UNCHECKED, as_reported, is_of_release_1
 from unprobe.study.preparation import reads_vectors
 from unprobe.study.record import Record
@@ -32,11 +32,13 @@ SYNTHETIC = (
     "This corpus is synthetic: it was generated from a small grammar to show the tool at work. "
     "Its results are no evidence about English."
 )
+QUOTES_CORPUS = "This page holds text of the corpus, and so do the run's tables. Run it without --examples to share it."
 _SITES = {
-    ATTENTION: "what each block's attention adds to the residual stream",
-    MLP: "what each block's MLP adds to the residual stream",
-    HEADS: "each block's attention heads",
-    NEURONS: "each block's MLP neurons",
+    RESIDUAL: "residual stream",
+    ATTENTION: "attention output",
+    MLP: "MLP output",
+    HEADS: "attention heads",
+    NEURONS: "MLP neurons",
 }
 
 
@@ -61,8 +63,17 @@ class _Model:
         return Tables(as_reported(own.stored, self.record.constant_layers))
 
     @cached_property
+    def context(self) -> Context:
+        study, corpus = self.study, self.record.corpus
+        row_kind = corpus.get("row_kind", "word" if corpus["level"] == "word" else "text")
+        name = self.label or PurePath(study.subject_name).name
+        if study.activations:
+            return Context(name, "", "word" if corpus["level"] == "word" else "row")
+        return Context(name, _SITES[study.model.site], row_kind)
+
+    @cached_property
     def parts(self) -> list[ReportPart]:
-        outcome = Outcome(self.study, self.tables, self.record.width)
+        outcome = Outcome(self.study, self.tables, self.record.width, self.context)
         parts = (analysis.report(outcome) for analysis in asked_by(self.study))
         return [replace(part, sections=list(map(self._marked, part.sections))) for part in parts]
 
@@ -76,16 +87,17 @@ class _Model:
 
     @property
     def findings(self) -> list[Finding]:
-        parts = sorted(self.parts, key=lambda part: not part.leads)
+        parts = sorted(self.parts, key=lambda part: not part.comes_first)
         found = _no_verdict(self.record) or [finding for part in parts for finding in part.findings]
-        return [replace(finding, claim=about(self.label, finding.claim)) for finding in found]
+        return [
+            each if self.context.place in each.claim else replace(each, claim=about(self.label, each.claim))
+            for each in found
+        ]
 
     @property
     def pooled_tokens(self) -> str:
-        if not reads_vectors(self.study):
+        if self.study.activations or not reads_vectors(self.study):
             return ""
-        if self.study.activations:
-            return "The activations are the user's own."
         opening = ", and a BOS token" if self.study.model.bos else ""
         return about(
             self.label, self.record.pooled_tokens or f"Vectors use {self.study.model.pooling} pooling{opening}."
@@ -111,7 +123,10 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     models = [
         _Model(label, own, tables, _file_ending(label, record.by_model)) for label, own in record.by_model.items()
     ]
-    comparisons = [analysis.report_of_models(tables) for analysis in asked_by(study)]
+    context = models[0].context
+    comparisons = [
+        analysis.report_of_models(tables, replace(context, model="both models")) for analysis in asked_by(study)
+    ]
     of_labels = [report_of_labels(tables.without("task", study.label_tasks)), report_of_coverage(tables, study)]
     parts = [*comparisons, *(part for model in models for part in model.parts), *of_labels]
     findings = [finding for part in comparisons for finding in part.findings]
@@ -125,29 +140,35 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
     ]
     tasks = dict.fromkeys(study.title_of(row.task) for row in tables.rows(BaselineRow))
     tasks |= dict.fromkeys(["trees"] if STRUCTURAL in study.probes and study.probing else [])
-    method = [
-        _fitting(study),
+    data = f"{record.corpus['name']}: {method.data(context, record, study)}"
+    sentences = [
+        *(method.subject(model.context, model.record, model.study) for model in models),
+        f"The corpus is {data}",
+        "Texts are given to the model verbatim." if study.model.verbatim else "",
+        "Each plain text is put in the model's chat template, as a user's turn." if study.model.chat else "",
         *dict.fromkeys(model.pooled_tokens for model in models),
+        method.fitting(study),
         *dict.fromkeys(part.method for part in parts),
-        "Texts were given to the model verbatim." if study.model.verbatim else "",
-        "Each plain text was put in the model's chat template, as a user's turn." if study.model.chat else "",
+        method.intervals(record, study),
+        f"The study was run with unprobe {record.packages.get('unprobe', '')}.",
     ]
+    alerts = {
+        SYNTHETIC: record.corpus["synthetic"],
+        UNCHECKED: is_of_release_1(record.packages),
+        QUOTES_CORPUS: any(part.quotes_corpus for part in parts),
+    }
     return Page(
         title=f"{', '.join(tasks)} in {joined([PurePath(each.label or study.subject_name).name for each in models])}",
-        subtitle=_subtitle(record, study),
-        alerts=[
-            text
-            for text, holds in ((SYNTHETIC, record.corpus["synthetic"]), (UNCHECKED, is_of_release_1(record.packages)))
-            if holds
-        ],
+        subtitle=f"An unprobe study of the corpus {data}",
+        alerts=[text for text, holds in alerts.items() if holds],
         failures=record.failures,
         findings=findings,
-        resampled=_resampled(record, study),
+        resampled=method.resampled(record, study),
         rules=list(dict.fromkeys(part.rule for part in parts if part.rule)),
         sections=sorted((each for each in sections if each.charts or each.tables), key=lambda each: each.is_supporting),
         warnings=_every_warning(models),
+        method=" ".join(filter(None, sentences)),
         provenance={
-            "Method": " ".join(filter(None, method)),
             "Model": "; ".join(f"{each.study.subject_name}, revision {each.record.model_revision}" for each in models),
             "Corpus hash": record.corpus_hash,
             "Packages": ", ".join(f"{name} {version}" for name, version in record.packages.items()),
@@ -155,30 +176,6 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         command=f"unprobe run {record.study_file} --out DIR",
         opening=_opening_chart([*models[0].parts, *comparisons]),
     )
-
-
-def _fitting(study: Study) -> str:
-    fitted = "Erasers and probes" if study.erasing or study.amnesic or study.fairness else "Probes"
-    if not study.cross_validates:
-        return f"{fitted} are fitted on train, choices are made on dev, and test is only scored."
-    text = (
-        f"{fitted} are fitted in each fold, on the other folds. Every choice, as of the layer and of C, is made within "
-        "those, which stand in for dev. Figures are over all folds, and one for the best layer is of each fold's own "
-        "best. What is saved is fitted on all rows."
-    )
-    return text + (" Edits inside the model keep to a single split." if study.amnesic or study.steering else "")
-
-
-def _resampled(record: Record, study: Study) -> str:
-    column = study.corpus.split_by if study.corpus.split_by != SKIP else None
-    rows = "rows" if study.activations and record.corpus["level"] != "word" else "sentences"
-    if study.cross_validates:
-        units = f"the values of {column}" if column else rows
-    else:
-        units = f"the values of {column} in test" if column else f"test {rows}"
-    if study.corpus.group_copies and study.corpus.split_by != SKIP:
-        units += ", with copies kept together"
-    return f"the pairs, or {units} where those are scored" if study.amnesic and study.amnesic.pairs else units
 
 
 def _opening_chart(parts: list[ReportPart]) -> Chart | None:
@@ -196,24 +193,6 @@ def _every_warning(models: list[_Model]) -> list[str]:
     """One that holds for every model is given once."""
     shared = [text for text in models[0].warnings if all(text in model.warnings for model in models)]
     return [*(about(model.label, text) for model in models for text in model.warnings if text not in shared), *shared]
-
-
-def _subtitle(record: Record, study: Study) -> str:
-    unit = (
-        "words"
-        if record.corpus["level"] == "word"
-        else "rows"
-        if study.activations
-        else rows_of(record.corpus.get("row_kind", "text"))
-    )
-    sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
-    only = f" Only those with {study.conditions} count." if study.conditions else ""
-    sizes += f" {unit}"
-    if study.cross_validates:
-        times = f", repeated {study.repeats} times" if (study.repeats or 1) > 1 else ""
-        sizes = f"{record.corpus['words']:,} {unit}, in {study.folds}-fold cross-validation{times}"
-    site = f" Its site is {_SITES[study.model.site]}." if study.model.site in _SITES else ""
-    return f"An unprobe study of the corpus {record.corpus['name']}: {sizes}.{only}{site}"
 
 
 def _no_verdict(record: Record) -> list[Finding]:

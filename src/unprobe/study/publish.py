@@ -10,6 +10,7 @@ from unprobe.corpus import Corpus
 from unprobe.errors import UnprobeError
 from unprobe.execution import Progress, no_progress
 from unprobe.models.spec import Machine
+from unprobe.report.content import Chart
 from unprobe.report.exports import as_csv
 from unprobe.storage import atomic_path, write_text
 from unprobe.study.claims import claimed
@@ -68,12 +69,20 @@ def run_into(folder: Path, prepared: Prepared, executor: Executor | None, progre
     return run
 
 
+def _data_of(run: Run, chart: Chart) -> pd.DataFrame:
+    """The tables that it is drawn from, one under another, with a column that says which each row is of."""
+    frames = {name: run.table(name).dropna(axis="columns", how="all") for name in chart.tables if name in run.tables}
+    return pd.concat(frames, names=["table"]).reset_index("table") if frames else pd.DataFrame()
+
+
 def write_report(folder: Path) -> Run:
     """Draw a claimed folder's page, figures and tables from its run.json and results.json."""
     run = Run(folder)
     with blaming_unchecked(folder):
         html, exports = page_for(run).with_files()
     exports |= {f"tables/{name}.csv": as_csv(run.table(name)).encode() for name in run.tables if name != "results"}
+    for name, chart in page_for(run).charts.items():
+        exports[f"figures/{name}.csv"] = as_csv(_data_of(run, chart)).encode()
     if outside := [name for name in exports if len(PurePath(name).parts) != 2]:
         raise UnprobeError(f"{folder} is damaged: its results name the file {outside[0]!r}.")
     record = read_record(folder)

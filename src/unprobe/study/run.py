@@ -26,6 +26,7 @@ from unprobe.metrics.predictions import TREE
 from unprobe.probes.base import Probe
 from unprobe.probes.ridge import RidgeProbe
 from unprobe.probes.structural import StructuralProbe
+from unprobe.report.citations import as_plain_text
 from unprobe.report.content import Finding
 from unprobe.report.drawing import drawn
 from unprobe.report.page import Page
@@ -86,6 +87,11 @@ class Run:
         return list(self._page.findings)
 
     @property
+    def methods(self) -> str:
+        """The report's Methods paragraph. `tables/methods.tex` has it as LaTeX, and `methods.bib` its citations."""
+        return as_plain_text(self._page.method)
+
+    @property
     def warnings(self) -> list[str]:
         """Whatever needs care, the jobs that failed included."""
         failures = [f"Failed: {name}: {cause}" for name, cause in self._record.failures.items()]
@@ -104,7 +110,7 @@ class Run:
     @property
     def figures(self) -> list[str]:
         """The names that `figure` takes."""
-        return [chart.name for section in self._page.sections for chart in section.charts]
+        return list(self._page.charts)
 
     def table(self, name: str) -> pd.DataFrame:
         """The rows of `tables/NAME.csv`, with their text unchanged and their numbers at full precision."""
@@ -117,12 +123,14 @@ class Run:
         marked = frame.filter(["eraser", "matched", "name"]).astype(object).map(needs_labels).any(axis=1)
         return frame.assign(needs_labels=marked) if marked.any() else frame
 
-    def figure(self, name: str) -> Figure:
-        """One of the report's figures, drawn afresh, to show, change or save with matplotlib."""
+    def figure(self, name: str, *, for_column: bool = False) -> Figure:
+        """One of the report's figures, drawn afresh, to show, change or save with matplotlib.
+
+        With `for_column`, it is laid out for one column of a paper, as its PDF is.
+        """
         self._require("figure", name, self.figures)
-        charts = {chart.name: chart for section in self._page.sections for chart in section.charts}
         with blaming_unchecked(self.folder):
-            return drawn(charts[name])
+            return drawn(self._page.charts[name], for_column=for_column)
 
     def eraser(
         self,

@@ -119,7 +119,7 @@ def _first_record(prepared: Prepared, folder: Path) -> Record:
 
 def _tokens_in_words(model: Prepared) -> str:
     inputs = inputs_of(model.subject.encoder, model.subject.corpus)
-    text = inputs.pooled_tokens + (f" Probes over tokens read {inputs.scored_tokens}." if model.reads_tokens else "")
+    text = inputs.pooled_tokens + (f" Probes over tokens score {inputs.scored_tokens}." if model.reads_tokens else "")
     return text + (" Baselines that are made of words get only those turns." if inputs.spec.roles else "")
 
 

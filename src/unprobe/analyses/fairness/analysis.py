@@ -117,7 +117,7 @@ class Fairness(Analysis[FairnessSpec]):
                 continue
             cautions = [*filter(None, [real.refusal]), *real.cautions]
             if real.rounds and not real.rounds.finished:
-                cautions.append(f"It stopped with {erasure.erased} still readable ({real.rounds.stop_reason}).")
+                cautions.append(f"It stopped with {erasure.erased} still decodable ({real.rounds.stop_reason}).")
             yield from (WarningRow(layer, "the eraser", erasure.title, text) for text in cautions)
             if real.edit:
                 yield FittedRow("eraser", erasure.eraser, erasure.erased, erasure.given, layer, FAIRNESS, real.edit)
@@ -130,7 +130,7 @@ class Fairness(Analysis[FairnessSpec]):
 
     @staticmethod
     def report(outcome: Outcome[FairnessSpec]) -> ReportPart:
-        return report_part(outcome.tables, outcome.spec)
+        return report_part(outcome.tables, outcome.spec, outcome.context)
 
     @classmethod
     def carried_on(cls, old: FairnessSpec, new: FairnessSpec) -> Mapping[str, object]:

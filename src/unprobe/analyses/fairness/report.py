@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from unprobe.analyses.citing import cited
 from unprobe.analyses.fairness.spec import FairnessSpec
 from unprobe.analyses.fairness.tables import FairnessRow, GroupRateRow
 from unprobe.analyses.fairness.verdicts import (
@@ -22,6 +23,7 @@ from unprobe.analyses.fairness.verdicts import (
 from unprobe.measure.cells import FROZEN
 from unprobe.measure.verdicts import no_verdict
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.context import Context, as_published
 from unprobe.report.drawing import CONTROL, ORIGINAL, in_legend, panels, series_style, shared_legend
 from unprobe.report.phrases import NOTHING, decimal, interval, joined, percent
 from unprobe.report.rows import Tables
@@ -37,7 +39,7 @@ _EFFECTS = {
 Rows = list[FairnessRow]
 
 
-def report_part(tables: Tables, spec: FairnessSpec) -> ReportPart:
+def report_part(tables: Tables, spec: FairnessSpec, context: Context) -> ReportPart:
     if not (rows := tables.rows(FairnessRow)):
         return ReportPart([], [])
     focus = max(row.layer for row in rows)
@@ -45,34 +47,46 @@ def report_part(tables: Tables, spec: FairnessSpec) -> ReportPart:
     groupings = [[row for row in shown if row.protected == name] for name in dict.fromkeys(r.protected for r in shown)]
     rates = tables.rows(GroupRateRow, layer=focus)
     caption = f"The TPR gap against accuracy at layer {focus}, with 95% intervals. Lower and further right is better."
-    chart = Chart("fairness", caption, lambda: _draw(groupings))
+    chart = Chart("fairness", caption, lambda: _draw(groupings), ["fairness"])
     is_merged = bool(spec.fairness and spec.fairness.positive)
     merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
     section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] if is_merged else [])
     vectors = "the activations" if spec.activations else f"vectors with {spec.model.pooling} pooling"
-    method = f"Fairness uses a linear probe on {vectors}, with its C chosen on dev."
+    method = (
+        f"The classifier is a linear probe on {vectors}, with its C chosen on dev. Its gap in true-positive rate (TPR) "
+        "between groups [@dearteaga2019bios] is set beside that of shuffled groups."
+    )
+    if spec.fairness and spec.fairness.erasers:
+        method += f" The groups are erased by {cited(spec.fairness.erasers)}, with the classifier frozen and refitted."
     columns = spec.fairness.protected if spec.fairness else []
-    findings = [each for own in groupings for each in _findings(own, rates, is_column=own[0].protected in columns)]
+    findings = [
+        each for own in groupings for each in _findings(context, own, rates, is_column=own[0].protected in columns)
+    ]
     return ReportPart(findings, [section], RULE, method)
 
 
-def _findings(rows: Rows, rates: list[GroupRateRow], is_column: bool) -> Iterator[Finding]:
+def _findings(context: Context, rows: Rows, rates: list[GroupRateRow], is_column: bool) -> Iterator[Finding]:
     first, *erased = rows
-    yield _untouched(first)
+    yield _untouched(context, first)
     for eraser in dict.fromkeys(row.eraser for row in erased):
         own = [row for row in erased if row.eraser == eraser]
         # The intersections are the noisiest groups, so they open the report only where an eraser harms them.
         summary = "" if is_column or any(map(_is_worse, own)) else None
         yield Finding(
-            _claim(first, own) + _levelling(own, rates), " ".join(_evidence(row, rates) for row in own), summary
+            _claim(context, first, own) + _levelling(own, rates),
+            " ".join(_evidence(row, rates) for row in own),
+            summary,
         ).of(own[0])
 
 
-def _untouched(row: FairnessRow) -> Finding:
+def _untouched(context: Context, row: FairnessRow) -> Finding:
     gaps, between = row.gaps, f"between the groups of {row.protected}"
     if row.verdict in (GAP, NO_CLEAR_GAP) and gaps.tpr_gap and row.tpr_gap_floor:
-        claim = f"The classifier for {row.task} has {'a' if row.verdict == GAP else 'no clear'} TPR gap {between}: "
-        claim += f"{decimal(gaps.tpr_gap)}, where shuffled groups give {decimal(row.tpr_gap_floor.value)}."
+        claim = context.claim(
+            f"The classifier for {row.task} has {'a' if row.verdict == GAP else 'no clear'} TPR gap {between}",
+            f"the gap at layer {row.layer} is {as_published(gaps.tpr_gap, context.rows(row.rows), digits=3, scale=1)}",
+            f"{decimal(row.tpr_gap_floor.value)} for shuffled groups",
+        )
     else:
         claim = no_verdict(f"on the classifier for {row.task} {between}", row.verdict)
     claim += " Some groups are too small to trust." if row.small_cells else ""
@@ -97,13 +111,13 @@ def _is_worse(row: FairnessRow) -> bool:
     return row.verdict in (WIDER, REVERSED, GUESSES)
 
 
-def _claim(first: FairnessRow, own: Rows) -> str:
+def _claim(context: Context, first: FairnessRow, own: Rows) -> str:
     def effect(row: FairnessRow) -> str:
         return _EFFECTS.get(row.verdict, f"gets no verdict ({row.verdict})")
 
     def figures(row: FairnessRow) -> str:
-        gap = decimal(row.gaps.tpr_gap.value if row.gaps.tpr_gap else None)
-        return f"with the classifier {row.classifier} (gap {gap}, accuracy {percent(row.gaps.accuracy.value)})"
+        gap = as_published(row.gaps.tpr_gap, "", digits=3, scale=1)
+        return f"with the classifier {row.classifier} [gap {gap}, accuracy {percent(row.gaps.accuracy.value)}]"
 
     if len({row.verdict for row in own}) == 1:
         effects = f"{effect(own[0])}, {joined(list(map(figures, own)))}"
@@ -111,7 +125,8 @@ def _claim(first: FairnessRow, own: Rows) -> str:
         effects = ", and ".join(f"{effect(row)} {figures(row)}" for row in own)
     is_worse = first.verdict != GUESSES and all(map(_is_worse, own))
     effects = f"makes things worse: it {effects}" if is_worse else effects
-    claim = f"For {first.protected}, {own[0].eraser_title} {effects}."
+    claim = f"For {first.protected}, at layer {first.layer} of {context.place}, {own[0].eraser_title} {effects}"
+    claim += f" (n = {context.rows(first.rows)})."
     falls = [row.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
     return claim + (f" The worst group's accuracy falls ({joined(falls)})." if falls else "")
 

@@ -27,6 +27,7 @@ from unprobe.models.spec import OF_CACHED_VECTORS
 from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import ReportPart
+from unprobe.report.context import Context
 from unprobe.report.rows import Row, Tables
 
 
@@ -45,9 +46,9 @@ class Probing(Analysis[ProbingSpec]):
         self._probed = probed(spec)
         named, used = [kind for kind in spec.probes[1:] if kind != STRUCTURAL], {kind for kind, _ in self._probed}
         self._idle = [
-            f"The {PROBES[kind].title} reads numbers. Name such a task with --numeric."
+            f"The {PROBES[kind].title} is for numbers. Name such a task with --numeric."
             if PROBES[kind].reads_numbers
-            else f"The {PROBES[kind].title} reads classes, and every task is numeric."
+            else f"The {PROBES[kind].title} is for classes, and every task is numeric."
             for kind in named
             if kind not in used
         ]
@@ -81,7 +82,7 @@ class Probing(Analysis[ProbingSpec]):
         return TokenizerWarnings([f"One kind of probe was not used. {why}" for why in self._idle])
 
     def _sources(self, results: Results, kind: str) -> list[str]:
-        """The independent codes are planted to be linear, and only for classes. A user's own arrays are pooled."""
+        """The independent subspaces are planted to be linear, and only for classes. A user's own arrays are pooled."""
         if PROBES[kind].reads_tokens:
             made = {source for source, _ in results.workspace.tokens} or {UNTRAINED, WORDS}
             return [MODEL, *(each for each in results.workspace.baselines if each in made)]
@@ -93,7 +94,7 @@ class Probing(Analysis[ProbingSpec]):
     def cells(self, results: Results) -> Iterator[Cell]:
         for source, layer in product(self._sources(results, LINEAR), self.layers):
             for kind, task in (pair for pair in self._probed if source in self._sources(results, pair[0])):
-                # No table of labels has a place for planted codes.
+                # No table of labels has a place for planted subspaces.
                 if source == INDEPENDENT and task in self.spec.label_tasks:
                     continue
                 site = Site(layer, self.spec.model.site)
@@ -125,7 +126,8 @@ class Probing(Analysis[ProbingSpec]):
         unsaved = len(self._controlled) + len(self._probed) * len(self.subject.baselines)
         for_each_kind = weights + len(self.tasks) * predictions
         for_each_kind += 4 * labels.scored * sum(min(len(labels.classes[task]), MOST_CLASSES) for task in self.tasks)
-        return len(self.layers) * (len(self.spec.probes) * for_each_kind + unsaved * predictions)
+        starts = 0 if self.spec.cross_validates else weights * len(self.subject.baselines)
+        return len(self.layers) * (len(self.spec.probes) * for_each_kind + unsaved * predictions + starts)
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
@@ -136,8 +138,8 @@ class Probing(Analysis[ProbingSpec]):
         return comparison_rows(models)
 
     @staticmethod
-    def report_of_models(tables: Tables) -> ReportPart:
-        return report_of_models(tables)
+    def report_of_models(tables: Tables, context: Context) -> ReportPart:
+        return report_of_models(tables, context)
 
     @classmethod
     def carried_on(cls, old: ProbingSpec, new: ProbingSpec) -> Mapping[str, object]:

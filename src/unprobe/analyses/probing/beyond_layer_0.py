@@ -22,6 +22,7 @@ from unprobe.measure.cells import Cell, Site
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
 from unprobe.measure.sources import UNTRAINED
+from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import (
     NO_COPIES,
     NO_LIMIT,
@@ -45,6 +46,9 @@ ADDS = "adds"
 RULE = (
     "A layer adds to layer 0 when a probe on the two together has a lower test loss than one on layer 0 alone, or a "
     "higher R², with the whole paired 95% interval."
+)
+METHOD = (
+    "Conditional probing [@hewitt2021conditional] compares a probe on a layer and layer 0 with one on layer 0 alone."
 )
 _BESIDE_UNTRAINED = {"ahead of": "more than", "behind": "less than", "not clearly ahead of": "not clearly more than"}
 
@@ -118,9 +122,14 @@ class BeyondLayerZero(AfterProbing[InformationSpec]):
                 "Verdict": lambda row: row.verdict,
             },
         )
-        chart = Chart("beyond_layer_0", "What each layer adds beyond layer 0, with 95% intervals.", lambda: _draw(rows))
-        findings = [_finding(row) for row in rows if row.is_best]
-        return ReportPart(findings, [Section("Beyond layer 0", [chart], [table])], RULE)
+        chart = Chart(
+            "beyond_layer_0",
+            "What each layer adds beyond layer 0, with 95% intervals.",
+            lambda: _draw(rows),
+            [BeyondRow.table],
+        )
+        findings = [_finding(outcome, row) for row in rows if row.is_best]
+        return ReportPart(findings, [Section("Beyond layer 0", [chart], [table])], RULE, METHOD)
 
     @staticmethod
     def replaced(old: InformationSpec, new: InformationSpec) -> list[str]:
@@ -160,15 +169,21 @@ def _row(results: Results, alone: Cell, own: Cell, joined: Cell, is_best: bool) 
     )
 
 
-def _finding(best: BeyondRow) -> Finding:
+def _finding(outcome: Outcome[InformationSpec], best: BeyondRow) -> Finding:
+    measure, context = MEASURES[best.measure], outcome.context
+    gain = measure.margin_as_published(best.added, context.rows(rows_scored(outcome.tables, best.task)))
+    measured = f"it improves {'R²' if best.measure == R2 else 'the loss'} by {gain}"
+    against = f"{measure.worded(best.untrained.value)} in the untrained model" if best.untrained else ""
     if best.verdict == ADDS:
         beside = f", {_BESIDE_UNTRAINED[sign_in_words(best.lead)]} it does in the untrained model" if best.lead else ""
-        claim = f"Layer {best.layer} adds to what layer 0 tells of {best.task}{beside}."
+        claim = context.claim(
+            f"Layer {best.layer} adds information on {best.task} to layer 0{beside}", measured, against
+        )
     elif best.verdict == UNCLEAR:
-        claim = f"Layer {best.layer}, the best on dev, does not clearly add to what layer 0 tells of {best.task}."
+        verdict = f"Layer {best.layer}, the best on dev, does not clearly add information on {best.task} to layer 0"
+        claim = context.claim(verdict, measured, against)
     else:
         claim = no_verdict(f"on what layer {best.layer} adds for {best.task}", best.verdict)
-    measure = MEASURES[best.measure]
     evidence = f"{measure.title} with layer 0 alone is {measure.with_interval(best.layer_0)}, and this layer adds "
     evidence += f"{margin_in_words(best.added, best.measure)}."
     evidence += best.without_copies.sentence(digits=measure.digits, scale=measure.scale, unit=measure.margin_unit)

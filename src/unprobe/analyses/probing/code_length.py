@@ -26,8 +26,8 @@ from unprobe.report.drawing import CONTROL, by_layer, panels, shared_legend
 from unprobe.report.rows import Row
 
 METHOD = (
-    "A code length is that of the training labels, sent in eleven growing parts, each with a linear probe fitted on "
-    "those before it. It is for one order of the rows, and has no interval."
+    "The online code length [@voita2020mdl] is that of the training labels, sent in eleven growing parts, each with a "
+    "linear probe fitted on those before it. It is for one order of the rows, and has no interval."
 )
 
 
@@ -109,8 +109,10 @@ class CodeLength(AfterProbing[InformationSpec]):
         if not (rows := outcome.tables.rows(CodeLengthRow)):
             return ReportPart([], [])
         shortest = [row for row in rows if row.is_shortest]
-        findings = [_finding(row, shortest, len(outcome.spec.layers or [])) for row in shortest if row.source == MODEL]
-        chart = Chart("mdl", "Compression: a uniform code's length over the online code's.", lambda: _draw(rows))
+        findings = [_finding(outcome, row, shortest) for row in shortest if row.source == MODEL]
+        chart = Chart(
+            "mdl", "Compression: a uniform code's length over the online code's.", lambda: _draw(rows), ["mdl"]
+        )
         return ReportPart(findings, [Section("Description length", [chart], [_table(rows)])], method=METHOD)
 
     @staticmethod
@@ -118,8 +120,9 @@ class CodeLength(AfterProbing[InformationSpec]):
         return ["the code lengths"] if new.probing and not new.mdl else []
 
 
-def _finding(best: CodeLengthRow, shortest: list[CodeLengthRow], layers: int) -> Finding:
-    where = f"Layer {best.layer}, the best of {layers}," if layers > 1 else f"Layer {best.layer}"
+def _finding(outcome: Outcome[InformationSpec], best: CodeLengthRow, shortest: list[CodeLengthRow]) -> Finding:
+    layers = len(outcome.spec.layers or [])
+    where = f"Layer {best.layer} of {outcome.context.place}" + (f", the best of {layers}," if layers > 1 else "")
     claim = f"{where} gives {best.task} a compression of {best.compression:.2f}."
     others = [row for row in shortest if row.task == best.task and row.source != MODEL]
     figures = [f"by the classes' frequencies alone {best.frequency_compression:.2f}"]

@@ -1,4 +1,4 @@
-"""The report's sentences on what a probe reads."""
+"""The report's sentences on whether each task is decodable."""
 
 from collections.abc import Iterator
 
@@ -7,23 +7,30 @@ from unprobe.analyses.labels import BaselineRow, scored_on
 from unprobe.analyses.probing.rivals import near_best_in_words, signs_in_words
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, SelectivityRow
-from unprobe.analyses.probing.verdicts import AUC, INVERTED, LOSS, READS, UNCLEAR, limit_in_words, margin_in_words
+from unprobe.analyses.probing.verdicts import (
+    ACCURACY,
+    AUC,
+    INVERTED,
+    LOSS,
+    MEASURES,
+    READS,
+    UNCLEAR,
+    decodable,
+    limit_in_words,
+    margin_in_words,
+)
 from unprobe.measure.cells import TEST
 from unprobe.measure.names import LINEAR
 from unprobe.measure.sources import INDEPENDENT, LENGTH, TFIDF, WORD_PAIR, source_named
-from unprobe.measure.verdicts import Reason, no_verdict
+from unprobe.measure.tables import rows_scored
+from unprobe.measure.verdicts import Reason, is_reason, no_verdict
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Finding
-from unprobe.report.phrases import article, at_best_layer, by_verdict, interval, percent, sign_in_words
+from unprobe.report.phrases import at_best_layer, by_verdict, interval, percent, sign_in_words
 from unprobe.report.rows import Tables
 
 MOST_NAMED = 3
 """With more tasks, the report opens with one line for them all."""
-_CLAIMS = {
-    READS: "{a} {probe} reads {task}{where}",
-    UNCLEAR: "{a} {probe} does not clearly read {task}",
-    INVERTED: "The {probe} for {task} is inverted: it is well below chance on test, which reverses what it learnt",
-}
 UNGROUPED = " So do look-alike rows with opposite labels in different folds. --split-by keeps such rows together."
 NOT_BY_ACCURACY = {
     AUC: ", by its AUC though not by its accuracy",
@@ -53,11 +60,13 @@ def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
             summary = _summary(outcome.tables, best) + near + (UNGROUPED if is_inverted_in_folds else "")
         is_tallied = len(linear) > MOST_NAMED
         yield Finding(
-            _claim(best, len(layers), baselines), " ".join(filter(None, evidence)), None if is_tallied else summary
+            _claim(outcome, best, len(layers), baselines),
+            " ".join(filter(None, evidence)),
+            None if is_tallied else summary,
         ).of(best)
     if len(linear) > MOST_NAMED:
         figures = "; ".join(f"{row.task} {percent(row.accuracy.value)} ({_tallied(row)})" for row in linear)
-        claim = f"A linear probe reads {sum(row.verdict == READS for row in linear)} of the {len(linear)} tasks."
+        claim = f"A linear probe decodes {sum(row.verdict == READS for row in linear)} of the {len(linear)} tasks."
         tally = f"At the best layer of each, accuracy is: {figures}."
         yield Finding(claim, tally, summary=tally)
 
@@ -74,38 +83,56 @@ def _tallied(row: ReadabilityRow) -> str:
 
 
 def _summary(tables: Tables, best: ReadabilityRow) -> str:
-    """The lookup is named where the probe falls short of it, since the probe then shows less than it seems to."""
-    lookups = [row.metrics["accuracy"].value for row in tables.rows(BaselineRow, task=best.task, baseline="word")]
-    better = [f", and each word's most frequent tag {percent(each)}" for each in lookups if each > best.accuracy.value]
-    is_searched = best.at_layer is not None and best.at_layer != best.accuracy
-    scores = "With each fold at its own best layer, accuracy" if is_searched else "Accuracy"
-    scores += f" is {interval(best.accuracy, unit='%')}{scored_on(tables, best.task)}"
-    scores += f"; the majority class gives {percent(best.majority)}{''.join(better)}."
+    """What the claim leaves out."""
     if best.verdict == Reason.ONE_LABEL:
         return "No probe can do better or worse than chance there. Give test rows of at least two classes."
+    scores = f"The majority class gives {percent(best.majority)}{scored_on(tables, best.task)}."
+    if best.measure != ACCURACY or is_reason(best.verdict):
+        scores += f" The probe's accuracy is {interval(best.accuracy, unit='%')}."
     if best.verdict == INVERTED and best.chance is not None:
         scores += f" Chance is {percent(best.chance)}. On a small test set, luck alone sometimes does this."
     if _is_lifted_by_copies(best):
-        scores += best.without_copies.sentence(unit="%")
+        scores += best.without_copies.sentence("accuracy", unit="%")
     elif best.verdict == UNCLEAR and best.accuracy.low > best.majority:
-        scores += " Its paired margin over that, or over chance, may still be 0."
-    return scores + (
-        best.rivals.sentence(best.measure) if best.verdict == READS else limit_in_words(best.limit, best.measure)
+        scores += " The probe's paired margin over that, or over chance, may still be 0."
+    if best.verdict != READS:
+        return scores + limit_in_words(best.limit, best.measure)
+    return scores + best.rivals.sentence(best.measure)
+
+
+def _claim(outcome: Outcome[ProbingSpec], best: ReadabilityRow, layers: int, baselines: list[BaselineProbeRow]) -> str:
+    if is_reason(best.verdict):
+        return no_verdict(f"on decoding {best.task}", best.verdict)
+    verdict = decodable(best.task, best.probe, is_clear=best.verdict == READS)
+    if best.verdict == READS:
+        verdict += (f", best at layer {best.layer}" if layers > 1 else "") + NOT_BY_ACCURACY.get(best.measure, "")
+    elif best.verdict == INVERTED:
+        verdict = f"The {PROBES[best.probe].title} for {best.task} is inverted, or well below chance on test"
+    measure, score = MEASURES[best.measure], {AUC: best.auc, LOSS: best.loss_saved}.get(best.measure, best.accuracy)
+    figure = measure.as_published(score, outcome.context.rows(rows_scored(outcome.tables, best.task)))
+    where = at_best_layer(best.layer, layers, outcome.spec.cross_validates)
+    claim = outcome.context.claim(
+        verdict, f"{measure.in_sentence} {where} is {figure}", _strongest(outcome.tables, best)
     )
-
-
-def _claim(best: ReadabilityRow, layers: int, baselines: list[BaselineProbeRow]) -> str:
-    where = (f", best at layer {best.layer}" if layers > 1 else "") + NOT_BY_ACCURACY.get(best.measure, "")
-    if best.verdict not in _CLAIMS:
-        return no_verdict(f"on reading {best.task}", best.verdict)
-    title = PROBES[best.probe].title
-    claim = _CLAIMS[best.verdict].format(a=article(title), probe=title, task=best.task, where=where) + "."
     if best.verdict != READS:
         return claim
     claim += f" There it is {sign_in_words(best.over_linear)} the linear probe." if best.over_linear else ""
-    # Independent codes are planted at a set strength, so to lead or trail them says nothing of the model.
+    # Independent subspaces are planted at a set strength, so to beat them says nothing of the model.
     rivals = (row for row in baselines if row.source != INDEPENDENT and row.converged)
     return claim + signs_in_words({row.source: row.best_lead for row in rivals} | best.rivals.over_surface)
+
+
+def _strongest(tables: Tables, best: ReadabilityRow) -> str:
+    """In accuracy, a guess that needs no probe may be stronger than any baseline that has one."""
+    if best.measure != ACCURACY:
+        return best.rivals.strongest(best.measure)
+    guesses = {"the majority class": best.majority}
+    for lookup in tables.rows(BaselineRow, task=best.task, baseline="word"):
+        guesses["each word's most frequent tag"] = lookup.metrics["accuracy"].value
+    title = max(guesses, key=guesses.__getitem__)
+    if best.rivals.strongest_score and best.rivals.strongest_score.value > guesses[title]:
+        return best.rivals.strongest(ACCURACY)
+    return f"{percent(guesses[title])} for the strongest baseline, {title}"
 
 
 def _on_surface(tables: Tables, best: ReadabilityRow) -> list[str]:

@@ -148,7 +148,7 @@ class Monitor(AfterProbing[ProbingSpec]):
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
-        return report_part(outcome.tables)
+        return report_part(outcome.tables, outcome.context)
 
     @staticmethod
     def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:

@@ -15,6 +15,7 @@ from unprobe.measure.verdicts import FEWEST_SENTENCES, NO_COPIES, WithoutCopies,
 from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.context import Context, as_published
 from unprobe.report.drawing import CONTROL, ORIGINAL, Style, panels, series_style, shared_legend
 from unprobe.report.phrases import NOTHING, interval, joined, percent, sign_in_words
 from unprobe.report.rows import Row, Tables
@@ -26,7 +27,7 @@ RULE = (
 )
 METHOD = (
     "Each threshold is an order statistic of the scores of held-out negatives, which certifies its rate with 95% "
-    "confidence on traffic like them. A group of negatives counts once, by its highest score."
+    "confidence on traffic like them [@tong2018neyman]. A group of negatives counts once, by its highest score."
 )
 BY_FOLDS = (
     " Each fold's probe has its own threshold, and also scores the rows of other sets whose groups it did not see. "
@@ -91,7 +92,7 @@ class FalseAlarmRow(Row):
     fpr: Interval
 
 
-def report_part(tables: Tables) -> ReportPart:
+def report_part(tables: Tables, context: Context) -> ReportPart:
     if not (rows := tables.rows(MonitorRow)):
         return ReportPart([], [])
     table = Table.of(
@@ -113,16 +114,16 @@ def report_part(tables: Tables) -> ReportPart:
     charts = []
     if points := tables.rows(RocRow):
         caption = "Recall against the false-positive rate. A marker is a certified threshold, and the line its rate."
-        charts.append(Chart("roc", caption, lambda: _draw_roc(rows, points)))
+        charts.append(Chart("roc", caption, lambda: _draw_roc(rows, points), ["roc", "monitor"]))
     if bins := [each for each in tables.rows(FalseAlarmRow) if each.negatives >= FEWEST_SENTENCES]:
         caption = "False alarms by length, with 95% intervals. The thresholds were set on the shaded lengths."
-        charts.append(Chart("false_alarms", caption, lambda: _draw_by_length(rows, bins)))
+        charts.append(Chart("false_alarms", caption, lambda: _draw_by_length(rows, bins), ["false_alarms"]))
     sets = dict.fromkeys(row.eval_set for row in rows if row.probe != TFIDF)
     # The report opens with only a few findings, and a rate that is exceeded must be among them.
     exceeded = {row.eval_set for row in rows if row.verdict == EXCEEDED}
     ordered = sorted(sets, key=lambda name: (name != TEST, name not in exceeded))
-    findings = [_finding(tables.rows(MonitorRow, eval_set=name)) for name in ordered]
-    return ReportPart(findings, [Section("As a monitor", charts, [table])], RULE, METHOD, leads=True)
+    findings = [_finding(context, tables.rows(MonitorRow, eval_set=name)) for name in ordered]
+    return ReportPart(findings, [Section("As a monitor", charts, [table])], RULE, METHOD, comes_first=True)
 
 
 def _rate(share: float) -> str:
@@ -137,15 +138,19 @@ def _title(probe: str) -> str:
     return source_named(TFIDF).title if probe == TFIDF else f"the {PROBES[probe].title}"
 
 
-def _finding(rows: list[MonitorRow]) -> Finding:
+def _finding(context: Context, rows: list[MonitorRow]) -> Finding:
     """Of one set. It is about the last kind that was named, as to pick the best one here would flatter it."""
     row = [each for each in rows if each.probe != TFIDF][-1]
     subject, asked = f"{_title(row.probe)} at layer {row.layer}", _rate(row.fpr_asked)
     if row.recall:
-        claim = f"On {row.eval_set}, {subject} flags {interval(row.recall, unit='%')} of {row.positive}"
-        claim += f", at a threshold that is certified for {asked} false positives."
+        verdict = f"On {row.eval_set}, {subject} flags {percent(row.recall.value, 0)} of {row.positive}"
+        recall = as_published(row.recall, count(row.positives, "positive"), unit="%")
+        against = [f"{percent(each.recall.value)} for TF-IDF" for each in rows if each.probe == TFIDF and each.recall]
+        measured = f"its recall at a certified false-positive rate of {asked} is {recall}"
+        claim = context.claim(verdict, measured, "".join(against))
     else:
-        claim = f"On {row.eval_set}, which has no {row.positive}, {subject} has a threshold certified for {asked}."
+        claim = f"On {row.eval_set}, which has no {row.positive}, {subject} of {context.place} has a threshold "
+        claim += f"certified for {asked}."
     if exceeding := [_title(each.probe) for each in rows if each.verdict == EXCEEDED]:
         claim += f" The rate is exceeded there by {joined(exceeding)}."
     elif row.verdict and is_reason(row.verdict):

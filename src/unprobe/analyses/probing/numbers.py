@@ -1,4 +1,4 @@
-"""What a ridge probe reads of a numeric task: its rows, its verdict and its part of the report."""
+"""The ridge probe of a numeric task: its rows, its verdict and its part of the report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,10 +9,22 @@ from unprobe.analyses.base import Outcome
 from unprobe.analyses.labels import scored_on
 from unprobe.analyses.probing.rivals import NO_RIVALS, Rivals, near_best, near_best_in_words, signs_in_words
 from unprobe.analyses.probing.spec import ProbingSpec
-from unprobe.analyses.probing.verdicts import R2, READS, UNCLEAR, decided, limit_in_words, limit_of, measure_in
+from unprobe.analyses.probing.verdicts import (
+    MEASURES,
+    R2,
+    READS,
+    UNCLEAR,
+    decided,
+    decodable,
+    limit_in_words,
+    limit_of,
+    measure_in,
+)
 from unprobe.measure.cells import Cell
+from unprobe.measure.names import RIDGE
 from unprobe.measure.results import Results
 from unprobe.measure.sources import MODEL, source_named, source_styles
+from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import NO_COPIES, NO_LIMIT, Limit, WithoutCopies, margin_of, no_verdict
 from unprobe.metrics.estimate import Interval, interval_of
 from unprobe.metrics.rank_correlation import rank_correlation
@@ -21,8 +33,8 @@ from unprobe.report.drawing import by_layer, panels, shared_legend
 from unprobe.report.phrases import at_best_layer, decimal, layer_label
 from unprobe.report.rows import Row
 
-RULE = "A probe reads a numeric task when the whole 95% interval of its R² on test is above 0."
-METHOD = "Numeric tasks are read by ridge regression, whose penalty is the power of ten with the least error on dev."
+RULE = "A numeric task is decodable when the whole 95% interval of the probe's R² on test is above 0."
+METHOD = "Numeric tasks are probed by ridge regression, whose penalty is the power of ten with the least dev error."
 
 
 @dataclass(frozen=True)
@@ -90,8 +102,10 @@ def report_of_numbers(outcome: Outcome[ProbingSpec]) -> ReportPart:
         },
     )
     findings = [_finding(outcome, best) for best in tables.rows(RegressionRow, source=MODEL, is_best=True)]
-    chart = Chart("regression", "The ridge probe's R² by layer, with 95% intervals.", lambda: _draw(rows))
-    return ReportPart(findings, [Section("What a probe reads of numbers", [chart], [table])], RULE, METHOD)
+    chart = Chart(
+        "regression", "The ridge probe's R² by layer, with 95% intervals.", lambda: _draw(rows), ["regression"]
+    )
+    return ReportPart(findings, [Section("Probing numeric tasks", [chart], [table])], RULE, METHOD)
 
 
 def _finding(outcome: Outcome[ProbingSpec], best: RegressionRow) -> Finding:
@@ -99,17 +113,20 @@ def _finding(outcome: Outcome[ProbingSpec], best: RegressionRow) -> Finding:
     layers = len(own := tables.rows(RegressionRow, source=MODEL, task=best.task))
     remarks = limit_in_words(best.limit, R2)
     baselines = [row for row in tables.rows(RegressionRow, task=best.task, is_best=True) if row.best_lead]
+    where, context = at_best_layer(best.layer, layers, outcome.spec.cross_validates), outcome.context
+    measured = f"R² {where} is {MEASURES[R2].as_published(best.r2, context.rows(rows_scored(tables, best.task)))}"
+    verdict = decodable(best.task, RIDGE, is_clear=best.verdict == READS)
     if best.verdict == READS:
-        claim = f"A ridge probe reads {best.task}{f', best at layer {best.layer}' if layers > 1 else ''}."
+        verdict += f", best at layer {best.layer}" if layers > 1 else ""
+        claim = context.claim(verdict, measured, best.rivals.strongest(R2))
         claim += signs_in_words({row.source: row.best_lead for row in baselines} | best.rivals.over_surface)
         remarks = best.rivals.sentence(R2) + near_best_in_words(
             [row.layer for row in own if row.is_near_best], best.layer
         )
     elif best.verdict == UNCLEAR:
-        claim = f"A ridge probe does not clearly read {best.task}."
+        claim = context.claim(verdict, measured, best.rivals.strongest(R2))
     else:
-        claim = no_verdict(f"on reading {best.task}", best.verdict)
-    where = at_best_layer(best.layer, layers, outcome.spec.cross_validates)
+        claim = no_verdict(f"on decoding {best.task}", best.verdict)
     evidence = [f"R² {where} is {decimal(best.r2)}{scored_on(tables, best.task)}."]
     evidence += [f"The rank correlation is {decimal(best.rank_correlation)}."] if best.rank_correlation else []
     evidence += [
@@ -117,7 +134,7 @@ def _finding(outcome: Outcome[ProbingSpec], best: RegressionRow) -> Finding:
         for row in baselines
     ]
     remarks = best.without_copies.sentence("R²", digits=3, scale=1) + remarks
-    return Finding(claim, " ".join(evidence) + remarks, f"R² is {decimal(best.r2)}.{remarks}").of(best)
+    return Finding(claim, " ".join(evidence) + remarks, remarks.strip()).of(best)
 
 
 def _draw(rows: list[RegressionRow]) -> Figure:
@@ -129,5 +146,5 @@ def _draw(rows: list[RegressionRow]) -> Figure:
                 row.layer: row.at_layer or row.r2 for row in rows if (row.task, row.source) == (task, name) and row.r2
             }
             by_layer(axes, scores, source_named(name).label, style, scale=1)
-        axes.set(title=f"Reading {task}", ylabel="Test R²")
+        axes.set(title=task, ylabel="Test R²")
     return shared_legend(figure)

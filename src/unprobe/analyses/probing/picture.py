@@ -32,7 +32,7 @@ from unprobe.probes.linear import LinearProbe
 from unprobe.probes.ridge import RidgeProbe
 from unprobe.probes.statistics import SAMPLE_ROWS, sample_of
 from unprobe.report.content import Chart, ReportPart, Section
-from unprobe.report.drawing import blank, in_legend, series_style
+from unprobe.report.drawing import in_legend, pairs_of_panels, series_style
 from unprobe.report.rows import Row
 
 MOST_POINTS = 1000
@@ -106,8 +106,8 @@ class PointRow(Row):
 
 def draw(rows: list[PointRow]) -> Figure:
     tasks = list(dict.fromkeys(row.task for row in rows))
-    figure = blank(9, 3.6 * len(tasks))
-    for task, (left, right) in zip(tasks, figure.subplots(len(tasks), 2, squeeze=False), strict=True):
+    figure, grid = pairs_of_panels(len(tasks), 3.4)
+    for task, (left, right) in zip(tasks, grid, strict=True):
         own = [row for row in rows if row.task == task]
         title = f"{task} at layer {own[0].layer}"
         _scatter(left, np.array([(row.principal_x, row.principal_y) for row in own]), own, title)
@@ -152,8 +152,8 @@ def _scatter(axes: Axes, places: np.ndarray, rows: list[PointRow], title: str) -
 BYTES_PER_POINT = 400
 """In its job's file, results.json and its table."""
 CAPTION = (
-    f"Up to {MOST_POINTS:,} test rows at the best layer, by their labels. Left, along the two directions in which the "
-    "vectors vary most. Right, as the linear probe sees them. All the axes come from train."
+    f"Up to {MOST_POINTS:,} test rows at the best layer, by their labels. First, along the two directions in which the "
+    "vectors vary most. Then, as the linear probe sees them. All the axes come from train."
 )
 
 
@@ -192,7 +192,11 @@ class Picture(AfterProbing[ProbingSpec]):
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
         caption = CAPTION + (" These are the first fold's." if outcome.spec.cross_validates else "")
-        charts = [Chart("picture", caption, partial(draw, rows))] if (rows := outcome.tables.rows(PointRow)) else []
+        charts = (
+            [Chart("picture", caption, partial(draw, rows), ["picture"])]
+            if (rows := outcome.tables.rows(PointRow))
+            else []
+        )
         return ReportPart([], [Section("The test rows at the best layer", charts)])
 
     @staticmethod

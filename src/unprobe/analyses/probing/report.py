@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from unprobe.analyses.base import Outcome
 from unprobe.analyses.labels import BaselineRow
 from unprobe.analyses.probing.findings import baselines_of, findings
+from unprobe.analyses.probing.method import method
 from unprobe.analyses.probing.numbers import report_of_numbers
-from unprobe.analyses.probing.spec import RECIPES, ProbingSpec
+from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, SelectivityRow
 from unprobe.analyses.probing.verdicts import RULE, margin_in_words
 from unprobe.measure.cells import TEST
@@ -29,15 +30,11 @@ def focus_of(tables: Tables) -> int | None:
 def report_part(outcome: Outcome[ProbingSpec]) -> ReportPart:
     tables, rows = outcome.tables, outcome.tables.rows(ReadabilityRow)
     sections = [
-        Section(
-            "What a probe reads", [*_by_layer(tables, rows), *_by_kind(rows)], [_readability(rows), _baselines(tables)]
-        ),
+        Section("Probing", [*_by_layer(tables, rows), *_by_kind(rows)], [_readability(rows), _baselines(tables)]),
         Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
     ]
     rule = RULE if tables.rows(ReadabilityRow) else ""
-    return ReportPart(list(findings(outcome)), sections, rule=rule, method=_method(outcome.spec)) + report_of_numbers(
-        outcome
-    )
+    return ReportPart(list(findings(outcome)), sections, rule, method(outcome)) + report_of_numbers(outcome)
 
 
 def draw_baselines(axes: Axes, tables: Tables, task: str) -> None:
@@ -67,10 +64,11 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
                     score, label = 100 * row.metrics["accuracy"].value, SURFACE[name].label
                     axes.axhline(score, color=CONTROL["color"], linestyle=line, linewidth=1, label=label)
             axes.axhline(100 * own[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
-            axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
+            axes.set(title=task, ylabel="Test accuracy (%)")
         return shared_legend(figure)
 
-    return [Chart("readability", "The linear probe's accuracy by layer, with 95% intervals.", draw)] if tasks else []
+    caption = "The linear probe's accuracy by layer, with 95% intervals."
+    return [Chart("readability", caption, draw, ["readability", "references", "baselines"])] if tasks else []
 
 
 def _by_kind(rows: list[ReadabilityRow]) -> list[Chart]:
@@ -84,14 +82,11 @@ def _by_kind(rows: list[ReadabilityRow]) -> list[Chart]:
                     row.layer: row.at_layer or row.accuracy for row in rows if (row.task, row.probe) == (task, kind)
                 }
                 by_layer(axes, accuracies, kind, ORIGINAL if kind == LINEAR else series_style(position - 1))
-            axes.set(title=f"Reading {task}", ylabel="Test accuracy (%)")
+            axes.set(title=task, ylabel="Test accuracy (%)")
         return shared_legend(figure)
 
-    return (
-        [Chart("probes", "Each kind of probe on the model's vectors, with 95% intervals.", draw)]
-        if len(kinds) > 1
-        else []
-    )
+    caption = "Each kind of probe on the model's vectors, with 95% intervals."
+    return [Chart("probes", caption, draw, ["readability"])] if len(kinds) > 1 else []
 
 
 def _readability(rows: list[ReadabilityRow]) -> Table:
@@ -142,18 +137,4 @@ def _selectivity(tables: Tables) -> Table:
             "Control task %": lambda row: number(row.control_accuracy),
             "Selectivity, points": lambda row: interval(row.selectivity),
         },
-    )
-
-
-def _method(spec: ProbingSpec) -> str:
-    if spec.numeric and not spec.class_tasks:
-        return ""
-    if RECIPES[spec.recipe].is_the_papers:
-        return "Probes follow the paper's Adam recipe, and INLP has no guard."
-    among = (
-        f"of {', '.join(map(str, spec.C))}" if spec.C else "power of ten, of a search that follows the vectors' scale,"
-    )
-    return (
-        "Linear probes are converged softmax regressions. Each task's C at each layer is the smallest "
-        f"{among} within one standard error of the best on dev."
     )

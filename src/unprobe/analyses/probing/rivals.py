@@ -29,7 +29,7 @@ class Rivals:
 
     @classmethod
     def of(cls, results: Results, best: Cell, baselines: Sequence[Sequence[Cell]], measure: str) -> "Rivals":
-        """`baselines` has each one's cells by layer. Independent codes are planted at a set strength, and no rival."""
+        """`baselines` has each one's cells by layer. Independent subspaces are planted, and so no rival."""
         cells = [cell for each in baselines if (cell := results.searched(each)) and cell.source != INDEPENDENT]
         cells += surface_cells(results.workspace.subject.corpus, best.probe.task)
         scores = {
@@ -56,14 +56,19 @@ class Rivals:
         margins[WORD_PAIR] = self.over_word_pair
         return {source: margin for source, margin in margins.items() if margin}
 
+    def strongest(self, measure: str) -> str:
+        """Such as "61.0% for the strongest baseline, TF-IDF", or nothing."""
+        if not (self.strongest_baseline and self.strongest_score):
+            return ""
+        score = MEASURES[measure].worded(self.strongest_score.value)
+        return f"{score} for the strongest baseline, {source_named(self.strongest_baseline).title}"
+
     def sentence(self, measure: str) -> str:
         """To follow another."""
         if not (self.strongest_baseline and self.strongest_score and (margin := self.over_strongest)):
             return ""
-        title, unit = source_named(self.strongest_baseline).title, MEASURES[measure]
-        score = unit.worded(self.strongest_score.value)
-        text = f" The strongest baseline, {title}, gets {score if unit.unit == '%' else f'{score} in {unit.noun}'}"
-        text += f", and the model's margin is {margin_in_words(margin, measure)}"
+        title = source_named(self.strongest_baseline).title
+        text = f" The model's margin over {title} is {margin_in_words(margin, measure)}"
         if margin.low > 0:
             return f"{text}."
         return f"{text}: " + ("it is worse." if margin.high < 0 else "it may be no better.")

@@ -17,11 +17,13 @@ from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
 from unprobe.measure.sources import INDEPENDENT, MODEL, source_named
 from unprobe.measure.surface import surface_cells
+from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import margin_of
 from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
-from unprobe.report.drawing import CONTROL, ORIGINAL, blank
+from unprobe.report.context import Context, as_published
+from unprobe.report.drawing import CONTROL, ORIGINAL, one_panel
 from unprobe.report.phrases import NOTHING, article, decimal, interval, number, sign_in_words
 from unprobe.report.rows import Row, Tables
 
@@ -95,12 +97,9 @@ class SeveralLabels(AfterProbing[ProbingSpec]):
         tables, means = outcome.tables, outcome.tables.rows(LabelMeanRow)
         rows = [row for row in tables.rows(ReadabilityRow, is_best=True) if row.task in outcome.spec.label_tasks]
         caption = "Each label's AUC at its best layer, with 95% intervals."
-        charts = (
-            [Chart("labels", caption, lambda: _draw([row for row in rows if row.probe == rows[0].probe]))]
-            if rows
-            else []
-        )
-        findings = [_finding(tables, rows, mean) for mean in means]
+        drawn = [row for row in rows if row.probe == rows[0].probe]
+        charts = [Chart("labels", caption, lambda: _draw(drawn), ["readability"])] if rows else []
+        findings = [_finding(tables, outcome.context, rows, mean) for mean in means]
         return ReportPart(findings, [Section("The labels", charts, [_table(rows, means)])], RULE)
 
     @staticmethod
@@ -131,31 +130,38 @@ def _table(rows: list[ReadabilityRow], means: list[LabelMeanRow]) -> Table:
     return Table("labels", caption, header, cells)
 
 
-def _finding(tables: Tables, rows: list[ReadabilityRow], mean: LabelMeanRow) -> Finding:
+def _finding(tables: Tables, context: Context, rows: list[ReadabilityRow], mean: LabelMeanRow) -> Finding:
     verdicts, title = {row.task: row.verdict for row in rows if row.probe == mean.probe}, PROBES[mean.probe].title
+    scored = rows_scored(tables, next(iter(verdicts), ""))
     if mean.eval_set != TEST:
         elsewhere = tables.rows(TransferRow, eval_set=mean.eval_set, probe=mean.probe, source=MODEL, is_best=True)
         verdicts = {row.task: row.verdict for row in elsewhere if row.task in verdicts}
-    read, where = list(verdicts.values()).count(READS), "" if mean.eval_set == TEST else f" on {mean.eval_set}"
-    claim = f"{article(title)} {title} reads {read} of the {len(verdicts)} labels in the column {mean.task}{where}."
-    text = f"The mean AUC over {mean.labels} labels is {_area(mean.auc)}."
+        scored = next((row.rows for row in elsewhere), None)
+    decoded, where = list(verdicts.values()).count(READS), "" if mean.eval_set == TEST else f" on {mean.eval_set}"
+    verdict = (
+        f"{article(title)} {title} decodes {decoded} of the {len(verdicts)} labels in the column {mean.task}{where}"
+    )
+    area = as_published(mean.auc, context.rows(scored), digits=2, scale=1)
+    measured = f"the mean AUC over {mean.labels} labels, each at its best layer, is {area}"
+    claim, text = context.claim(verdict, measured), ""
     if mean.strongest_baseline and mean.strongest_score and (margin := mean.over_strongest):
         baseline = source_named(mean.strongest_baseline).title
+        claim = context.claim(
+            verdict, measured, f"{mean.strongest_score.value:.2f} for the strongest baseline, {baseline}"
+        )
         claim += f" On their mean, the model is {sign_in_words(margin)} {baseline}."
-        text += f" That strongest baseline gets {mean.strongest_score.value:.2f}, and the margin is {decimal(margin)}."
+        text = f"The margin is {decimal(margin)}."
         margins = [row.rivals.over_strongest for row in rows if row.probe == mean.probe]
         signs = Counter(sign_in_words(each) for each in margins if each)
         ahead, behind = signs["ahead of"], signs["behind"]
         text += f" The model is ahead of a label's own strongest baseline for {ahead}, and behind it for {behind}."
-    return Finding(
-        claim, f"{text} Each verdict stands by itself, so one label in forty may be read by chance.", text
-    ).of(mean)
+    evidence = f"{text} Each verdict stands by itself, so one label in forty may seem decodable by chance."
+    return Finding(claim, evidence.strip(), text).of(mean)
 
 
 def _draw(rows: list[ReadabilityRow]) -> Figure:
     areas = sorted(((row.auc, row.task) for row in rows if row.auc), key=lambda pair: pair[0].value)
-    figure = blank(6.4, 1 + 0.2 * len(areas))
-    axes = figure.add_subplot()
+    figure, axes = one_panel(1 + 0.2 * len(areas))
     for place, (area, _) in enumerate(areas):
         axes.plot([area.low, area.high], [place, place], color=ORIGINAL["color"], linewidth=1)
         axes.plot(area.value, place, **ORIGINAL)

@@ -41,7 +41,7 @@ class ProbingSpec(CommonSpec):
     recipe: Literal["converged", "paper"] = "converged"
     layers: Annotated[Counts | None, LAYERS] = None
     probes: Annotated[Names, AfterValidator(_known_kinds), _PROBES] = [LINEAR]
-    top_k: Annotated[TopK | None, Flag("The units that a sparse probe may read. Default: 1,4,16.")] = None
+    top_k: Annotated[TopK | None, Flag("The units that a sparse probe may use. Default: 1,4,16.")] = None
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
     references: Annotated[bool, Flag("Leave out the untrained model and the other baselines.")] = True
     baselines: Annotated[NamedPaths | None, _BASELINE] = None
@@ -49,8 +49,7 @@ class ProbingSpec(CommonSpec):
     positive: Annotated[Names | None, Flag("The class that a monitor is to flag. Sets a certified threshold.")] = None
     fpr: Annotated[float | None, Field(gt=0, lt=1), Flag("Its most false positives, as a share. Default: 0.01.")] = None
     negatives: Annotated[str | None, Flag("Ordinary traffic to set it on. Default: some of the corpus's own.")] = None
-
-    examples: Annotated[Count, Flag("Draw the predicted trees of this many sentences, in the report.")] = 0
+    examples: Annotated[Count, Flag("Quote this many of the surest mistakes in the report, or draw as many trees.")] = 0
 
 
 MONITOR_KEYS = ("positive", "fpr", "negatives")

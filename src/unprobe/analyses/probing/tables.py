@@ -31,7 +31,7 @@ class SelectivityRow(Row):
 
 @dataclass(frozen=True)
 class ReadabilityRow(Row):
-    """Whether one probe reads the model's vectors.
+    """Whether one probe decodes a task from the model's vectors.
 
     Under cross-validation, the row that `is_best` is of the whole search: each fold is scored at its own best layer.
 
@@ -65,7 +65,7 @@ class ReadabilityRow(Row):
 
 @dataclass(frozen=True)
 class BaselineProbeRow(Row):
-    """How well a probe reads a baseline.
+    """How well a probe does on a baseline.
 
     Attributes:
         is_best: Whether this is the baseline's own best layer. That row, and `at_layer`, are as in `ReadabilityRow`.
@@ -101,7 +101,7 @@ def probe_rows(results: Results, cell: Cell, is_best: bool) -> Iterator[Row]:
         title = "probe" if kind == LINEAR else PROBES[kind].title
         yield warning("not converged", f"The {title} for {task} {NOT_CONVERGED}")
     if results.is_constant(cell):
-        yield warning("constant", "Every training vector is the same, so there is nothing to read or to erase.")
+        yield warning("constant", "Every training vector is the same, so there is nothing to decode or to erase.")
     elif found.at_edge:
         yield warning("largest C", "Dev chose the largest C on offer, so a larger one may do better.")
 

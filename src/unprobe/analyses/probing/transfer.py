@@ -72,7 +72,7 @@ class Transfer(AfterProbing[TransferSpec]):
 
     @staticmethod
     def report(outcome: Outcome[TransferSpec]) -> ReportPart:
-        return report_part(outcome.tables.without("task", outcome.spec.label_tasks))
+        return report_part(outcome.tables.without("task", outcome.spec.label_tasks), outcome.context)
 
     @staticmethod
     def replaced(old: TransferSpec, new: TransferSpec) -> list[str]:

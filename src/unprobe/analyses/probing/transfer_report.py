@@ -18,13 +18,13 @@ from unprobe.analyses.probing.verdicts import (
     READS,
     UNCLEAR,
     Judgement,
+    Measure,
     is_above,
     judged,
     limit_in_words,
 )
-from unprobe.corpus.wording import count
 from unprobe.measure.names import LINEAR, RIDGE
-from unprobe.measure.sources import LENGTH, MODEL, TFIDF, UNTRAINED, source_named
+from unprobe.measure.sources import LENGTH, MODEL, SURFACE, TFIDF, UNTRAINED, source_named
 from unprobe.measure.verdicts import NO_COPIES, NO_LIMIT, Limit, WithoutCopies, no_verdict
 from unprobe.metrics.auc import auc
 from unprobe.metrics.estimate import Estimate, Interval
@@ -33,6 +33,7 @@ from unprobe.metrics.predictions import Predictions, Target, Task
 from unprobe.metrics.rank_correlation import rank_correlation
 from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.context import Context
 from unprobe.report.drawing import ORIGINAL, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, layer_label, percent
 from unprobe.report.rows import Row, Tables
@@ -41,8 +42,8 @@ RANKS = "rank_correlation"
 TWO_LOOKS = 2.24
 """Standard errors: Bonferroni's correction of 1.96, since either of two figures can earn the verdict."""
 RULE = (
-    "On another set, a probe is judged as on test. As its threshold or scale may not carry over, it also reads a task "
-    "there when its AUC or rank correlation is above chance. Either figure must clear 2.24 standard errors, as there "
+    "On another set, a probe is judged as on test. As its threshold or scale may not carry over, it also transfers "
+    "when its AUC or rank correlation is above chance. Either figure must clear 2.24 standard errors, as there "
     "are two. The layer is the one that dev chose."
 )
 
@@ -101,15 +102,15 @@ def ranking(test: Target, predictions: Predictions) -> Estimate:
 
 
 _CLAIMS = {
-    READS: "On {set}, the {probe} reads {task}",
-    UNCLEAR: "On {set}, the {probe} does not clearly read {task}",
-    INVERTED: "On {set}, the {probe} for {task} is inverted: it is well below chance, and reverses the labels",
+    READS: "On {set}, the {probe} for {task} transfers",
+    UNCLEAR: "On {set}, the {probe} for {task} does not clearly transfer",
+    INVERTED: "On {set}, the {probe} for {task} is inverted, or well below chance",
 }
 _RANKINGS = {AUC: "AUC", RANKS: "rank correlation"}
 _ONLY_BY = NOT_BY_ACCURACY | {RANKS: ", by its rank correlation though not by its R²"}
 
 
-def report_part(tables: Tables) -> ReportPart:
+def report_part(tables: Tables, context: Context) -> ReportPart:
     if not (rows := tables.rows(TransferRow)):
         return ReportPart([], [])
     table = Table.of(
@@ -128,8 +129,13 @@ def report_part(tables: Tables) -> ReportPart:
         },
     )
     own = [row for row in rows if row.source == MODEL]
-    chart = Chart("transfer", "The same probes on test and on each other set, with 95% intervals.", lambda: _draw(own))
-    findings = [_finding(tables, row) for row in own if row.is_best]
+    chart = Chart(
+        "transfer",
+        "The same probes on test and on each other set, with 95% intervals.",
+        lambda: _draw(own),
+        ["transfer"],
+    )
+    findings = [_finding(tables, context, row) for row in own if row.is_best]
     return ReportPart(findings, [Section("On other sets", [chart], [table])], RULE)
 
 
@@ -145,7 +151,7 @@ def _ranking(row: TransferRow) -> Interval | None:
     return row.metrics.get(RANKS if _main(row) == R2 else AUC)
 
 
-def _finding(tables: Tables, best: TransferRow) -> Finding:
+def _finding(tables: Tables, context: Context, best: TransferRow) -> Finding:
     names = {"set": best.eval_set, "task": best.task, "probe": PROBES[best.probe].title}
     if best.verdict in _CLAIMS:
         claim = _CLAIMS[best.verdict].format_map(names)
@@ -159,12 +165,10 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
         is_worse = score and best.on_test and score.high < best.on_test.low
         claim += _ONLY_BY.get(best.measure, ", but less well than on test" if is_worse else "")
     elif best.verdict == INVERTED and best.measure in _RANKINGS:
-        claim = (
-            f"On {best.eval_set}, the {names['probe']} for {best.task} is inverted: by its {_RANKINGS[best.measure]}"
-        )
-        claim += ", it ranks the labels the wrong way round"
-    text = f"{measure.title} at layer {best.layer} is {measure.with_interval(score)} on its {count(best.rows, 'row')}"
-    text += f", against {measure.worded(best.on_test.value if best.on_test else None)} on test"
+        claim = f"On {best.eval_set}, the {names['probe']} for {best.task} is inverted by its {_RANKINGS[best.measure]}"
+    claim = context.claim(claim, *_key_figure(tables, context, best)) if best.verdict in _CLAIMS else f"{claim}."
+    text = f"{measure.title} there is {measure.with_interval(score)}, against "
+    text += f"{measure.worded(best.on_test.value if best.on_test else None)} on test"
     text += "." if best.majority is None else f"; train's majority class gives {percent(best.majority)}."
     if ranking := _ranking(best):
         text += f" {'Rank correlation' if _main(best) == R2 else 'AUC'} is {interval(ranking, digits=2, scale=1)}."
@@ -180,7 +184,7 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
         caveats += "".join(f" The untrained model's is inverted too{_how_far(null.model_lead)}." for null in nulls)
     unread = tables.rows(ReadabilityRow, verdict=UNCLEAR, task=best.task, probe=best.probe, layer=best.layer)
     if best.verdict in (READS, INVERTED) and unread:
-        caveats += " This probe does not clearly read its own test set."
+        caveats += " This probe does not clearly decode the task on its own test set."
     if best.verdict == READS:
         # Length is named only where the model is not ahead of it.
         length = best.over_length if best.over_length and best.over_length.low <= 0 else None
@@ -194,7 +198,26 @@ def _finding(tables: Tables, best: TransferRow) -> Finding:
         text += f", with an AUC of {area.value:.2f}" if (area := null.metrics.get(AUC)) else ""
         text += f"; the model's margin is {decimal(null.model_lead)}." if null.model_lead else "."
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
-    return Finding(f"{claim}.{caveats}", f"{text} {by_verdict(layers)}".strip(), summary).of(best)
+    return Finding(claim + caveats, f"{text} {by_verdict(layers)}".strip(), summary).of(best)
+
+
+def _key_figure(tables: Tables, context: Context, best: TransferRow) -> tuple[str, str]:
+    """The ranking where the verdict rests on it, and else the score, with the strongest baseline in the same figure."""
+    name = best.measure if best.measure in _RANKINGS else _main(best)
+    measure = MEASURES.get(name) or Measure("rank correlation", "", "")
+    same = {"eval_set": best.eval_set, "task": best.task}
+    rivals = {
+        row.baseline: row.metrics.get(name) for row in tables.rows(BaselineRow, **same) if row.baseline in SURFACE
+    }
+    for row in tables.rows(TransferRow, source=UNTRAINED, probe=best.probe, **same):
+        rivals[UNTRAINED] = row.metrics.get(name)
+    scores = {source_named(source).title: score.value for source, score in rivals.items() if score}
+    if name == ACCURACY and best.majority is not None:
+        scores["train's majority class"] = best.majority
+    measured = f"{measure.in_sentence} at layer {best.layer} is "
+    measured += measure.as_published(best.metrics.get(name), context.rows(best.rows))
+    strongest = max(scores, key=scores.__getitem__, default=None)
+    return measured, f"{measure.worded(scores[strongest])} for the strongest baseline, {strongest}" if strongest else ""
 
 
 def _how_far(margin: Interval | None) -> str:
@@ -218,7 +241,5 @@ def _draw(rows: list[TransferRow]) -> Figure:
         for position, name in enumerate(sets):
             scores = {row.layer: score for row in own if row.eval_set == name and (score := _score(row))}
             by_layer(axes, scores, name, series_style(position), measure.scale)
-        axes.set(
-            title=f"Reading {task}, {PROBES[kind].title}", ylabel=measure.title + (" (%)" if measure.scale > 1 else "")
-        )
+        axes.set(title=f"{task}, {PROBES[kind].title}", ylabel=measure.title + (" (%)" if measure.scale > 1 else ""))
     return shared_legend(figure)

@@ -158,7 +158,7 @@ class Units(AfterProbing[ProbingSpec]):
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
-        return report_part(outcome.tables, outcome.spec.cross_validates)
+        return report_part(outcome.tables, outcome.context, outcome.spec.cross_validates)
 
     @staticmethod
     def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:

@@ -1,7 +1,8 @@
 """The tables of units, heads and sparse probes, and what the report says and shows of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,10 +12,12 @@ from matplotlib.ticker import MaxNLocator
 from unprobe.analyses.probing.verdicts import INVERTED, READS, UNCLEAR
 from unprobe.corpus.wording import count
 from unprobe.measure.sources import MODEL, source_named, source_styles
+from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.models.spec import HEADS, NEURONS
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.context import Context, as_published
 from unprobe.report.drawing import CONTROL, by_layer, panels, shared_legend
 from unprobe.report.phrases import interval, number, percent, sign_in_words
 from unprobe.report.rows import Row, Tables
@@ -22,8 +25,9 @@ from unprobe.report.rows import Row, Tables
 UNITS_SHOWN, MOST_NUMBERED_HEADS = 10, 16
 NEARLY = 0.9
 METHOD = (
-    "Units are ranked by the share of their variance that the classes explain. A sparse probe's units, its layer and "
-    "its k, and the best head, are all chosen without the rows that are scored, and so are the untrained model's."
+    "Units are ranked by the share of their variance that the classes explain. The units of a sparse probe "
+    "[@gurnee2023haystack], its layer and its k, "
+    "and the best head, are all chosen without the rows that are scored, and so are the untrained model's."
 )
 
 
@@ -101,44 +105,53 @@ class HeadRow(Row):
     stability: float | None
 
 
-def report_part(tables: Tables, cross_validates: bool) -> ReportPart:
+def report_part(tables: Tables, context: Context, cross_validates: bool) -> ReportPart:
     sparse, heads = tables.rows(SparseRow), tables.rows(HeadRow, source=MODEL)
     units = tables.rows(UnitRow)
-    findings = [_of_a_head(row, heads) for row in heads if row.is_best] or list(_of_one_unit(sparse, units))
+    claim = partial(_claim, tables, context)
+    findings = [_of_a_head(row, heads, claim) for row in heads if row.is_best] or [*_of_one_unit(sparse, units, claim)]
     charts = []
     if heads:
         caption = "Each head's own probe. The framed one is the best on dev, whose figure here has some luck in it."
-        charts.append(Chart("heads", caption, lambda: _heat_maps(heads)))
+        charts.append(Chart("heads", caption, lambda: _heat_maps(heads), ["heads"]))
     if len({row.top_k for row in sparse}) > 1:
         caption = "A probe on the k best units of the best layer, with 95% intervals."
-        charts.append(Chart("sparse", caption, lambda: _curves(sparse)))
+        charts.append(Chart("sparse", caption, lambda: _curves(sparse), ["sparse"]))
     shown = [_top_units([row for row in units if row.rank <= UNITS_SHOWN], cross_validates), _by_top_k(sparse)]
     return ReportPart(findings, [Section("Which units", charts, shown)], method=METHOD)
 
 
-def _claim(noun: str, task: str, verdict: str | None, best: str) -> str:
-    claims = {
-        READS: f"One {noun} is enough to decode {task}. The best is {best}.",
-        UNCLEAR: f"No single {noun} clearly decodes {task}, once the search for it is allowed for.",
-        INVERTED: f"The probe on the best {noun} for {task} is inverted: it is well below chance on test.",
+def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow, best: str) -> str:
+    verdicts = {
+        READS: f"One {noun} is enough to decode {row.task}, and the best is {best}",
+        UNCLEAR: f"No single {noun} clearly decodes {row.task}, once the search for it is allowed for",
+        INVERTED: f"The probe on the best {noun} for {row.task} is inverted, or well below chance on test",
     }
-    return claims.get(verdict or "") or no_verdict(f"on the best {noun} for {task}", verdict or "")
+    if row.verdict is None or row.verdict not in verdicts:
+        return no_verdict(f"on the best {noun} for {row.task}", row.verdict or "")
+    accuracy = row.searched_accuracy if isinstance(row, HeadRow) else row.accuracy
+    figure = as_published(accuracy, context.rows(rows_scored(tables, row.task)), unit="%")
+    baselines = {"the majority class": row.majority or 0}
+    if accuracy and row.over_untrained:
+        baselines["the same search of the untrained model"] = accuracy.value - row.over_untrained.value
+    strongest = max(baselines, key=baselines.__getitem__)
+    against = f"{percent(baselines[strongest])} for {strongest}"
+    return context.claim(verdicts[row.verdict], f"a probe on one {noun} has an accuracy of {figure}", against)
 
 
-def _scores(noun: str, accuracy: Interval | None, row: SparseRow | HeadRow) -> str:
-    text = f"A probe on one {noun}, chosen without the rows that are scored, gets {interval(accuracy, unit='%')}; "
-    text += f"the majority class gives {percent(row.majority)}."
+def _scores(noun: str, row: SparseRow | HeadRow) -> str:
+    text = f"The {noun} is chosen without the rows that are scored. The majority class gives {percent(row.majority)}."
     if margin := row.over_untrained:
-        text += f" That is {sign_in_words(margin)} the same search of the untrained model: "
+        text += f" The probe is {sign_in_words(margin)} the same search of the untrained model: "
         text += f"the margin is {interval(margin, unit=' points')}."
     return text
 
 
-def _of_one_unit(sparse: list[SparseRow], units: list[UnitRow]) -> Iterator[Finding]:
+def _of_one_unit(sparse: list[SparseRow], units: list[UnitRow], claim: Callable[..., str]) -> Iterator[Finding]:
     firsts = {unit.task: unit for unit in units if unit.rank == 1}
     for row in (row for row in sparse if row.verdict and row.task in firsts):
         unit = firsts[row.task]
-        text = _scores(unit.noun, row.accuracy, row)
+        text = _scores(unit.noun, row)
         if row.verdict == READS:
             ranks = "first in every fold" if unit.worst_rank == 1 else f"{unit.best_rank} to {unit.worst_rank} by fold"
             text += f" The best {unit.noun} is highest in {unit.highest_in}, and ranks {ranks}."
@@ -146,19 +159,19 @@ def _of_one_unit(sparse: list[SparseRow], units: list[UnitRow]) -> Iterator[Find
                 text += f" Within a tenth of its score: {count(rivals, f'other {unit.noun}')}."
             if row.layer != unit.layer:
                 text += f" By accuracy on dev, the top {unit.noun} of layer {row.layer} does better."
-        claim = _claim(unit.noun, row.task, row.verdict, f"{unit.noun} {unit.unit} of layer {unit.layer}")
-        yield Finding(claim, text, summary=text).of(row)
+        yield Finding(claim(unit.noun, row, f"{unit.noun} {unit.unit} of layer {unit.layer}"), text, summary=text).of(
+            row
+        )
 
 
-def _of_a_head(row: HeadRow, heads: list[HeadRow]) -> Finding:
-    text = _scores("head", row.searched_accuracy, row)
+def _of_a_head(row: HeadRow, heads: list[HeadRow], claim: Callable[..., str]) -> Finding:
+    text = _scores("head", row)
     if row.verdict == READS and row.stability is not None:
         text += f" The best head is chosen in {percent(row.stability, 0)} of the folds."
     rivals = sum(other.task == row.task and other.is_near_best and not other.is_best for other in heads)
     if row.verdict == READS and rivals:
         text += f" Not clearly worse: {count(rivals, 'other head')}."
-    claim = _claim("head", row.task, row.verdict, f"head {row.head} of layer {row.layer}")
-    return Finding(claim, text, summary=text).of(row)
+    return Finding(claim("head", row, f"head {row.head} of layer {row.layer}"), text, summary=text).of(row)
 
 
 def _top_units(rows: list[UnitRow], cross_validates: bool) -> Table:

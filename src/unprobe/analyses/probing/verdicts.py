@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from unprobe.measure.cells import Cell
+from unprobe.measure.names import LINEAR, RIDGE
 from unprobe.measure.results import Results
 from unprobe.measure.verdicts import NO_LIMIT, Decision, Limit, decide, margin_of
 from unprobe.metrics.auc import auc
@@ -15,7 +16,9 @@ from unprobe.metrics.estimate import Estimate, Interval
 from unprobe.metrics.means import accuracy
 from unprobe.metrics.predictions import Predictions, Target, Task
 from unprobe.metrics.r2 import r2, score
-from unprobe.report.phrases import interval, number
+from unprobe.probes.kinds import PROBES
+from unprobe.report.context import as_published
+from unprobe.report.phrases import article, interval, number
 
 READS, INVERTED, UNCLEAR = "reads", "inverted", "unclear"
 ACCURACY, AUC, LOSS, R2 = "accuracy", "auc", "loss", "r2"
@@ -27,10 +30,10 @@ WELL_BELOW = 0.8
 """An inverted probe scores under this share of chance."""
 
 RULE = (
-    "A probe reads a task when its accuracy is above both the majority class and chance, with the whole paired 95% "
-    "interval; when its AUC is three standard errors above chance; or, on unbalanced labels, when its AUC or its loss "
-    "is clearly better than chance. It is inverted when its accuracy or AUC is well below chance, by three standard "
-    "errors. "
+    "A task is decodable (the verdict “reads”) when the probe's accuracy is above both the majority class and chance, "
+    "with the whole paired 95% interval; when its AUC is three standard errors above chance; or, on unbalanced labels, "
+    "when its AUC or its loss is clearly better than chance. A probe is inverted when its accuracy or AUC is well "
+    "below chance, by three standard errors. "
     "The best layer is chosen without the rows that are scored, and baselines are shown at their own best."
 )
 
@@ -111,7 +114,7 @@ def _is_unbalanced(task: Task) -> bool:
 
 @dataclass(frozen=True)
 class Measure:
-    """`unit` follows a value, and `lead_unit` a difference."""
+    """`unit` follows a value, and `margin_unit` a difference."""
 
     title: str
     axis: str
@@ -124,11 +127,21 @@ class Measure:
     def noun(self) -> str:
         return self.title.removeprefix("The ")
 
+    @property
+    def in_sentence(self) -> str:
+        return self.title.replace("Accuracy", "accuracy").replace("The ", "the ")
+
     def worded(self, value: float | None) -> str:
         return number(value, self.digits, self.scale) + self.unit * (value is not None)
 
     def with_interval(self, found: Interval | None) -> str:
         return interval(found, self.digits, self.scale, self.unit)
+
+    def as_published(self, found: Interval | None, rows: str) -> str:
+        return as_published(found, rows, self.digits, self.scale, self.unit)
+
+    def margin_as_published(self, margin: Interval | None, rows: str) -> str:
+        return as_published(margin, rows, self.digits, self.scale, self.margin_unit if self.unit else "")
 
 
 MEASURES = {
@@ -137,6 +150,14 @@ MEASURES = {
     LOSS: Measure("The loss saved", "Test loss saved (nats)", " nats", " nats"),
     R2: Measure("R²", "Test R²", " of R²"),
 }
+
+
+def decodable(task: str, kind: str, is_clear: bool = True) -> str:
+    """The clause for the verdict `reads`, or for `unclear`."""
+    verb, title = "is" if is_clear else "is not clearly", PROBES[kind].title
+    if kind in (LINEAR, RIDGE):
+        return f"{task} {verb} linearly decodable"
+    return f"{task} {verb} decodable by {article(title).lower()} {title}"
 
 
 def limit_in_words(limit: Limit, name: str, effect: str = "a margin over guessing") -> str:

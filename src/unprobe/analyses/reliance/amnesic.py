@@ -9,6 +9,7 @@ from typing import Any
 
 from unprobe.analyses.base import Analysis, Outcome, changed_values, dropped_values
 from unprobe.analyses.reliance.ablations import ablations
+from unprobe.analyses.reliance.method import method
 from unprobe.analyses.reliance.report import report_part
 from unprobe.analyses.reliance.scorings import Scoring, ScoringPlan, counterfactuals
 from unprobe.analyses.reliance.spec import AmnesicSpec, AmnesicStudy
@@ -274,17 +275,8 @@ class Amnesic(Analysis[AmnesicStudy]):
 
     @staticmethod
     def report(outcome: Outcome[AmnesicStudy]) -> ReportPart:
-        sample = outcome.spec.amnesic.train_sentences if outcome.spec.amnesic else 0
-        method = (
-            f"Its erasers are fitted on a seeded sample of at most {sample:,} training sentences." if sample else ""
-        )
-        if outcome.spec.amnesic and (outcome.spec.amnesic.top_k or outcome.spec.amnesic.units):
-            rows = "all rows" if (to := outcome.spec.amnesic.ablate_to) is None else f"the class {to}"
-            method += (
-                f" An ablation sets units to their mean over {rows} in train. Its placebos ablate as many of their own "
-                "top units, and its random control as many units of like variance."
-            )
-        return report_part(outcome.tables) + ReportPart([], [], method=method)
+        assert outcome.spec.amnesic is not None
+        return report_part(outcome.tables, outcome.context) + ReportPart([], [], method=method(outcome.spec.amnesic))
 
     @classmethod
     def carried_on(cls, old: AmnesicStudy, new: AmnesicStudy) -> Mapping[str, object]:

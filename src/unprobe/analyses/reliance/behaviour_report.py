@@ -1,6 +1,7 @@
 """What the report says and shows of minimal pairs and of a classifier's decisions."""
 
 from collections import defaultdict
+from functools import partial
 
 from matplotlib.figure import Figure
 
@@ -20,6 +21,7 @@ from unprobe.measure.names import CLASSIFIER, PAIRS
 from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.context import Context, as_published
 from unprobe.report.drawing import MAIN, PLACEBO, RESTORED, Style, by_layer, panels, series_style, shared_legend
 from unprobe.report.phrases import NOTHING, interval, layer_list, layer_name, number, percent
 from unprobe.report.rows import Tables
@@ -28,21 +30,24 @@ RULE = (
     "For minimal pairs, the damage is the accuracy lost, and for a classifier the share of its decisions that change. "
     "The behaviour follows a counterfactual edit when it flips more often than under the same edit of placebo concepts."
 )
+METHOD = "A counterfactual edit moves each state to another class's side, after AlterRep [@ravfogel2021alterrep]."
 Sweep = list[BehaviourRow]
 
 
-def report_of_behaviours(tables: Tables) -> ReportPart:
+def report_of_behaviours(tables: Tables, context: Context) -> ReportPart:
     grouped: dict[object, Sweep] = defaultdict(list)
     for row in (row for task in (PAIRS, CLASSIFIER) for row in tables.rows(BehaviourRow, task=task)):
         grouped[row.erasure, row.task, row.eval_set, row.positions].append(row)
     if not (sweeps := list(grouped.values())):
         return ReportPart([], [])
     caption = "The damage that erasure does, and how often the behaviour follows a counterfactual, with 95% intervals."
-    rows, chart = [row for sweep in sweeps for row in sweep], Chart("behaviour", caption, lambda: _draw(sweeps))
+    rows = [row for sweep in sweeps for row in sweep]
+    chart = Chart("behaviour", caption, lambda: _draw(sweeps), ["amnesic"])
     section = Section(
         "Does the behaviour depend on it?", [chart], [_erasures(rows), _moves(rows), _shifts(tables, sweeps)]
     )
-    return ReportPart([finding for sweep in sweeps for finding in _findings(sweep)], [section], RULE)
+    method = METHOD if any(row.followed.own for row in rows) else ""
+    return ReportPart([finding for sweep in sweeps for finding in _findings(context, sweep)], [section], RULE, method)
 
 
 def _behaviour(row: BehaviourRow) -> str:
@@ -71,49 +76,72 @@ def _damage(row: BehaviourRow) -> str:
     unit, verb = (" points", "costs") if row.task == PAIRS else ("%", "flips")
     text = f"{verb} {_against_placebos(row.damage, row.placebos, unit)} "
     text += f"and {number(row.random_damage)} for {random_control(row.erasure)}.{units_in_words(row)}"
-    if row.original_accuracy is not None:
-        text += f" Accuracy goes from {percent(row.original_accuracy)} to {percent(row.accuracy)}."
-    return text
+    return text + _accuracies(row)
 
 
-def _findings(sweep: Sweep) -> list[Finding]:
+def _accuracies(row: BehaviourRow) -> str:
+    if row.original_accuracy is None:
+        return ""
+    return f" Accuracy goes from {percent(row.original_accuracy)} to {percent(row.accuracy)}."
+
+
+def _placebo_range(effect: Effect, placebos: int) -> str:
+    return f"{number(effect.least)} to {number(effect.most)} for {placebos} placebo concepts" if placebos else ""
+
+
+def _scored(row: BehaviourRow) -> str:
+    scored = count(row.sentences, "pair" if row.task == PAIRS else "test sentence")
+    return f"{row.rows:,} labelled words of {scored}" if (row.rows or 0) > row.sentences else scored
+
+
+def _findings(context: Context, sweep: Sweep) -> list[Finding]:
     shown, alone = _shown(sweep), [row for row in sweep if row.is_of_one_layer]
-    scored = count(shown.sentences, "pair" if shown.task == PAIRS else "test sentence")
-    scored = f"the {shown.rows:,} labelled words of {scored}" if (shown.rows or 0) > shown.sentences else scored
+    scored = _scored(shown)
     skipped = f" Skipped: {shown.skipped:,} of the file's {shown.offered:,} pairs." if shown.skipped else ""
     most = ", where it does most," if len(alone) > 1 else ""
     evidence = f"Over {scored}, {shown.title} at layer {shown.layer}{most} {_damage(shown)}"
     without_copies = shown.without_copies.sentence("the share that flips", unit="%")
     evidence += skipped + without_copies
-    summary = f"Over {scored}, erasure at layer {shown.layer} {_damage(shown)}{skipped}"
+    summary = units_in_words(shown) + _accuracies(shown) + skipped
     summary += without_copies if shown.without_copies.differs_from(shown.damage.own) else ""
     for row in (row for row in sweep if not row.is_of_one_layer):
         evidence += f" {scrubbing_title(row)} {_damage(row)} Its verdict is: {row.verdict}."
-    findings = [Finding(claim_on(_behaviour(shown), alone), evidence, summary).of(shown)]
-    return [*findings, _following(moved)] if (moved := [row for row in alone if row.followed.own]) else findings
+    damage = as_published(shown.damage.own, scored, unit=" points" if shown.task == PAIRS else "%")
+    damage = f"costs {damage} of accuracy" if shown.task == PAIRS else f"flips {damage} of them"
+    against = _placebo_range(shown.damage, shown.placebos)
+    stated = partial(context.claim, measured=f"erasure at layer {shown.layer} {damage}", against=against)
+    findings = [Finding(claim_on(_behaviour(shown), alone, stated), evidence, summary.strip()).of(shown)]
+    return (
+        [*findings, _following(context, moved)] if (moved := [row for row in alone if row.followed.own]) else findings
+    )
 
 
-def _following(moved: Sweep) -> Finding:
+def _following(context: Context, moved: Sweep) -> Finding:
     following = [row for row in moved if row.counterfactual_verdict == FOLLOWS]
     shown = max(following or moved, key=lambda row: _value(row.followed))
     edit = f"a counterfactual {shown.erasure.erased}{at_positions(shown.positions)}, by {eraser_of(shown.erasure)},"
     subject = (
         f"Its choices among the pairs of {shown.eval_set}" if shown.task == PAIRS else "The classifier's decisions"
     )
+    among = "of right choices that go wrong" if shown.task == PAIRS else "that flip"
+    measured = (
+        f"the share {among} at layer {shown.layer} is {as_published(shown.followed.own, _scored(shown), unit='%')}"
+    )
+    stated = partial(context.claim, measured=measured, against=_placebo_range(shown.followed, shown.placebos))
     if following:
-        claim = f"{subject} follow {edit} more than a placebo, at {layer_list(row.layer for row in following)}."
+        claim = stated(f"{subject} follow {edit} more than a placebo, at {layer_list(row.layer for row in following)}")
     elif any(row.counterfactual_verdict == NOT_DECODABLE for row in moved):
-        claim = f"{subject} change under {edit} but the concept is not clearly decodable from what is moved."
+        claim = stated(f"{subject} change under {edit} but the concept is not clearly decodable from what is moved")
     elif any(row.counterfactual_verdict == NOT_BEYOND_PLACEBOS for row in moved):
-        claim = f"{subject} do not clearly follow {edit} more than a placebo."
+        claim = stated(f"{subject} do not clearly follow {edit} more than a placebo")
     else:
         claim = no_verdict(f"on {edit.removesuffix(',')}", shown.counterfactual_verdict or "")
-    among = "of right choices that go wrong" if shown.task == PAIRS else "that flip"
     evidence = f"At layer {shown.layer}, the share {among} is "
     evidence += f"{_against_placebos(shown.followed, shown.placebos, '%')}."
-    if shown.counterfactual_accuracy is not None:
-        evidence += f" Accuracy is then {percent(shown.counterfactual_accuracy)}."
-    return Finding(claim, evidence, evidence).of(shown, shown.counterfactual_verdict)
+    after = (
+        "" if shown.counterfactual_accuracy is None else f"Accuracy is then {percent(shown.counterfactual_accuracy)}."
+    )
+    return Finding(claim, f"{evidence} {after}".strip(), after).of(shown, shown.counterfactual_verdict)
 
 
 def _scored_on(row: BehaviourRow) -> str:

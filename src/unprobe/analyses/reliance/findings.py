@@ -1,11 +1,12 @@
 """The report's sentences on amnesic probing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from unprobe.analyses.reliance.rows import AmnesicRow, AmnesicTagRow, BehaviourRow
 from unprobe.analyses.reliance.verdicts import NOT_BEYOND_PLACEBOS, RELIES
-from unprobe.corpus.wording import name_some
+from unprobe.corpus.wording import count, name_some
 from unprobe.measure.conditions import Erasure
 from unprobe.measure.in_model.decoding import NOT_DECODABLE
 from unprobe.measure.names import ALL, MODES, TASK_PREFIX
@@ -13,6 +14,7 @@ from unprobe.measure.verdicts import FEWEST_SENTENCES, Reason, is_reason, no_ver
 from unprobe.metrics.estimate import Interval
 from unprobe.models.spec import HEADS, NEURONS, RESIDUAL
 from unprobe.report.content import Finding
+from unprobe.report.context import Context, as_published
 from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, number, percent
 
 _MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
@@ -34,7 +36,7 @@ def _plain_nats(loss: float | None) -> str:
     return number(loss, digits=2, scale=1)
 
 
-def finding(sweep: list[AmnesicRow], tags: list[AmnesicTagRow]) -> Finding:
+def finding(context: Context, sweep: list[AmnesicRow], tags: list[AmnesicTagRow]) -> Finding:
     """Of one erasure in one mode, from its rows for every layer and every tag."""
     alone = [row for row in sweep if row.is_of_one_layer]
     relied_on = [row for row in alone if row.verdict == RELIES]
@@ -51,9 +53,15 @@ def finding(sweep: list[AmnesicRow], tags: list[AmnesicTagRow]) -> Finding:
     for row in (row for row in sweep if not row.is_of_one_layer):
         evidence += f" {scrubbing_title(row)} adds {_losses(row)}"
         evidence += f" Its verdict is: {row.verdict}."
-    return Finding(claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone), evidence, _summary(shown) + of_units).of(
-        shown
-    )
+    added = as_published(shown.added_loss, count(shown.sentences, "sentence"), digits=2, scale=1, unit=" nats")
+    against = f"{_plain_nats(shown.random_added_loss.value)} for {random_control(shown.erasure)}"
+    if shown.placebos:
+        against = f"{_plain_nats(shown.least_placebo_loss)} to {_plain_nats(shown.most_placebo_loss)}"
+        against += f" for {shown.placebos} placebo concepts"
+    stated = partial(context.claim, measured=f"erasure at layer {shown.layer} adds {added} of loss", against=against)
+    summary = _without_copies(shown) if shown.without_copies.differs_from(shown.added_loss) else ""
+    claim = claim_on(f"{_MODE_TITLES[shown.task]} prediction", alone, stated)
+    return Finding(claim, evidence, (summary + of_units).strip()).of(shown)
 
 
 def units_in_words(row: AmnesicRow | BehaviourRow) -> str:
@@ -75,12 +83,6 @@ def random_control(erasure: Erasure) -> str:
 def _by_class(rows: list[AmnesicTagRow]) -> str:
     losses = "; ".join(f"{row.tag} {_plain_nats(row.added_loss)} ({row.verdict})" for row in rows)
     return f" The loss added by class: {losses}." if rows else ""
-
-
-def _summary(row: AmnesicRow) -> str:
-    placebos = f", and placebos {_plain_nats(row.least_placebo_loss)} to {_plain_nats(row.most_placebo_loss)}"
-    summary = f"At layer {row.layer}, erasure adds {nats(row.added_loss, ' nats')}{placebos * bool(row.placebos)}."
-    return summary + _without_copies(row) if row.without_copies.differs_from(row.added_loss) else summary
 
 
 def _without_copies(row: AmnesicRow) -> str:
@@ -113,8 +115,8 @@ def at_positions(positions: str | None) -> str:
     return "" if positions in (None, ALL) else f" in {_PLACES.get(positions or ALL, f'the positions {positions}')}"
 
 
-def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow]) -> str:
-    """From one sweep's rows for single layers. `prediction` is what was scored."""
+def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow], stated: Callable[[str], str]) -> str:
+    """From one sweep's rows for single layers. `prediction` is what was scored, and `stated` adds the figure."""
     first, layers = rows[0], defaultdict(list)
     for row in rows:
         layers[row.verdict].append(row.layer)
@@ -126,15 +128,15 @@ def claim_on(prediction: str, rows: Sequence[AmnesicRow | BehaviourRow]) -> str:
         return no_verdict(f"on {first.title} and {prediction}", Reason.TOO_FEW_SENTENCES)
     eraser, undecoded = eraser_of(first.erasure), layers.pop(NOT_DECODABLE, None)
     if RELIES in layers:
-        claim = f"The model relies on {concept} for {prediction} at {layer_list(layers[RELIES])}, by {eraser}."
+        claim = stated(f"The model relies on {concept} for {prediction} at {layer_list(layers[RELIES])}, by {eraser}")
         if NOT_BEYOND_PLACEBOS in layers:
             claim += f" At {layer_list(layers[NOT_BEYOND_PLACEBOS])}, it is not clearly beyond the placebos."
     elif judged := [layer for verdict, own in layers.items() if not is_reason(verdict) for layer in own]:
         controls = "placebos do" if NOT_BEYOND_PLACEBOS in layers else f"{random_control(first.erasure)} do"
         claim = f"Erasing {concept} by {eraser} does not clearly hurt {prediction} more than {controls}, "
-        claim += f"at {layer_list(sorted(judged))}."
+        claim = stated(f"{claim}at {layer_list(sorted(judged))}")
     elif undecoded:
-        claim = f"Erasing {concept} by {eraser} does not show that the model relies on it for {prediction}."
+        claim = stated(f"Erasing {concept} by {eraser} does not show that the model relies on it for {prediction}")
     else:
         return no_verdict(f"on {first.title} and {prediction}", first.verdict)
     if undecoded:

@@ -14,15 +14,15 @@ from unprobe.measure.names import TASK_PREFIX
 from unprobe.measure.verdicts import Reason
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, ReportPart, Section, Table
+from unprobe.report.context import Context
 from unprobe.report.drawing import CONTROL, MAIN, PLACEBO, RESTORED, by_layer, heat_map, panels, shared_legend
 from unprobe.report.phrases import layer_name, number
 from unprobe.report.rows import Tables
 
-METHOD = "Amnesic probing uses every subword, and gives a next-token model a beginning-of-text token."
 MOST_TAGS = 10
 
 
-def report_part(tables: Tables) -> ReportPart:
+def report_part(tables: Tables, context: Context) -> ReportPart:
     grouped: dict[tuple[Erasure, str, str | None], list[AmnesicRow]] = defaultdict(list)
     for row in _of_language(tables):
         grouped[row.erasure, row.task, row.positions].append(row)
@@ -37,10 +37,10 @@ def report_part(tables: Tables) -> ReportPart:
         Section("Recovery", _recovery(tables)),
     ]
     findings = [
-        finding(sweep, tables.rows(AmnesicTagRow, erasure, task=task, positions=positions))
+        finding(context, sweep, tables.rows(AmnesicTagRow, erasure, task=task, positions=positions))
         for (erasure, task, positions), sweep in grouped.items()
     ]
-    return ReportPart(findings, sections, RULE if is_judged else "", METHOD) + report_of_behaviours(tables)
+    return ReportPart(findings, sections, RULE if is_judged else "") + report_of_behaviours(tables, context)
 
 
 def _of_language(tables: Tables) -> list[AmnesicRow]:
@@ -108,7 +108,7 @@ def _worst_tags(tables: Tables, sweeps: list[list[AmnesicRow]]) -> Table:
             "Task": lambda row: row.task,
             "Layer": lambda row: row.layer,
             "Tag": lambda row: row.tag,
-            "Pieces": lambda row: row.count,
+            "Subwords": lambda row: row.count,
             "Before %": lambda row: number(row.accuracy_before),
             "After %": lambda row: number(row.accuracy_after),
             "Added loss": lambda row: number(row.added_loss, digits=2, scale=1),
@@ -140,7 +140,7 @@ def _added_loss(sweeps: list[list[AmnesicRow]]) -> list[Chart]:
         return shared_legend(figure)
 
     caption = "What erasure inside the model does to its predictions, with paired 95% intervals."
-    return [Chart("amnesic", caption, draw)] if sweeps else []
+    return [Chart("amnesic", caption, draw, ["amnesic"])] if sweeps else []
 
 
 def _recovery(tables: Tables) -> list[Chart]:
@@ -161,4 +161,4 @@ def _recovery(tables: Tables) -> list[Chart]:
         return figure
 
     caption = "How each concept comes back above an erasure: test accuracy (%) on subwords."
-    return [Chart("recovery", caption, draw)] if maps else []
+    return [Chart("recovery", caption, draw, ["recovery"])] if maps else []

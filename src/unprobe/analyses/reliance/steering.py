@@ -216,7 +216,7 @@ class Steering(Analysis[SteeringSpec]):
 
     @staticmethod
     def report(outcome: Outcome[SteeringSpec]) -> ReportPart:
-        return report_part(outcome.tables, bool(outcome.spec.steering and outcome.spec.steering.probe))
+        return report_part(outcome.tables, outcome.context, bool(outcome.spec.steering and outcome.spec.steering.probe))
 
     @classmethod
     def carried_on(cls, old: SteeringSpec, new: SteeringSpec) -> Mapping[str, object]:

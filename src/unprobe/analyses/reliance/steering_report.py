@@ -1,14 +1,17 @@
 """Steering's rows, and what the report says and shows of them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from matplotlib.figure import Figure
 
 from unprobe.analyses.reliance.verdicts import NOT_BEYOND_PLACEBOS
+from unprobe.corpus.wording import count
 from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
-from unprobe.report.drawing import MAIN, PLACEBO, blank, by_layer, shared_legend
+from unprobe.report.context import Context, as_published
+from unprobe.report.drawing import MAIN, PLACEBO, by_layer, pairs_of_panels, shared_legend
 from unprobe.report.phrases import decimal, joined, number
 from unprobe.report.rows import Row, Tables
 
@@ -18,6 +21,11 @@ RULE = (
     "strength less likely, by more than placebo directions of the same length do, both for that class and each for "
     "its own. The intervals hold over all the strengths and layers at once."
 )
+METHOD = (
+    "Steering adds a vector to the states at one layer. Its effect is the log probability that the class's test "
+    "subwords gain beside the others', and its controls are placebo concepts' vectors of the same length."
+)
+ALONG_MEANS = "The vector is the difference between the class's mean state in train and the others', times a strength."
 ALONG_PROBE = (
     "The direction is the saved probe's, and a strength counts standard deviations of the states along it. The probe "
     "may have seen the sentences that are scored, so the placebos' directions are fitted on those too."
@@ -60,7 +68,7 @@ class GenerationRow(Row):
     text: str
 
 
-def report_part(tables: Tables, is_of_probe: bool) -> ReportPart:
+def report_part(tables: Tables, context: Context, is_of_probe: bool) -> ReportPart:
     rows = tables.rows(SteeringRow)
     sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
     sweep = Table.of(
@@ -88,26 +96,29 @@ def report_part(tables: Tables, is_of_probe: bool) -> ReportPart:
             "Text": lambda row: row.text,
         },
     )
-    charts = (
-        [Chart("steering", "The effect beside its cost, with 95% intervals.", lambda: _draw(sweeps))] if rows else []
-    )
+    caption = "The effect beside its cost, with 95% intervals."
+    charts = [Chart("steering", caption, lambda: _draw(sweeps), ["steering"])] if rows else []
     return ReportPart(
-        [_finding(each, is_of_probe) for each in sweeps],
+        [_finding(context, each, is_of_probe) for each in sweeps],
         [Section("Steering", charts, [sweep, samples])],
         RULE if rows else "",
-        ALONG_PROBE if is_of_probe else "",
+        f"{METHOD} {ALONG_PROBE if is_of_probe else ALONG_MEANS}",
     )
 
 
-def _finding(sweep: list[SteeringRow], is_of_probe: bool) -> Finding:
+def _finding(context: Context, sweep: list[SteeringRow], is_of_probe: bool) -> Finding:
     steering, reversing = ([row for row in sweep if row.verdict == verdict] for verdict in (STEERS, REVERSES))
     shown = min(steering or sweep, key=lambda row: (row.strength < 0, row.added_loss.value))
     direction = "the probe's direction for" if is_of_probe else "the direction of"
     subject = f"At layer {shown.layer}, {direction} {shown.concept} = {shown.toward}"
+    effect = as_published(shown.effect, count(shown.sentences, "sentence"), digits=3, scale=1, unit=" nats")
+    placebos = shown.placebo_effect
+    against = f"{decimal(placebos.low)} to {decimal(placebos.high)} for placebo concepts" if placebos else ""
+    stated = partial(context.claim, measured=f"the effect of strength {shown.strength:g} is {effect}", against=against)
     if steering:
-        claim = f"{subject} steers the model, at the strength{'s' * (len(steering) > 1)} {_strengths(steering)}."
+        claim = stated(f"{subject} steers the model, at the strength{'s' * (len(steering) > 1)} {_strengths(steering)}")
     elif reversing or shown.verdict == NOT_BEYOND_PLACEBOS:
-        claim = f"{subject} does not clearly steer the model more than placebos do."
+        claim = stated(f"{subject} does not clearly steer the model more than placebos do")
     else:
         claim = no_verdict(f"on steering by {shown.concept} at layer {shown.layer}", shown.verdict)
     claim += f" At {_strengths(reversing)}, it works the other way." if reversing else ""
@@ -117,9 +128,7 @@ def _finding(sweep: list[SteeringRow], is_of_probe: bool) -> Finding:
         evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
     if placebos := shown.placebo_own_effect:
         evidence += f", which move their own classes by {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)}"
-    summary = (
-        f"At {shown.strength:g}, the effect is {decimal(shown.effect)} nats, and the cost {decimal(shown.added_loss)}."
-    )
+    summary = f"That strength adds {decimal(shown.added_loss)} nats of loss."
     if excess := shown.effect_beyond_placebos:
         summary += f" Beyond the placebos, the effect is {decimal(excess)}."
         if beyond_own := shown.effect_beyond_placebo_own:
@@ -138,8 +147,8 @@ def _strengths(rows: list[SteeringRow]) -> str:
 
 
 def _draw(sweeps: list[list[SteeringRow]]) -> Figure:
-    figure = blank(9, 2.8 * len(sweeps) + 0.5)
-    for sweep, pair in zip(sweeps, figure.subplots(len(sweeps), 2, squeeze=False), strict=True):
+    figure, grid = pairs_of_panels(len(sweeps), 2.9)
+    for sweep, pair in zip(sweeps, grid, strict=True):
         for axes, name, title in zip(pair, ("effect", "added_loss"), ("Effect", "Added loss"), strict=True):
             for column, label, style in (
                 (name, "The concept", MAIN),
@@ -150,6 +159,6 @@ def _draw(sweeps: list[list[SteeringRow]]) -> Figure:
             axes.set(
                 title=f"{title}, layer {sweep[0].layer}",
                 xlabel=f"Strength toward {sweep[0].toward}",
-                ylabel="Nats a piece",
+                ylabel="Nats a subword",
             )
     return shared_legend(figure)

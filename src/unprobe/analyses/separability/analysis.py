@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Outcome, dropped_values
+from unprobe.analyses.citing import cited
 from unprobe.analyses.probing.cells import AfterProbing
 from unprobe.analyses.probing.spec import RECIPES
 from unprobe.analyses.separability import costs
@@ -17,6 +18,7 @@ from unprobe.analyses.separability.tables import erasure_rows, separability_rows
 from unprobe.analyses.separability.trial import Trial, overlap_job
 from unprobe.analyses.separability.verdicts import RULE
 from unprobe.analyses.separability.view import SeparabilityView
+from unprobe.corpus.wording import count
 from unprobe.erasers.methods import METHODS, first_exact
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Job
@@ -105,7 +107,8 @@ class Separability(AfterProbing[SeparabilitySpec]):
 
     @staticmethod
     def report(outcome: Outcome[SeparabilitySpec]) -> ReportPart:
-        numbers = report_of_numbers(outcome.tables, first_exact(outcome.spec.erasers or []))
+        numbers = report_of_numbers(outcome.tables, outcome.context, first_exact(outcome.spec.erasers or []))
+        numbers += ReportPart([], [], method=_method(outcome.spec))
         if (shown := SeparabilityView.of(outcome)) is None:
             return numbers
         rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
@@ -114,3 +117,13 @@ class Separability(AfterProbing[SeparabilitySpec]):
     @staticmethod
     def replaced(old: SeparabilitySpec, new: SeparabilitySpec) -> list[str]:
         return [f"the results of {gone}" for gone in dropped_values(old, new, "erasers") if new.probing]
+
+
+def _method(spec: SeparabilitySpec) -> str:
+    if not spec.erasers:
+        return ""
+    return (
+        f"Each concept is erased by {cited(spec.erasers)}, and the probes are fitted again with the same penalty. The "
+        f"controls remove as many random directions, with {count(len(spec.seeds), 'seed')}, and fit the same eraser "
+        "to shuffled labels."
+    )

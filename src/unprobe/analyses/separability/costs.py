@@ -9,12 +9,13 @@ from unprobe.corpus.wording import count
 from unprobe.measure.sources import source_named
 from unprobe.measure.verdicts import Reason, no_verdict
 from unprobe.report.content import Finding
+from unprobe.report.context import as_published
 from unprobe.report.phrases import by_verdict, interval, joined, percent
 
 _CLAIMS = {
-    SEPARABLE: "{title} costs {task} little.",
-    COSTLY: "{title} costs {task} {share} of its margin over guessing. That alone shows no overlap of subspaces.",
-    "inconclusive": "The test set does not settle what {title} costs {task}.",
+    SEPARABLE: "{title} costs {task} little",
+    COSTLY: "{title} costs {task} {share} of its margin over guessing",
+    "inconclusive": "The test set does not settle what {title} costs {task}",
 }
 
 
@@ -30,7 +31,12 @@ def findings(shown: SeparabilityView) -> list[Finding]:
 def _cost(shown: SeparabilityView, row: VerdictRow) -> Finding:
     if template := _CLAIMS.get(_as_cost(row.verdict)):
         share = percent(row.share_lost.value if row.share_lost else None, digits=0)
-        claim = template.format(title=row.title, task=row.task, share=share)
+        claim = shown.context.claim(
+            template.format(title=row.title, task=row.task, share=share),
+            f"accuracy at layer {row.layer} is then {as_published(row.accuracy, shown.rows_of(row.task), unit='%')}",
+            f"{percent(row.random.value)} after removing as many random directions",
+        )
+        claim += " That alone shows no overlap of subspaces." if _as_cost(row.verdict) == COSTLY else ""
     else:
         claim = no_verdict(f"on what {row.title} costs {row.task}", row.verdict)
     evidence = [
@@ -72,7 +78,7 @@ def _rounds(shown: SeparabilityView) -> Iterator[Finding]:
         elif last.stop_reason == "majority":
             claim = f"{method} needs {removed} to bring {erased} to majority on dev."
         else:
-            claim = f"{method} stopped after {removed}, with {erased} still readable."
+            claim = f"{method} stopped after {removed}, with {erased} still decodable."
         evidence = f"That is at layer {shown.focus}, after {count(last.round, 'round')}."
         for row in shown.verdicts(erasure, layer=shown.focus):
             evidence += f" It leaves {row.task} at {interval(row.accuracy, unit='%')}"
@@ -90,7 +96,7 @@ def _what_remains(shown: SeparabilityView) -> Iterator[Finding]:
         # With one task there is no separability, and what the erasure left is the answer.
         summary = evidence if len(audits) == 1 else None
         yield Finding(
-            f"{audits[0].erasure.method.title} is linear only, and is no guarantee against other readers.",
+            f"{audits[0].erasure.method.title} is linear only, and is no guarantee against non-linear probes.",
             evidence,
             summary,
         )
@@ -98,13 +104,13 @@ def _what_remains(shown: SeparabilityView) -> Iterator[Finding]:
 
 def _left(audit: AuditRow) -> str:
     """The probe that is fitted on the eraser's own rows is at majority by construction, and so is not quoted."""
-    readers = f"nearest neighbours read it at {percent(audit.nonlinear_accuracy)}"
+    probes = f"nearest neighbours decode it at {percent(audit.nonlinear_accuracy)}"
     if audit.mlp_accuracy is not None:
-        readers += f", an MLP at {percent(audit.mlp_accuracy)}"
+        probes += f", an MLP at {percent(audit.mlp_accuracy)}"
     if audit.refit_accuracy is not None:
-        readers += f", and a linear probe refitted on held-out rows at {percent(audit.refit_accuracy)}"
+        probes += f", and a linear probe refitted on held-out rows at {percent(audit.refit_accuracy)}"
     guess = f"majority {percent(audit.majority)}"
     # The refitted probe learns the frequencies of test, which may not be those of train.
     if audit.test_majority is not None and audit.test_majority > audit.majority:
         guess += f", and the commonest class of test {percent(audit.test_majority)}"
-    return f"After {audit.erasure.title} at layer {audit.layer}, {readers} ({guess})."
+    return f"After {audit.erasure.title} at layer {audit.layer}, {probes} ({guess})."

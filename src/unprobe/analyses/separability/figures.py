@@ -70,7 +70,12 @@ def accuracy_by_layer(shown: SeparabilityView) -> list[Chart]:
         return shared_legend(figure)
 
     return [
-        Chart("accuracy_by_layer", "Accuracy by layer, with 95% intervals. Nothing is erased from the baselines.", draw)
+        Chart(
+            "accuracy_by_layer",
+            "Accuracy by layer, with 95% intervals. Nothing is erased from the baselines.",
+            draw,
+            ["results", "references"],
+        )
     ]
 
 
@@ -97,7 +102,7 @@ def erased_by_probed(shown: SeparabilityView) -> list[Chart]:
     caption = (
         f"Test accuracy (%) at layer {shown.focus}, by what was erased and what is probed. Directions in brackets."
     )
-    return [Chart("erased_by_probed", caption, draw)]
+    return [Chart("erased_by_probed", caption, draw, ["results"])]
 
 
 def directions_removed(shown: SeparabilityView) -> list[Chart]:
@@ -111,7 +116,11 @@ def directions_removed(shown: SeparabilityView) -> list[Chart]:
             axes.set(xlabel="Directions removed", ylabel="Dev accuracy (%)")
         return shared_legend(figure)
 
-    return [Chart("inlp_path", f"Accuracy against directions removed, of {shown.width}.", draw)] if iterative else []
+    return (
+        [Chart("inlp_path", f"Accuracy against directions removed, of {shown.width}.", draw, ["inlp_path", "results"])]
+        if iterative
+        else []
+    )
 
 
 def _draw_path(axes: Axes, shown: SeparabilityView, erasure: Erasure) -> None:
@@ -131,7 +140,7 @@ def _draw_path(axes: Axes, shown: SeparabilityView, erasure: Erasure) -> None:
             )
 
 
-def what_an_mlp_reads(shown: SeparabilityView) -> list[Chart]:
+def what_an_mlp_decodes(shown: SeparabilityView) -> list[Chart]:
     audits = [row for row in shown.tables.rows(AuditRow, layer=shown.focus) if row.mlp_accuracy is not None]
     tasks = list(dict.fromkeys(row.erasure.erased for row in audits))
 
@@ -148,8 +157,8 @@ def what_an_mlp_reads(shown: SeparabilityView) -> list[Chart]:
             axes.set(title=f"What is left of {task}", xlabel="Variance changed (%)", ylabel="The MLP's accuracy (%)")
         return shared_legend(figure)
 
-    caption = f"What an MLP still reads at layer {shown.focus}, against how much each eraser changes the vectors."
-    return [Chart("audit", caption, draw)] if audits else []
+    caption = f"What an MLP still decodes at layer {shown.focus}, against how much each eraser changes the vectors."
+    return [Chart("audit", caption, draw, ["audits"])] if audits else []
 
 
 def worst_tags(shown: SeparabilityView) -> list[Chart]:
@@ -169,4 +178,4 @@ def worst_tags(shown: SeparabilityView) -> list[Chart]:
         return shared_legend(figure)
 
     caption = f"The tags that suffer most at layer {shown.focus}. Test counts in brackets."
-    return [Chart("worst_tags", caption, draw)] if groups else []
+    return [Chart("worst_tags", caption, draw, ["tags"])] if groups else []

@@ -12,15 +12,16 @@ from unprobe.measure.sources import MODEL, UNTRAINED, source_named
 from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding
-from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, joined, number
+from unprobe.report.context import Context, as_published
+from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, joined, number, percent
 
 ERASER = "conditional LEACE"
 _CLAIMS = {
-    SEPARABLE: "{task} survives {title} of what {erased} adds beyond it: separable.",
-    PARTLY_SHARED: "Erasing what {erased} adds beyond {task}, by {title}, takes part of {task} with it: partly shared.",
-    INSEPARABLE: "{erased} and {task} lie in the same directions, and {title} of {erased} harms {task}: inseparable.",
-    COSTLY: "Erasing what {erased} adds beyond {task}, by {title}, costs it, but no overlap of subspaces is shown.",
-    "inconclusive": "The test set does not settle how separable {task} is from {erased} under {title}: inconclusive.",
+    SEPARABLE: "{task} is linearly separable from {erased}",
+    PARTLY_SHARED: "The subspaces of {erased} and {task} are partly shared",
+    INSEPARABLE: "{task} is linearly inseparable from {erased}",
+    COSTLY: "Erasing what {erased} adds beyond {task} is costly, but no overlap of subspaces is shown",
+    "inconclusive": "The test set is inconclusive on whether {task} is separable from {erased}",
 }
 _DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
@@ -30,7 +31,7 @@ def findings(shown: SeparabilityView) -> Iterator[Finding]:
     for row in rows:
         baselines = shown.baselines(row.erased, row.task)
         yield Finding(
-            _claim(row, baselines),
+            _claim(shown, row, baselines),
             _evidence(shown, row, baselines),
             _summary(row, shown.exact) if len(rows) <= 2 else None,
         ).of(row)
@@ -38,20 +39,16 @@ def findings(shown: SeparabilityView) -> Iterator[Finding]:
         yield _tally(shown, rows)
     for first, second in combinations(shown.tasks, 2):
         for row in shown.separability(source=MODEL, layer=shown.focus, erased=first, task=second):
-            yield _overlap(row, shown.baselines(first, second))
+            yield _overlap(shown.context, row, shown.baselines(first, second))
 
 
 def _summary(row: SeparabilityRow, exact: str | None) -> str:
     if row.share_lost is None:
         return ""
-    lost = (
-        f"At layer {row.layer}, that costs {row.task} {interval(row.share_lost, unit='%')} of its margin over guessing."
-    )
-    if row.without_copies.differs_from(row.share_lost):
-        lost += row.without_copies.sentence(unit="%")
+    lost = row.without_copies.sentence(unit="%") if row.without_copies.differs_from(row.share_lost) else ""
     if row.cost and exact:
         lost += f" {METHODS[exact].title} of all of {row.erased} costs it {interval(row.cost, unit='%')}."
-    return lost
+    return lost.strip()
 
 
 def _tally(shown: SeparabilityView, rows: list[SeparabilityRow]) -> Finding:
@@ -60,7 +57,8 @@ def _tally(shown: SeparabilityView, rows: list[SeparabilityRow]) -> Finding:
 
     separable, untrained = sum(row.verdict == SEPARABLE for row in rows), shown.separability(source=UNTRAINED)
     claim = (
-        f"At layer {shown.focus}, {ERASER} finds one task separable from another in {separable} of {len(rows)} cases."
+        f"At layer {shown.focus} of {shown.context.place}, {ERASER} finds one task separable from another in "
+        f"{separable} of {len(rows)} cases."
     )
     figures = f"The verdicts are {counted(rows)}." + (
         f" In the untrained model, {counted(untrained)}." if untrained else ""
@@ -68,10 +66,16 @@ def _tally(shown: SeparabilityView, rows: list[SeparabilityRow]) -> Finding:
     return Finding(claim, figures, figures)
 
 
-def _claim(row: SeparabilityRow, baselines: list[SeparabilityRow]) -> str:
+def _claim(shown: SeparabilityView, row: SeparabilityRow, baselines: list[SeparabilityRow]) -> str:
     if row.verdict not in _CLAIMS:
         return no_verdict(f"on what {ERASER} of {row.erased} costs {row.task}", row.verdict)
-    claim = _CLAIMS[row.verdict].format(task=row.task, erased=row.erased, title=ERASER)
+    lost = as_published(row.share_lost, shown.rows_of(row.task), unit="%")
+    in_untrained = [each.share_lost for each in baselines if each.source == UNTRAINED]
+    claim = shown.context.claim(
+        _CLAIMS[row.verdict].format(task=row.task, erased=row.erased),
+        f"{ERASER} of {row.erased} at layer {row.layer} costs {row.task} {lost} of its margin over the majority class",
+        "".join(f"{percent(share.value)} in the untrained model" for share in in_untrained if share),
+    )
     if row.verdict not in _DECIDED or not baselines:
         return claim
     alike = [each.source for each in baselines if each.verdict == row.verdict]
@@ -119,13 +123,14 @@ def _gap(baseline: SeparabilityRow) -> str:
     return ", much as in the model" if is_negligible(gap) else ", not clearly different from the model's"
 
 
-def _overlap(row: SeparabilityRow, baselines: list[SeparabilityRow]) -> Finding:
+def _overlap(context: Context, row: SeparabilityRow, baselines: list[SeparabilityRow]) -> Finding:
     subspaces = f"subspaces of {row.erased} and {row.task}"
     if row.overlap is None or row.chance is None:
         cause = "That needs two frequent tags of each task, which the other task's tags do not tell apart."
         return Finding(f"The overlap of the {subspaces} could not be measured.", cause)
     overlap = "overlap" if row.overlap.low > row.chance else "do not clearly overlap"
-    claim = f"The {subspaces} {overlap} more than by chance."
+    cosine = f"their mean squared cosine at layer {row.layer} is {as_published(row.overlap, '', digits=3, scale=1)}"
+    claim = context.claim(f"The {subspaces} {overlap} more than by chance", cosine, f"{decimal(row.chance)} by chance")
     evidence = f"At layer {row.layer}, their mean squared cosine is {decimal(row.overlap)}, "
     evidence += f"and chance is {decimal(row.chance)}."
     sources = defaultdict(list)

@@ -6,9 +6,11 @@ from typing import Annotated
 from unprobe.analyses.separability.rows import ErasureRow
 from unprobe.corpus.wording import count
 from unprobe.erasers.numeric_audit import NumericAudit
+from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.report.content import Finding, ReportPart, Section, Table
+from unprobe.report.context import Context, as_published
 from unprobe.report.phrases import decimal, interval, number
 from unprobe.report.rows import Column, Tables
 
@@ -36,12 +38,12 @@ class NumericAuditRow(ErasureRow):
     audit: NumericAudit
 
 
-def report_of_numbers(tables: Tables, exact: str | None) -> ReportPart:
+def report_of_numbers(tables: Tables, context: Context, exact: str | None) -> ReportPart:
     """Its findings are of the `exact` eraser at the deepest layer."""
     costs, audits = tables.rows(NumericCostRow), tables.rows(NumericAuditRow)
     focus = max((row.layer for row in (*costs, *audits)), default=None)
     findings = [_left(row) for row in tables.rows(NumericAuditRow, layer=focus, eraser=exact)]
-    findings += [_cost(row) for row in tables.rows(NumericCostRow, layer=focus, eraser=exact)]
+    findings += [_cost(tables, context, row) for row in tables.rows(NumericCostRow, layer=focus, eraser=exact)]
     cost_table = Table.of(
         "numeric_costs",
         "What an erasure costs another task, where either is numeric. INLP erases only classes.",
@@ -81,11 +83,11 @@ def _left(row: NumericAuditRow) -> Finding:
         evidence += f"A ridge probe refitted on held-out rows goes from an R² of {before} to {after}. "
     evidence += f"Nearest neighbours get an R² of {decimal(audit.nonlinear_r2)} after it."
     return Finding(
-        f"{row.erasure.title} is linear only, and is no guarantee against other readers.", evidence, evidence
+        f"{row.erasure.title} is linear only, and is no guarantee against non-linear probes.", evidence, evidence
     )
 
 
-def _cost(row: NumericCostRow) -> Finding:
+def _cost(tables: Tables, context: Context, row: NumericCostRow) -> Finding:
     measure = "an R²" if row.measure == "r2" else "an accuracy"
     evidence = (
         f"At layer {row.layer} it leaves {row.task} {measure} of {decimal(row.after)}, against {decimal(row.random)} "
@@ -95,5 +97,6 @@ def _cost(row: NumericCostRow) -> Finding:
         return Finding(no_verdict(f"on what {row.title} costs {row.task}", row.withheld or ""), evidence).of(
             row, row.withheld
         )
-    claim = f"{row.title} costs {row.task} {interval(row.share_lost, digits=0, unit='%')} of its margin over guessing."
+    lost = as_published(row.share_lost, context.rows(rows_scored(tables, row.task)), digits=0, unit="%")
+    claim = f"At layer {row.layer} of {context.place}, {row.title} costs {row.task} {lost} of its margin over guessing."
     return Finding(claim, f"{evidence} Correlated labels alone can cause such a cost.").of(row)

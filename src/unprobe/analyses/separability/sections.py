@@ -63,7 +63,7 @@ def _shares_lost(shown: SeparabilityView) -> list[Chart]:
         return shared_legend(figure)
 
     caption = f"What erasing one task costs the other at layer {shown.focus}, with 95% intervals."
-    return [Chart("separability", caption, draw)] if pairs else []
+    return [Chart("separability", caption, draw, ["separability"])] if pairs else []
 
 
 def _dots(axes: Axes, shares: list[Interval | None], label: str, style: Style) -> None:
@@ -88,7 +88,7 @@ def _overlap(shown: SeparabilityView) -> list[Chart]:
         return shared_legend(figure)
 
     caption = "The overlap of two subspaces, each measured on its own half of train, with 95% intervals."
-    return [Chart("overlap", caption, draw)] if pairs else []
+    return [Chart("overlap", caption, draw, ["separability"])] if pairs else []
 
 
 def _draw_overlaps(axes: Axes, rows: list[SeparabilityRow]) -> None:
@@ -113,7 +113,7 @@ def sections(shown: SeparabilityView) -> list[Section]:
         Section("Erased by probed", figures.erased_by_probed(shown), [_scores(shown)]),
         *([] if paper else [path]),
         Section("Tags that suffer most", figures.worst_tags(shown), [_tags(shown)]),
-        Section("What the erasers leave", figures.what_an_mlp_reads(shown), [_audits(shown)]),
+        Section("What the erasers leave", figures.what_an_mlp_decodes(shown), [_audits(shown)]),
     ]
 
 

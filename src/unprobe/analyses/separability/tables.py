@@ -76,7 +76,7 @@ def _eraser_rows(trial: Trial, real: Erased) -> Iterator[Row]:
     elif reason == Reason.NOT_ERASED:
         is_guarded = real.rounds is not None and real.rounds.stop_reason == "guard"
         cause = f" {erasure.method.title} stopped before using up the space." if is_guarded else ""
-        yield warning("incomplete erasure", f"A linear probe still reads {erasure.erased}.{cause}")
+        yield warning("incomplete erasure", f"A linear probe still decodes {erasure.erased}.{cause}")
 
 
 def _audit(trial: Trial, audit: Audit) -> Iterator[Row]:

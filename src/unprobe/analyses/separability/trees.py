@@ -185,7 +185,7 @@ class Trees(AfterProbing[SeparabilitySpec]):
 
     @staticmethod
     def report(outcome: Outcome[SeparabilitySpec]) -> ReportPart:
-        return report_part(outcome.tables)
+        return report_part(outcome.tables, outcome.context)
 
     @staticmethod
     def replaced(old: SeparabilitySpec, new: SeparabilitySpec) -> list[str]:

@@ -11,23 +11,25 @@ from unprobe.corpus.wording import clip
 from unprobe.measure.cells import TEST
 from unprobe.measure.conditions import Erasure
 from unprobe.measure.sources import MODEL, UNTRAINED, source_named, source_styles
+from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.metrics.predictions import TREE
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
+from unprobe.report.context import Context, as_published
 from unprobe.report.drawing import CONTROL, MAIN, blank, by_layer, panels, series_style, shared_legend
-from unprobe.report.phrases import NOTHING, interval, layer_label, number, percent, sign_in_words
+from unprobe.report.phrases import NOTHING, interval, joined, layer_label, number, percent, sign_in_words
 from unprobe.report.rows import Row, Tables
 
 CHAIN, COSTS, NO_COST = "chain", "costs", "no clear cost"
 RULE = (
-    "A structural probe reads the tree when its UUAS is above that of a chain of neighbouring words, with the whole "
+    "A structural probe decodes the tree when its UUAS is above that of a chain of neighbouring words, with the whole "
     "paired 95% interval. An erasure costs the tree when UUAS after it is below that after random directions of the "
     "same rank, and after the same eraser on shuffled labels, in the same way."
 )
 METHOD = (
-    "The structural probe has rank 128, and is trained by Adam on the L1 loss until that stops falling on dev. UUAS is "
-    "the share of gold edges in the minimum spanning tree, without punctuation."
+    "The structural probe [@hewitt2019structural] has rank 128, and is trained by Adam on the L1 loss until that stops "
+    "falling on dev. UUAS is the share of gold edges in the minimum spanning tree, without punctuation."
 )
 
 
@@ -86,18 +88,20 @@ class ExampleRow(Row):
     is_punctuation: bool
 
 
-def report_part(tables: Tables) -> ReportPart:
+def report_part(tables: Tables, context: Context) -> ReportPart:
     if not (rows := tables.rows(TreeRow)):
         return ReportPart([], [])
     costs = tables.rows(TreeCostRow)
-    charts = [Chart("trees", "UUAS by layer, with 95% intervals.", lambda: _draw_layers(rows))]
+    charts = [Chart("trees", "UUAS by layer, with 95% intervals.", lambda: _draw_layers(rows), ["trees"])]
     if words := tables.rows(ExampleRow):
-        caption = "Gold edges above, and the probe's below, dashed where they are wrong. This holds text of the corpus."
-        charts.append(Chart("tree_examples", caption, lambda: _draw_examples(words)))
-    findings = [_finding(rows, row) for row in rows if row.is_best and row.source == MODEL]
+        caption = "Gold edges above, and the probe's below, dashed where they are wrong."
+        charts.append(Chart("tree_examples", caption, lambda: _draw_examples(words), ["tree_examples"]))
+    scored = context.rows(rows_scored(tables, TREE))
+    findings = [_finding(context, scored, rows, row) for row in rows if row.is_best and row.source == MODEL]
     deepest = max((row.layer for row in costs), default=None)
-    findings += [_cost_finding(row) for row in costs if row.layer == deepest]
-    return ReportPart(findings, [Section("Trees", charts, [_table(rows), _cost_table(costs)])], RULE, METHOD)
+    findings += [_cost_finding(context, scored, row) for row in costs if row.layer == deepest]
+    section = Section("Trees", charts, [_table(rows), _cost_table(costs)])
+    return ReportPart(findings, [section], RULE, METHOD, quotes_corpus=bool(words))
 
 
 def _table(rows: list[TreeRow]) -> Table:
@@ -135,35 +139,41 @@ def _cost_table(rows: list[TreeCostRow]) -> Table:
     )
 
 
-def _finding(rows: list[TreeRow], best: TreeRow) -> Finding:
+def _finding(context: Context, scored: str, rows: list[TreeRow], best: TreeRow) -> Finding:
+    """`scored` says how many rows test has."""
     where = f"at layer {best.layer}" + ("" if best.eval_set == TEST else f", on {best.eval_set}")
-    claims = {READS: "reads the tree", UNCLEAR: "does not clearly do better than a chain of neighbouring words"}
-    claim = f"A structural probe {claims[best.verdict]} {where}." if best.verdict in claims else ""
-    for title, margin in (("layer 0", best.over_layer_0), ("the untrained model", best.over_untrained)):
-        claim += f" It is {sign_in_words(margin)} {title}." if margin and best.verdict == READS else ""
-    own = [row for row in rows if row.eval_set == best.eval_set and row.uuas]
+    own = [row for row in rows if row.eval_set == best.eval_set]
     baselines = {
         "a chain of neighbouring words": [row for row in own if row.source == CHAIN],
         "layer 0": [row for row in own if (row.source, row.layer) == (MODEL, 0) and best.layer],
         "the untrained model": [row for row in own if row.source == UNTRAINED and row.is_best],
     }
-    beside = ", ".join(
-        f"{percent(row.uuas.value)} for {title}" for title, found in baselines.items() for row in found if row.uuas
+    beside = joined(
+        [f"{percent(row.uuas.value)} for {title}" for title, found in baselines.items() for row in found if row.uuas]
     )
-    summary = f"UUAS is {interval(best.uuas, unit='%')}, against {beside}."
-    evidence = f"{summary} The rank correlation of distances is {interval(best.rank_correlation, digits=2, scale=1)}."
-    evidence += best.without_copies.sentence("UUAS", unit="%")
-    return Finding(claim or no_verdict(f"on the tree {where}", str(best.verdict)), evidence, summary).of(best)
+    verdicts = {READS: "decodes the tree", UNCLEAR: "does not clearly do better than a chain of neighbouring words"}
+    claim = no_verdict(f"on the tree {where}", str(best.verdict))
+    if best.verdict in verdicts:
+        uuas = as_published(best.uuas, scored if best.eval_set == TEST else "", unit="%")
+        claim = context.claim(f"A structural probe {verdicts[best.verdict]} {where}", f"UUAS is {uuas}", beside)
+    for title, margin in (("layer 0", best.over_layer_0), ("the untrained model", best.over_untrained)):
+        claim += f" It is {sign_in_words(margin)} {title}." if margin and best.verdict == READS else ""
+    summary = f"The rank correlation of distances is {interval(best.rank_correlation, digits=2, scale=1)}."
+    return Finding(claim, summary + best.without_copies.sentence("UUAS", unit="%"), summary).of(best)
 
 
-def _cost_finding(row: TreeCostRow) -> Finding:
+def _cost_finding(context: Context, scored: str, row: TreeCostRow) -> Finding:
     claims = {
         COSTS: "costs the tree more than its controls do",
         NO_COST: "does not clearly cost the tree more than its controls do",
     }
     claim = no_verdict(f"on what {row.erasure.title} costs the tree", row.verdict)
     if row.verdict in claims:
-        claim = f"At layer {row.layer}, {row.erasure.title} {claims[row.verdict]}."
+        claim = context.claim(
+            f"At layer {row.layer}, {row.erasure.title} {claims[row.verdict]}",
+            f"UUAS is then {as_published(row.after, scored, unit='%')}",
+            f"{percent(row.random.value)} after removing as many random directions",
+        )
     text = f"UUAS goes from {percent(row.before.value)} to {percent(row.after.value)}. "
     text += f"Beside random directions, that is a loss of {interval(row.lost, unit=' points')}."
     if row.untrained_before and (margin := row.beyond_untrained):

@@ -17,9 +17,9 @@ RULE = (
     f"with a paired 95% interval over test sentences. Separable: the whole interval is under {SMALL:.0%}. "
     "Partly shared: it is over that, and the two subspaces overlap more than by chance. "
     f"Inseparable: as well, it is over {LARGE:.0%}, or the overlap is over {LARGE:.0%} of a subspace's with itself. "
-    "Any other clear loss, and all that plain erasure takes, is only a cost: independent codes can lose as much. "
+    "Any other clear loss, and all that plain erasure takes, is only a cost: independent subspaces can lose as much. "
     "There is no verdict if the vectors are constant or the space collapsed, if a probe did not converge, "
-    "if either task was not read above majority to begin with, if the erasure took nothing of its own task, "
+    "if either task was not decoded above majority to begin with, if the erasure took nothing of its own task, "
     "or if the same eraser does about as much damage when it is fitted on shuffled labels."
 )
 

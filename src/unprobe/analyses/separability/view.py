@@ -11,7 +11,8 @@ from unprobe.erasers.methods import first_exact
 from unprobe.measure.conditions import RANDOM, SHUFFLED, UNTOUCHED, Condition, Erasure, erasures
 from unprobe.measure.names import LINEAR
 from unprobe.measure.sources import MODEL
-from unprobe.measure.tables import ResultRow, WarningRow
+from unprobe.measure.tables import ResultRow, WarningRow, rows_scored
+from unprobe.report.context import Context
 from unprobe.report.rows import Scalar, Tables
 
 MOST_TAGS = 10
@@ -25,11 +26,12 @@ class SeparabilityView:
     tables: Tables
     width: int
     focus: int
+    context: Context
 
     @classmethod
     def of(cls, outcome: Outcome[SeparabilitySpec]) -> "SeparabilityView | None":
         focus = focus_of(outcome.tables)
-        return None if focus is None else cls(outcome.spec, outcome.tables, outcome.width, focus)
+        return None if focus is None else cls(outcome.spec, outcome.tables, outcome.width, focus, outcome.context)
 
     @property
     def tasks(self) -> list[str]:
@@ -52,6 +54,9 @@ class SeparabilityView:
     @property
     def erasures(self) -> list[Erasure]:
         return list(erasures(self.erasers, self.tasks, self.spec.tasks or []))
+
+    def rows_of(self, task: str) -> str:
+        return self.context.rows(rows_scored(self.tables, task))
 
     def results(self, condition: Condition, **columns: Scalar) -> list[ResultRow]:
         return self.tables.rows(ResultRow, **condition.columns, probe=LINEAR, **columns)

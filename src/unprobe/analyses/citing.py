@@ -1,0 +1,27 @@
+"""Erasers as the Methods paragraph names them."""
+
+from collections.abc import Iterable
+
+from unprobe.erasers.methods import family_of, method_named
+from unprobe.report.phrases import joined
+
+_SOURCES = {
+    "inlp": "ravfogel2020inlp",
+    "leace": "belrose2023leace",
+    "conditional": "belrose2023leace",
+    "mean": "haghighatkhah2022mean",
+    "splince": "holstege2025splince",
+    "oracle": "belrose2023oracle",
+    "quadratic": "quirke2025quadratic",
+    "transport": "singh2024surgery",
+}
+
+
+def cited(erasers: Iterable[str]) -> str:
+    """Such as "INLP [@ravfogel2020inlp] and LEACE [@belrose2023leace]". A source is cited once."""
+    titles, seen = [], set()
+    for name in erasers:
+        source = _SOURCES.get(family_of(name))
+        titles.append(method_named(name).title + (f" [@{source}]" if source and source not in seen else ""))
+        seen.add(source)
+    return joined(titles)
