@@ -4,10 +4,11 @@ DATA ?= $(UNPROBE_DATA)
 REPEATS ?= 3
 BIN := .venv/bin
 
-.PHONY: run test test-slow bench bench-gpu calibrate docs check-install
+.PHONY: run test test-slow bench bench-gpu calibrate docs site check-install
 
 run: .venv/.installed
-	$(BIN)/unprobe run --out runs/demo
+	$(BIN)/python examples/definitions.py runs/definitions.csv
+	$(BIN)/unprobe run results/demo/study.toml --out runs/demo
 
 test: .venv/.tools
 	$(BIN)/ruff check .
@@ -31,6 +32,10 @@ calibrate: .venv/.tools
 docs: .venv/.installed
 	$(BIN)/python scripts/fill_docs.py
 
+site: .venv/.installed
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[site]'
+	$(BIN)/mkdocs build
+
 check-install: .venv/.tools
 	PYTHON=$(BIN)/python scripts/check_install.sh
 
@@ -38,7 +43,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[demo]'
 	touch $@
 
 .venv/.tools: pyproject.toml constraints.txt | $(BIN)/python
@@ -46,5 +51,5 @@ $(BIN)/python:
 	touch $@ .venv/.installed
 
 .venv/.peers: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench,cluster]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench,cluster,demo]'
 	touch $@ .venv/.installed

@@ -33,6 +33,7 @@ TABLES = (
     "tree_costs",
 )
 FIGURES = {
+    "demo": ("readability",),
     "gold": ("accuracy_by_layer",),
     "references": ("separability", "inlp_path"),
     "amnesic-gold": ("amnesic", "recovery"),

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 import typer
-from examples import run_program
 from fill_docs import PAGES
 
 import unprobe
+from examples import run_program
 from unprobe.cli.main import app
 
 RELEASE = Path(__file__).with_name("release-1")

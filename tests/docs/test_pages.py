@@ -8,11 +8,11 @@ import tomllib
 import pytest
 import typer
 from doc_tables import RESULTS, TABLES
-from examples import run_program
 from fill_docs import MARKED, PAGES, filled
-from locations import real
+from locations import ROOT, real
 
 import unprobe
+from examples import run_program
 from unprobe.analyses.fairness.spec import FairnessSettings
 from unprobe.analyses.reliance.spec import AmnesicSpec, SteeringSettings
 from unprobe.cli.main import app
@@ -53,6 +53,16 @@ def test_committed_studies_are_the_ones_that_were_run(study):
 @pytest.mark.parametrize("page", examples("python"))
 def test_python_examples_run(page, tmp_path, monkeypatch):
     run_program("\n".join(examples("python")[page]), page, tmp_path, monkeypatch)
+
+
+def test_the_notebook_goes_from_a_data_frame_to_a_finding(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    names = {}
+    for cell in json.loads((ROOT / "examples/from_a_data_frame.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["finding"].verdict == "reads" and names["finding"].figures["over_strongest"].low > 0
 
 
 @pytest.mark.parametrize("page", examples("toml"))
