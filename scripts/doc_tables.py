@@ -7,7 +7,9 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
+import typer
 
+from unprobe.cli.main import app
 from unprobe.measure.sources import BASELINES, MODEL, SOURCES, UNTRAINED, WORDS
 from unprobe.metrics.estimate import Interval
 from unprobe.report import phrases
@@ -325,7 +327,17 @@ def architectures():
         yield {built: title} | {name.title(): record[job].get(name, 0) for name in ("right", "refused", "wrong")}
 
 
+def options():
+    verbs = defaultdict(list)
+    for verb, command in typer.main.get_command(app).commands.items():
+        for option in (each for each in command.params if each.opts[0].startswith("--")):
+            verbs[" / ".join([*option.opts, *option.secondary_opts]), option.help or ""].append(verb)
+    for (flags, meaning), own in sorted(verbs.items()):
+        yield {"Option": f"`{flags}`", "Verbs": ", ".join(own), "Meaning": meaning}
+
+
 TABLES = {
+    "options": options,
     "architectures": architectures,
     "headline": headline,
     "references": references,

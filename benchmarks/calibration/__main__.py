@@ -53,7 +53,7 @@ def separability(data, out):
         table = separability_table(corpus, TASKS, WIDTH, seeds, out / f"separability-{number}", C=[USUAL_C], **geometry)
         wrong = table["verdict"] != "inseparable" if "degrees" in geometry else table["verdict"].isin(SHARED)
         yield {
-            "Codes": title,
+            "Subspaces": title,
             "Share lost %": span(table["share_lost"], 0, 100),
             "Overlap": span(table["overlap"], 3),
             "Chance": f"{table['chance'].mean():.3f}",
