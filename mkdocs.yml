@@ -44,6 +44,7 @@ nav:
       - Options: options.md
       - Python: api.md
       - Classes and functions: signatures.md
+      - Result tables: tables.md
       - Corpora: corpora.md
       - Labels and groups: labels.md
       - Models: models.md
@@ -51,8 +52,7 @@ nav:
       - Performance: performance.md
       - File formats: compatibility.md
   - Methods:
-      - Verdicts: verdicts.md
-      - Cross-validation: cross-validation.md
+      - Methods: methods.md
       - Findings: findings.md
   - Project:
       - Architecture: architecture.md
