@@ -15,12 +15,12 @@ CLEARLY_POLAR = 0.3
 
 
 def definitions() -> pd.DataFrame:
-    """The columns are `text`, `polarity` and the `word` that is defined. A text with both labels is left out."""
+    """The columns are `text`, `polarity` and the `headword` defined. A text with both labels is left out."""
     lexicon = distribution("textblob").locate_file("textblob/en/en-sentiment.xml")
     senses = pd.read_xml(str(lexicon), parser="etree").dropna(subset="sense")
     senses = senses[senses["polarity"].abs() >= CLEARLY_POLAR]
     labels = senses["polarity"].gt(0).map({True: "positive", False: "negative"})
-    frame = pd.DataFrame({"text": senses["sense"].str.strip(), "polarity": labels, "word": senses["form"]})
+    frame = pd.DataFrame({"text": senses["sense"].str.strip(), "polarity": labels, "headword": senses["form"]})
     is_consistent = frame.groupby("text")["polarity"].transform("nunique") == 1
     return frame[is_consistent].drop_duplicates("text", ignore_index=True)
 

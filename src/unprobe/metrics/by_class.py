@@ -35,7 +35,7 @@ def by_class(target: Target, predictions: Predictions) -> dict[str, ClassScores]
 
     scores = {}
     for at in np.flatnonzero(support[0] + guesses[0]):
-        is_label, is_predicted = target.y == at, predictions.classes == at
+        is_label, is_predicted = target.y == at, np.asarray(predictions.classes) == at
         scores[target.classes[at]] = ClassScores(
             rows=round(support[0, at]),
             recall=share(hits[:, at], support[:, at], is_label),

@@ -27,8 +27,14 @@ def as_plain_text(paragraph: str) -> str:
 def as_natbib(paragraph: str) -> str:
     cited = "|".join(_entries())
     parts = re.split(rf"\[@({cited})\]", paragraph)
-    text = "".join(rf"\citep{{{part}}}" if position % 2 else latex_text(part) for position, part in enumerate(parts))
+    text = "".join(rf"\citep{{{part}}}" if position % 2 else _prose(part) for position, part in enumerate(parts))
     return f"% Needs \\usepackage{{natbib}} and methods.bib.\n{text}\n"
+
+
+def _prose(text: str) -> str:
+    """Inside a word, a hyphen or an apostrophe is harmless as it is."""
+    parts = re.split(r"(?<=\w)([-'])(?=\w)", text)
+    return "".join(part if position % 2 else latex_text(part) for position, part in enumerate(parts))
 
 
 def as_bibtex(paragraph: str) -> str:

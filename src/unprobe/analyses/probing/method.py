@@ -68,5 +68,10 @@ def _baselines(tables: Tables) -> str:
     probed = [_SAME_PROBE_ON.get(source) or source_named(source).title for source in sources]
     present = {row.baseline for row in tables.rows(BaselineRow)}
     others = [title for name, title in _WITH_NO_MODEL.items() if name in present]
-    text = f"As baselines, the same probes are fitted on {joined(probed)}. " if probed else ""
-    return (text + (f"The baselines that need no model are {joined(others)}." if others else "")).strip()
+    text = f"As baselines, the same probes are fitted on {_listed(probed)}. " if probed else ""
+    return (text + (f"The baselines that need no model are {_listed(others)}." if others else "")).strip()
+
+
+def _listed(parts: list[str]) -> str:
+    """With a comma before the last, since a part may have an "and" of its own."""
+    return f"{', '.join(parts[:-1])}, and {parts[-1]}" if len(parts) > 2 else joined(parts)
