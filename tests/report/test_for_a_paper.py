@@ -35,7 +35,7 @@ def vectors():
 
 
 def study(**options):
-    return unprobe.probe(FRAME, activations=vectors(), tasks="label", ignore_labels="_", references=False, **options)
+    return unprobe.probe(FRAME, activations=vectors(), tasks="label", ignore_label=[""], references=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +44,13 @@ def run():
 
 
 def test_the_finding_names_all_that_a_paper_needs(tiny, corpus_file):
-    run = unprobe.probe(corpus_file, model=tiny("bert"), layers=2, site="mlp", folds=1, references=False)
+    run = unprobe.probe(corpus_file, model=tiny("bert"), layers=0, folds=1, references=False)
     row = run.table("readability").iloc[0]
     scored, (value, low, high) = (
         len(run.predictions(row["task"])),
         100 * row[["accuracy", "accuracy_low", "accuracy_high"]],
     )
-    expected = f"in {Path(tiny('bert')).name} (MLP output), accuracy at layer 2 is {value:.1f}% "
+    expected = f"in {Path(tiny('bert')).name} (residual stream), accuracy at layer 0 is {value:.1f}% "
     expected += f"(95% CI {low:.1f} to {high:.1f}; n = {scored:,} words), against "
     assert expected in run.findings[0].claim
     strongest = run.table("baselines").query("task == @row.task and baseline in ['majority', 'word']")["accuracy"].max()
@@ -99,9 +99,9 @@ def test_a_word_or_a_span_is_quoted_within_its_text():
     sentences = {"train": "ab", "dev": "cde", "test": "f"}
     words = unprobe.read_corpus({split: [{"tokens": [*own], "t": [*own]}] for split, own in sentences.items()})
     assert quoted_rows(words, [1, 2, 5]) == ["a ⟦b⟧", "⟦c⟧ d e", "⟦f⟧"]
-    row = {"text": "één twee drie", "s": 4, "e": 8, "s2": 0, "e2": 4, "label": "x"}
+    row = {"text": "één twee drie", "s": 4, "e": 8, "s2": 0, "e2": 3, "label": "x"}
     splits = {split: [row | {"text": f"{row['text']} {split}"}] for split in ("train", "dev", "test")}
-    assert quoted_rows(unprobe.read_corpus(splits, span=["s,e", "s2,e2"]), [2]) == ["⟦één ⟧⟦twee⟧ drie test"]
+    assert quoted_rows(unprobe.read_corpus(splits, span=["s,e", "s2,e2"]), [2]) == ["⟦één⟧ ⟦twee⟧ drie test"]
 
 
 def test_methods_say_what_this_run_did_and_cite_only_that(run):

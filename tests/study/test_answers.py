@@ -17,7 +17,8 @@ from unprobe.metrics.estimate import Estimate
 def test_planted_subspaces_get_their_verdict(tiny, tmp_path, shared, verdict):
     results = planted_study(tmp_path, shared)
     assert pd.read_csv(tmp_path / "run/tables/separability.csv")["verdict"].tolist() == [verdict] * 2
-    assert (tmp_path / "run/report.html").read_text().count(f": {verdict}.</strong>") == 2
+    words = "The test set is inconclusive" if verdict == "inconclusive" else f"is linearly {verdict} from"
+    assert (tmp_path / "run/report.html").read_text().partition("<nav")[0].count(words) == 2
     plain = pd.read_csv(tmp_path / "run/tables/verdicts.csv")["verdict"]
     assert plain.tolist() == ["costly" if shared else "separable"] * 2
     angles = pd.read_csv(tmp_path / "run/tables/angles.csv")

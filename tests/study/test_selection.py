@@ -128,7 +128,7 @@ def test_groups_are_what_is_resampled(study, tmp_path):
     assert width("grouped", split_by="item") == pytest.approx(2 * 1.96 * (0.25 / 100) ** 0.5, rel=0.15)
     assert width("copies") == pytest.approx(2 * 1.96 * (0.25 / 100) ** 0.5, rel=0.15)
     assert width("plain", split_by="_") == pytest.approx(2 * 1.96 * (0.25 / 2000) ** 0.5, rel=0.15)
-    assert "test groups, by item" in (tmp_path / "grouped" / "report.html").read_text(encoding="utf-8")
+    assert "the values of item in test" in (tmp_path / "grouped" / "report.html").read_text(encoding="utf-8")
 
 
 def test_few_groups_earn_no_verdict(study, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from unprobe.erasers.methods import family_of, method_named
+from unprobe.erasers.methods import NEEDS_LABELS, family_of, method_named, needs_labels
 from unprobe.report.phrases import joined
 
 _SOURCES = {
@@ -22,6 +22,7 @@ def cited(erasers: Iterable[str]) -> str:
     titles, seen = [], set()
     for name in erasers:
         source = _SOURCES.get(family_of(name))
-        titles.append(method_named(name).title + (f" [@{source}]" if source and source not in seen else ""))
+        title = method_named(name).title + (NEEDS_LABELS if needs_labels(name) else "")
+        titles.append(title + (f" [@{source}]" if source and source not in seen else ""))
         seen.add(source)
     return joined(titles)

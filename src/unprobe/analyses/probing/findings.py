@@ -125,7 +125,8 @@ def _claim(outcome: Outcome[ProbingSpec], best: ReadabilityRow, layers: int, bas
 def _strongest(tables: Tables, best: ReadabilityRow) -> str:
     """In accuracy, a guess that needs no probe may be stronger than any baseline that has one."""
     if best.measure != ACCURACY:
-        return best.rivals.strongest(best.measure)
+        chance = "0.5 by chance" if best.measure == AUC else "0 for guessing by the classes' frequencies"
+        return best.rivals.strongest(best.measure) or chance
     guesses = {"the majority class": best.majority}
     for lookup in tables.rows(BaselineRow, task=best.task, baseline="word"):
         guesses["each word's most frequent tag"] = lookup.metrics["accuracy"].value

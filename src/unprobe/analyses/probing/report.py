@@ -14,7 +14,7 @@ from unprobe.analyses.probing.verdicts import RULE, margin_in_words
 from unprobe.measure.cells import TEST
 from unprobe.measure.conditions import UNTOUCHED
 from unprobe.measure.names import LINEAR
-from unprobe.measure.sources import MODEL, SURFACE, source_named, source_styles
+from unprobe.measure.sources import INDEPENDENT, MODEL, SURFACE, source_named, source_styles
 from unprobe.measure.tables import ResultRow
 from unprobe.report.content import Chart, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, series_style, shared_legend
@@ -38,7 +38,8 @@ def report_part(outcome: Outcome[ProbingSpec]) -> ReportPart:
 
 
 def draw_baselines(axes: Axes, tables: Tables, task: str) -> None:
-    rows = baselines_of(tables, task)
+    """Independent subspaces are planted at a set strength, so their accuracy would only mislead."""
+    rows = [row for row in baselines_of(tables, task) if row.source != INDEPENDENT]
     for source, style in source_styles(row.source for row in rows).items():
         by_layer(
             axes,
