@@ -136,4 +136,5 @@ def test_offsets_after_a_line_break_are_refused_only_where_it_is_ambiguous(tmp_p
 @pytest.mark.parametrize(("end", "is_warned"), [(4, False), (3, True)])
 def test_an_end_that_is_counted_as_inside_the_span_is_warned_of(end, is_warned):
     found = corpus_warnings(read_corpus(after_a_line_break(" ", end), span="start,end"), ["label"])
-    assert any("20 of 20 spans begin or end inside a word, such as 'The'" in each for each in found) == is_warned
+    assert any("20 of 20 spans begin or end inside a word, such as one from" in each for each in found) == is_warned
+    assert "The" not in " ".join(found)

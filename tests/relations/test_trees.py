@@ -75,6 +75,13 @@ def test_a_models_probe_has_its_baselines_folds_other_sets_drawing_and_apply(tin
     assert_figures_render(run)
 
 
+def test_a_rerun_without_examples_leaves_no_drawn_sentence_in_the_folder(tmp_path):
+    path = write_conllu(tmp_path / "a.conllu", TREES)
+    for examples in (2, 0):
+        unprobe.probe(path, activations={3: X}, probes="structural", examples=examples, out=tmp_path / "run")
+        assert bool(list((tmp_path / "run").rglob("tree_examples*"))) == bool(examples)
+
+
 def test_only_an_erasure_of_the_trees_own_directions_costs_it(tmp_path):
     # Each class of upos has one of the tree's columns on. xpos has a column of the noise.
     generator = np.random.default_rng(0)

@@ -106,5 +106,11 @@ class ReportPart:
     quotes_corpus: bool = False
 
     def __add__(self, other: "ReportPart") -> "ReportPart":
-        rule, method = f"{self.rule} {other.rule}".strip(), f"{self.method} {other.method}".strip()
-        return ReportPart([*self.findings, *other.findings], [*self.sections, *other.sections], rule, method)
+        return ReportPart(
+            findings=[*self.findings, *other.findings],
+            sections=[*self.sections, *other.sections],
+            rule=f"{self.rule} {other.rule}".strip(),
+            method=f"{self.method} {other.method}".strip(),
+            comes_first=self.comes_first or other.comes_first,
+            quotes_corpus=self.quotes_corpus or other.quotes_corpus,
+        )

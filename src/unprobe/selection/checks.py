@@ -68,15 +68,16 @@ def corpus_warnings(
 def _spans_inside_words(corpus: Corpus) -> Iterator[str]:
     """Scripts with no case mostly have no blanks between words either, and are passed over."""
     spans = [(text, *span) for text, own in spans_in(corpus) for span in own]
+    # Offsets, and not the text there: a warning goes into the report, which holds no corpus text.
     cut = [
-        text[start:stop]
+        f"{start} to {stop}"
         for text, start, stop in spans
         if any(at and regex.match(r"\p{Cased}{2}", text[at - 1 : at + 1]) for at in (start, stop))
     ]
     if len(cut) > MOST_INSIDE_WORDS * len(spans):
         yield (
-            f"{len(cut):,} of {len(spans):,} spans begin or end inside a word, such as {cut[0][:30]!r}. Offsets count "
-            "characters, not bytes or words, and the end is the first character after the span."
+            f"{len(cut):,} of {len(spans):,} spans begin or end inside a word, such as one from {cut[0]}. Offsets "
+            "count characters, not bytes or words, and the end is the first character after the span."
         )
 
 

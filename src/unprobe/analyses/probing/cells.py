@@ -1,13 +1,15 @@
 """The cells of a study's probes, and the base of the analyses that build on them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from unprobe.analyses.base import Analysis
 from unprobe.analyses.probing.spec import RECIPES, ProbingSpec
+from unprobe.jobs.job import Job
 from unprobe.measure.cells import Cell, ProbeReadout, Site
 from unprobe.measure.names import LINEAR, MAX, RIDGE, SPARSE, STRUCTURAL
+from unprobe.measure.results import Results
 from unprobe.measure.sources import MODEL
 from unprobe.measure.workspace import Subject
 from unprobe.probes.base import Tuning
@@ -50,6 +52,15 @@ class AfterProbing(Analysis[Spec]):
         super().__init__(spec, subject)
         self.tasks, self.layers = spec.tasks or [], spec.layers or []
         self.single_tasks = [task for task in self.tasks if task not in spec.label_tasks]
+
+    def cells(self, results: Results) -> Iterable[Cell | Job[Any]]:
+        """None beyond those that probing asks for."""
+        return []
+
+    @staticmethod
+    def replaced(old: Spec, new: Spec) -> Iterable[str]:
+        """None beyond those that probing names. A report is never kept for its examples, which are corpus text."""
+        return []
 
     @classmethod
     def carried_on(cls, old: Spec, new: Spec) -> Mapping[str, object]:

@@ -27,10 +27,6 @@ class Errors(AfterProbing[ProbingSpec]):
     def is_asked(spec: ProbingSpec) -> bool:
         return spec.probing
 
-    def cells(self, results: Results) -> list[Cell]:
-        """Probing asks for all that it needs."""
-        return []
-
     def tables(self, results: Results) -> Iterator[Row]:
         for kind, task in probed(self.spec):
             is_of_classes = task in self.single_tasks and task in self.spec.class_tasks
@@ -65,11 +61,6 @@ class Errors(AfterProbing[ProbingSpec]):
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
         return report_part(outcome.tables, is_repeated=(outcome.spec.repeats or 1) > 1)
-
-    @staticmethod
-    def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:
-        """To keep an earlier report for its examples would leave corpus text in a folder that is meant to have none."""
-        return []
 
 
 def _class_rows(results: Results, cell: Cell) -> Iterator[ClassRow]:

@@ -50,9 +50,6 @@ class SeveralLabels(AfterProbing[ProbingSpec]):
     def is_asked(spec: ProbingSpec) -> bool:
         return spec.probing and bool(spec.label_tasks)
 
-    def cells(self, results: Results) -> list[Cell]:
-        return []
-
     def tables(self, results: Results) -> Iterator[LabelMeanRow]:
         tasks = self.spec.label_tasks
         for kind in (kind for kind in self.spec.probes if not (PROBES[kind].reads_numbers or PROBES[kind].reads_trees)):
@@ -101,10 +98,6 @@ class SeveralLabels(AfterProbing[ProbingSpec]):
         charts = [Chart("labels", caption, lambda: _draw(drawn), ["readability"])] if rows else []
         findings = [_finding(tables, outcome.context, rows, mean) for mean in means]
         return ReportPart(findings, [Section("The labels", charts, [_table(rows, means)])], RULE)
-
-    @staticmethod
-    def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:
-        return []
 
 
 def _area(found: Interval | None) -> str:

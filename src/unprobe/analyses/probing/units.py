@@ -160,11 +160,6 @@ class Units(AfterProbing[ProbingSpec]):
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
         return report_part(outcome.tables, outcome.context, outcome.spec.cross_validates)
 
-    @staticmethod
-    def replaced(old: ProbingSpec, new: ProbingSpec) -> list[str]:
-        """Probing names whatever changes these."""
-        return []
-
 
 def _accuracy(results: Results, cell: Cell) -> Interval:
     found = interval_of(measure_in(results, cell, ACCURACY))

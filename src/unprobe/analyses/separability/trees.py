@@ -187,10 +187,6 @@ class Trees(AfterProbing[SeparabilitySpec]):
     def report(outcome: Outcome[SeparabilitySpec]) -> ReportPart:
         return report_part(outcome.tables, outcome.context)
 
-    @staticmethod
-    def replaced(old: SeparabilitySpec, new: SeparabilitySpec) -> list[str]:
-        return ["the drawn trees"] if new.probing and old.examples > new.examples else []
-
 
 def _uuas(results: Results, cell: Cell) -> Estimate:
     return accuracy(results[cell].target, results[cell].predictions)
