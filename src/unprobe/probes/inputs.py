@@ -1,6 +1,7 @@
 """Checking and converting what users hand to a probe or an eraser."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -138,3 +139,10 @@ def train_and_dev(
         return (X, label_ids), (X_dev, dev_label_ids)
     X_dev = estimator._vectors(dev[0], reset=False)
     return (X, label_ids), (X_dev, require_overlap(classes, single_column(dev[1], len(X_dev), "dev"), "dev"))
+
+
+def require_whole_numbers(estimator: BaseEstimator, **least: int) -> None:
+    """Each keyword names a setting, and gives its least value."""
+    for name, lowest in least.items():
+        if not isinstance(value := getattr(estimator, name), Integral) or int(value) < lowest:
+            raise UnprobeError(f"{name} must be a whole number from {lowest}, not {value!r}.")

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +10,11 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch.nn.functional import cross_entropy
 
-from unprobe.errors import UnprobeError
 from unprobe.linalg.devices import full_precision
 from unprobe.linalg.rows import Labelled, Matrix, read, spans
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Trained, Tuning
-from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
+from unprobe.probes.inputs import encode_classes, require_classes, require_whole_numbers, target_column, train_and_dev
 from unprobe.probes.layer import Layer
 from unprobe.probes.scoring import ScoringClassifier
 from unprobe.probes.statistics import FeatureStatistics
@@ -73,9 +71,7 @@ class MLPProbe(ScoringClassifier):
 
     def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
         """Fit to X of shape (rows, dimensions) and y of shape (rows,). Without `dev`, a tenth is set aside as that."""
-        for name, least in (("hidden", 1), ("max_iter", 1), ("seed", 0)):
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
-                raise UnprobeError(f"{name} must be a whole number from {least}, not {value!r}.")
+        require_whole_numbers(self, hidden=1, max_iter=1, seed=0)
         X = self._vectors(X, reset=True)
         self.classes_, label_ids = encode_classes(target_column(y, len(X)))
         require_classes(self.classes_)

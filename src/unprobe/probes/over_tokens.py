@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import Matrix, read, require_finite, working_dtype
-from unprobe.probes.inputs import encode_classes, require_classes, target_column, train_and_dev
+from unprobe.probes.inputs import encode_classes, require_classes, require_whole_numbers, target_column, train_and_dev
 from unprobe.probes.scoring import ScoringClassifier, shortest_step
 from unprobe.probes.token_descent import Problem, TokenFit, TokenPooling, descend
 
@@ -36,9 +35,7 @@ class TokenProbe(ScoringClassifier):
 
     def fit(self, X: Any, y: Any, *, dev: tuple[Any, Any] | None = None) -> Self:
         """Fit to the texts X and y of shape (texts,). Without `dev`, a tenth is set aside as that, to stop on."""
-        for name, least in (("max_iter", 1), ("seed", 0)):
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
-                raise UnprobeError(f"{name} must be a whole number from {least}, not {value!r}.")
+        require_whole_numbers(self, max_iter=1, seed=0)
         X = self._vectors(X, reset=True)
         self.classes_, label_ids = encode_classes(target_column(y, len(X)))
         require_classes(self.classes_)

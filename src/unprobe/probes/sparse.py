@@ -2,20 +2,18 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 
-from unprobe.errors import UnprobeError
 from unprobe.linalg.rows import Matrix, read, spans, working_dtype
 from unprobe.metrics.predictions import Task
 from unprobe.probes.base import Trained, Tuning
 from unprobe.probes.features import Features
 from unprobe.probes.fitting import check_settings, fit_converged
-from unprobe.probes.inputs import encode_classes, require_classes, target_column
+from unprobe.probes.inputs import encode_classes, require_classes, require_whole_numbers, target_column
 from unprobe.probes.layer import Layer
 from unprobe.probes.scoring import AffineClassifier
 from unprobe.probes.units import best_first, columns_of, unit_scores
@@ -61,8 +59,7 @@ class SparseProbe(AffineClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the units and fit, on X of shape (rows, dimensions) and y of shape (rows,)."""
         check_settings("lbfgs", self.C)
-        if not isinstance(self.k, Integral) or self.k < 1:
-            raise UnprobeError(f"k must be a whole number from 1, not {self.k!r}.")
+        require_whole_numbers(self, k=1)
         X = self._vectors(X, reset=True)
         self.classes_, label_ids = encode_classes(target_column(y, len(X)))
         require_classes(self.classes_)

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from unprobe.linalg.rows import Labelled, Matrix, read, spans
 from unprobe.metrics.predictions import Predictions, Task
 from unprobe.metrics.trees import scored, sentences_in, spanning_tree, squared_distances, tree_distances
 from unprobe.probes.base import DevScore, Probe, ProbeResult, Trained, Tuning
+from unprobe.probes.inputs import require_whole_numbers
 from unprobe.probes.layer import Layer, View
 from unprobe.probes.statistics import SAMPLE_ROWS, sample_of
 
@@ -87,9 +87,7 @@ class StructuralProbe(Probe):
 
         Without `dev`, the last tenth of the sentences is that.
         """
-        for name, least in (("rank", 1), ("max_iter", 1), ("seed", 0)):
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
-                raise UnprobeError(f"{name} must be a whole number from {least}, not {value!r}.")
+        require_whole_numbers(self, rank=1, max_iter=1, seed=0)
         X = self._vectors(X, reset=True)
         trees = _as_trees(y, len(X))
         if dev is None:
