@@ -13,6 +13,7 @@ from unprobe.corpus.labels import labels_in
 from unprobe.corpus.options import Options
 from unprobe.edits.class_maps import ClassMaps
 from unprobe.edits.projection import Projection
+from unprobe.erasers.methods import DEFAULT_ERASER
 from unprobe.errors import UnprobeError
 from unprobe.keywords import Group, into_groups, names
 from unprobe.loading import load
@@ -23,7 +24,6 @@ from unprobe.storage import write_json
 from unprobe.vectors.cleaning import Record, eraser_taking, fit_and_audit, labels_of_every_vector
 from unprobe.vectors.files import Vectors, checked_vectors, cleaned_path, read_vectors, write_cleaned
 
-DEFAULT_ERASER = "leace"
 SAVED_ERASER = "eraser.safetensors"
 FIT_OR_APPLY = "Give either --labels, to fit an eraser, or --apply alone, to use a saved one."
 _GROUPS = {"reading": Group(Options, "", only=["encoding"]), "selection": Group(Selection, "")}

@@ -7,10 +7,9 @@ import numpy as np
 
 from unprobe.applying.scoring import PREDICTION, Block, answers_on
 from unprobe.applying.texts import Columns
+from unprobe.corpus.multi_label import HAS
 from unprobe.errors import UnprobeError
 from unprobe.probes.base import Probe
-
-HAS_LABEL = "true"
 
 
 def layer_of(probe: Probe) -> int:
@@ -29,6 +28,6 @@ def label_columns(probes: Sequence[Probe], given: Columns, rows: int, blocks: It
         for own, probe in zip(chances, probes, strict=True):
             if layer_of(probe) == layer:
                 values = answers_on(probe, len(X), [(slice(None), X)]).values
-                own[positions] = values[:, probe.classes_.tolist().index(HAS_LABEL)]
+                own[positions] = values[:, probe.classes_.tolist().index(HAS)]
     predicted = [";".join(compress(labels, has)) for has in chances.T > 0.5]
     return given | dict(zip(added, [predicted, *chances.tolist()], strict=True))

@@ -85,9 +85,9 @@ class INLP(Eraser):
         removed = remaining[:, :0]
         self.history_: list[Round] = []
         self.C_ = self.C
-        survey = FeatureStatistics(train[0])
+        statistics = FeatureStatistics(train[0])
         while True:
-            probe = self._probe(survey, train[1], held_out, remaining, self.outputs or len(classes))
+            probe = self._probe(statistics, train[1], held_out, remaining, self.outputs or len(classes))
             accuracy = float(np.mean(probe.predict(held_out[0]) == held_out[1]))
             self.history_.append(
                 {

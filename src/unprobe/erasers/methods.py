@@ -180,6 +180,7 @@ METHODS = {
     ),
 }
 TOP_UNITS, NAMED_UNITS = "top-units", "units"
+DEFAULT_ERASER = "leace"
 NEEDS_LABELS = " (needs labels)"
 """It follows such an eraser's title, since its results are not comparable with the others'."""
 

@@ -7,7 +7,7 @@ from unprobe.corpus import Corpus, read_corpus
 from unprobe.corpus.corpus import as_written, with_some_dev
 from unprobe.corpus.wording import name_some
 from unprobe.edits.projection import Projection
-from unprobe.erasers.methods import METHODS, Method, family_of, method_named
+from unprobe.erasers.methods import DEFAULT_ERASER, METHODS, Method, family_of, method_named
 from unprobe.errors import UnprobeError
 from unprobe.exporting.concept import Concept
 from unprobe.loading import load
@@ -16,8 +16,6 @@ from unprobe.selection.spec import Selection
 from unprobe.study.negatives import held_out, monitored_task
 from unprobe.study.record import read_record
 from unprobe.study.run import Run, fitted_erasers
-
-DEFAULT_ERASER = "leace"
 
 
 @dataclass(frozen=True)

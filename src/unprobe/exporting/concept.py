@@ -7,9 +7,10 @@ import numpy as np
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
 from unprobe.corpus.relations import rows_of
+from unprobe.corpus.splits import SPLITS
 from unprobe.errors import UnprobeError
 from unprobe.measure.in_model.inputs import seeded_sample
-from unprobe.measure.rows import SPLITS, Rows
+from unprobe.measure.rows import Rows
 from unprobe.measure.tasks import checked_tasks
 from unprobe.metrics.predictions import Target, Task
 from unprobe.models.export.kind import SAMPLE_TEXTS, Place

@@ -21,7 +21,7 @@ CACHED_ROWS = 256
 
 @dataclass(frozen=True)
 class Classes:
-    """Rows X with their `codes`, which run from 0 with no gap. `means` has shape (classes, dimensions)."""
+    """Rows X with their `label_ids`, which run from 0 with no gap. `means` has shape (classes, dimensions)."""
 
     X: Matrix
     label_ids: np.ndarray

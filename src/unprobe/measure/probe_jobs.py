@@ -117,11 +117,11 @@ def _over_tokens(layer: FoldedLayer, readout: ProbeReadout) -> list[Trained]:
     return [Trained(probe, result(probe, problem, *test)) for probe, problem, test in fits]
 
 
-Outcome = tuple[list[ProbeResult], Probe | None]
+ResultsAndProbe = tuple[list[ProbeResult], Probe | None]
 """The results of `Probed` and, if it is to be saved, the probe."""
 
 
-def probed(layer: FoldedLayer, readouts: Sequence[ProbeReadout], is_saved: bool) -> list[Outcome]:
+def probed(layer: FoldedLayer, readouts: Sequence[ProbeReadout], is_saved: bool) -> list[ResultsAndProbe]:
     """Several `readouts` are those of labels, with two classes each, and differ only in their task."""
     labels, first = layer.labels, readouts[0]
     tuning = replace(first.tuning, unit_width=layer.unit_width)
@@ -154,7 +154,7 @@ def _keeps_logs(layer: FoldedLayer, task: Task, is_saved: bool) -> bool:
     return is_saved and layer.labels.folds.is_cross_validation and 2 < len(task.train.classes) <= MOST_CLASSES
 
 
-def _outcome(layer: FoldedLayer, readout: ProbeReadout, task: Task, fitted: Fitted, is_saved: bool) -> Outcome:
+def _outcome(layer: FoldedLayer, readout: ProbeReadout, task: Task, fitted: Fitted, is_saved: bool) -> ResultsAndProbe:
     """With each fold's predictions in that fold's own classes."""
     labels, results = layer.labels, []
     for fold, result in enumerate(fitted.results):
@@ -174,7 +174,7 @@ def _outcome(layer: FoldedLayer, readout: ProbeReadout, task: Task, fitted: Fitt
     return results, trained(layer, readout.with_top_k(results[-1].top_k), labels.folds.saved, results[-1].C).probe
 
 
-def _fold_by_fold(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> Outcome:
+def _fold_by_fold(layer: FoldedLayer, readout: ProbeReadout, is_saved: bool) -> ResultsAndProbe:
     fits, task = _each_fold(layer, readout), readout.labelling.labelled(layer.labels.as_saved, readout.task)
     if _keeps_logs(layer, task, is_saved):
         return [_with_logs(layer, fold, fit, task.train.classes) for fold, fit in enumerate(fits)], fits[-1].probe

@@ -12,6 +12,7 @@ import xxhash
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import copied_from_train, groups_in, places_in_input, trees_in
 from unprobe.corpus.limits import CLASSES
+from unprobe.corpus.splits import SPLITS
 from unprobe.errors import UnprobeError
 from unprobe.measure.folds import Folds
 from unprobe.metrics.predictions import Target, Task
@@ -19,7 +20,6 @@ from unprobe.selection.rows import Selected, by_split, selected_in
 from unprobe.selection.spec import Selection
 from unprobe.storage import atomic_path, digest
 
-SPLITS = ("train", "dev", "test")
 _OF_EACH_ROW = ("clusters", "groups", "copies", "has_copy", "word_types", "places", "trees")
 
 

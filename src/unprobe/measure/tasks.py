@@ -4,9 +4,10 @@ import numpy as np
 
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import task_named
+from unprobe.corpus.splits import SPLITS
 from unprobe.errors import UnprobeError
 from unprobe.measure.folds import DEV, TRAIN
-from unprobe.measure.rows import SPLITS, Rows
+from unprobe.measure.rows import Rows
 from unprobe.probes.inputs import require_classes
 from unprobe.selection.rows import selected_in
 from unprobe.selection.spec import Selection

@@ -145,6 +145,10 @@ class Predictions:
         """How right each row is, from 0 to 1."""
         return np.asarray(self.classes == target.y if self.credit is None else self.credit, np.float64)
 
+    def only(self, rows: np.ndarray) -> "Predictions":
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Predictions(**{name: own[rows] for name, own in arrays.items() if own is not None})
+
     @classmethod
     def concatenated(cls, parts: Sequence["Predictions"]) -> "Predictions":
         """It has the arrays that every part has."""

@@ -131,6 +131,10 @@ class Tables:
             }
         )
 
+    def of_model(self, label: str | None) -> "Tables":
+        """One model's rows, in a study of several. A study of one has no label."""
+        return self.narrowed("model", label) if label else self
+
     def without(self, column: str, values: Collection[Scalar]) -> "Tables":
         """Without the rows that have any of these values in that column."""
         return Tables(

@@ -72,7 +72,7 @@ def abandon(folder: Path) -> None:
     (folder / "run.json").unlink()
 
 
-def sweep(folder: Path) -> None:
+def clear_leftovers(folder: Path) -> None:
     """Delete what killed runs and workers left. Other subfolders may be those of runs that are still alive."""
     for name in (".", JOBS_FOLDER, FITTED_FOLDER, PREDICTIONS_FOLDER, "figures", "tables"):
         remove_leftovers(folder / name)

@@ -59,8 +59,7 @@ class _Model:
     def tables(self) -> Tables:
         """The analyses take the rows of results to be of test. The other sets have a table of their own."""
         tables = self.every_table.narrowed("eval_set", "test", only=ResultRow.table)
-        own = tables.narrowed("model", self.label) if self.label else tables
-        return Tables(as_reported(own.stored, self.record.constant_layers))
+        return Tables(as_reported(tables.of_model(self.label).stored, self.record.constant_layers))
 
     @cached_property
     def context(self) -> Context:

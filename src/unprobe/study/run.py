@@ -227,7 +227,7 @@ class Run:
             >>> frame.iloc[predictions["row"]].assign(prediction=predictions["prediction"].to_numpy())
         """
         label, kind = self._label(model), self._kind(task, kind)
-        if not (rows := (self._tables.narrowed("model", label) if label else self._tables).rows(PredictionsRow)):
+        if not (rows := self._tables.of_model(label).rows(PredictionsRow)):
             raise UnprobeError("This run kept no probe's predictions. If an earlier release made it, repeat it.")
         if is_best := layer == "best":
             layer = self._fitted("probe", {"task": task, "kind": kind, "layer": layer}, model).layer
@@ -262,7 +262,7 @@ class Run:
                 f"To get them, repeat it: unprobe run {self.folder / self._record.study_file} --out {self.folder}"
             )
         label = self._label(model)
-        if not (rows := (self._tables.narrowed("model", label) if label else self._tables).rows(FittedRow, what=what)):
+        if not (rows := self._tables.of_model(label).rows(FittedRow, what=what)):
             raise UnprobeError(f"This run kept no {what}. Those of controls and of recovery are never kept.")
         for argument, value in arguments.items():
             rows = _narrowed(rows, what, argument, value)
@@ -304,7 +304,7 @@ def _narrowed(rows: list[Kept], what: str, argument: str, value: object) -> list
 
 def fitted_erasers(run: Run, model: str | None) -> list[FittedRow]:
     label = run._label(model)
-    return (run._tables.narrowed("model", label) if label else run._tables).rows(FittedRow, what="eraser")
+    return run._tables.of_model(label).rows(FittedRow, what="eraser")
 
 
 def best_probe_file(run: Run, task: str | None) -> Path:

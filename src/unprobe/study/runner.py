@@ -56,7 +56,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
     record, workspaces = _first_record(prepared, folder), workspaces_for(prepared, folder)
     labels = next(iter(workspaces.values())).labels
     run_folder.make_way(folder, prepared.whole_study)
-    run_folder.sweep(folder)
+    run_folder.clear_leftovers(folder)
     require_disk(folder, folder_needed(prepared, labels))
     # Earlier results stay whole, and the folder stays their run, until the new ones are all computed.
     if is_new := earlier_record(folder) is None:
@@ -88,7 +88,7 @@ def execute(prepared: Prepared, out: Path, executor: Executor | None, progress: 
         warnings.warn(text, UnprobeWarning, stacklevel=4)
     record.status = "incomplete" if record.failures else "finished"
     run_folder.finish(folder, record, tables)
-    run_folder.sweep(folder)
+    run_folder.clear_leftovers(folder)
 
 
 def _first_record(prepared: Prepared, folder: Path) -> Record:

@@ -74,8 +74,8 @@ def encoded(
 ) -> tuple[Workspace, list[str]]:
     """The workspace with its vectors, and notes. A model or vectors from which nothing true could come are refused."""
     # Workers make the same checks, and this process may have no room for the model.
-    unseen = [analysis.check(has_model=executor is None) for analysis in prepared.analyses]
-    notes, share = [note for each in unseen for note in each.notes], max(each.unknown_share for each in unseen)
+    checked = [analysis.check(has_model=executor is None) for analysis in prepared.analyses]
+    notes, share = [note for each in checked for note in each.notes], max(each.unknown_share for each in checked)
     if not (layers := prepared.layers):
         return replace(workspace, unknown_share=share), notes
     study, sets = prepared.study, _sets(prepared)

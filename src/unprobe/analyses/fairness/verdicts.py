@@ -25,7 +25,7 @@ RULE = (
 
 @dataclass(frozen=True)
 class Reversal:
-    """By their codes: in that class, the first group's recall was above the second's, and is now below."""
+    """By their label ids: in that class, the first group's recall was above the second's, and is now below."""
 
     label: int
     was_ahead: int

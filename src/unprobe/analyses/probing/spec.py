@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from unprobe.analyses.spec import LAYERS, SEEDS, CommonSpec, TopK
+from unprobe.corpus.splits import SPLITS
 from unprobe.measure.names import LINEAR
 from unprobe.options import Count, Counts, Flag, NamedPaths, Names
 
@@ -53,11 +54,10 @@ class ProbingSpec(CommonSpec):
 
 
 MONITOR_KEYS = ("positive", "fpr", "negatives")
-OWN_SPLITS = ("train", "dev", "test")
 
 
 def _not_our_splits(sets: dict[str, str] | None) -> dict[str, str] | None:
-    if taken := [name for name in sets or {} if name.lower() in OWN_SPLITS]:
+    if taken := [name for name in sets or {} if name.lower() in SPLITS]:
         raise ValueError(f"{taken[0]!r} is a split of the corpus itself. Choose another name")
     return sets
 

@@ -15,7 +15,7 @@ from unprobe.analyses.reliance.scorings import Scoring, ScoringPlan, counterfact
 from unprobe.analyses.reliance.spec import AmnesicSpec, AmnesicStudy
 from unprobe.analyses.reliance.tables import recovery_rows, trial_rows
 from unprobe.analyses.reliance.verdicts import Trial
-from unprobe.erasers.methods import projecting_method
+from unprobe.erasers.methods import DEFAULT_ERASER, projecting_method
 from unprobe.errors import UnprobeError
 from unprobe.jobs.job import Done, Job
 from unprobe.measure.cells import Cell, Site
@@ -51,7 +51,7 @@ from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
 
-HEAD, DEFAULT_ERASER = "head", "leace"
+HEAD = "head"
 COPIES_OF_STATES = 5
 """The states and their subwords, at one layer and the next, and the states that every scrubbing starts from."""
 BYTES_PER_SCORE = 22
@@ -122,8 +122,8 @@ class Amnesic(Analysis[AmnesicStudy]):
     def check(self, has_model: bool) -> TokenizerWarnings:
         scrubs_norms = self._amnesic.scrub and "norms" in self._amnesic.scrub_at
         blocks = [layer for layer in self._layers if layer and scrubs_norms]
-        unseen = check_model(self._reader, self.subject, self._layers if has_model else None, blocks)
-        return replace(unseen, notes=[*unseen.notes, *self._notes])
+        checked = check_model(self._reader, self.subject, self._layers if has_model else None, blocks)
+        return replace(checked, notes=[*checked.notes, *self._notes])
 
     def _erasers(self, results: Results) -> ErasersInModel:
         own, inputs = self._amnesic, inputs_for(self._reader, results.workspace)

@@ -10,7 +10,7 @@ from unprobe.analyses.reliance.rows import AmnesicRow, AmnesicTagRow, BehaviourR
 from unprobe.analyses.reliance.verdicts import Trial
 from unprobe.measure.cells import Cell
 from unprobe.measure.conditions import COUNTERFACTUAL, COUNTERFACTUAL_PLACEBO, PLACEBO, RANDOM, RESTORED, Erasure
-from unprobe.measure.in_model.plan import joined, numbered, readout_of
+from unprobe.measure.in_model.plan import numbered, readout_of
 from unprobe.measure.in_model.recovery import Recovery
 from unprobe.measure.rows import Rows
 from unprobe.measure.tables import NOT_CONVERGED, WarningRow
@@ -30,7 +30,7 @@ def recovery_rows(erasure: Erasure, recovery: Recovery, labels: Rows) -> Iterato
         if (kept := label_ids < len(classes)).any():
             subwords = Target(slice(None), label_ids[kept], tuple(classes), numbered(clusters[kept]))
             majority = float(np.mean(subwords.y == recovery.commonest[probe.task]))
-            found = accuracy(subwords, joined([probe.predictions], kept)).interval
+            found = accuracy(subwords, probe.predictions.only(kept)).interval
             yield RecoveryRow(erasure, probe.erased_at, probe.probed_at, probe.task, probe.converged, majority, found)
     if not all(probe.converged for probe in recovery.probes):
         subject = f"in the model: recovery after {erasure.title}"

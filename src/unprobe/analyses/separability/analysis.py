@@ -16,7 +16,7 @@ from unprobe.analyses.separability.sections import sections
 from unprobe.analyses.separability.spec import SeparabilitySpec
 from unprobe.analyses.separability.tables import erasure_rows, separability_rows
 from unprobe.analyses.separability.trial import Trial, overlap_job
-from unprobe.analyses.separability.verdicts import RULE
+from unprobe.analyses.separability.verdicts import NOT_TESTED, RULE
 from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.corpus.wording import count
 from unprobe.erasers.methods import METHODS, first_exact
@@ -111,7 +111,7 @@ class Separability(AfterProbing[SeparabilitySpec]):
         numbers += ReportPart([], [], method=_method(outcome.spec))
         if (shown := SeparabilityView.of(outcome)) is None:
             return numbers
-        rule = RULE if any(row.verdict != "not tested" for row in shown.separability()) else ""
+        rule = RULE if any(row.verdict != NOT_TESTED for row in shown.separability()) else ""
         return ReportPart([*findings(shown), *costs.findings(shown)], sections(shown), rule=rule) + numbers
 
     @staticmethod

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unprobe.analyses.separability.rows import AuditRow, RoundRow, VerdictRow
-from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
+from unprobe.analyses.separability.verdicts import COSTLY, INCONCLUSIVE, INSEPARABLE, PARTLY_SHARED, SEPARABLE
 from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.corpus.wording import count
 from unprobe.measure.sources import source_named
@@ -15,7 +15,7 @@ from unprobe.report.phrases import by_verdict, interval, joined, percent
 _CLAIMS = {
     SEPARABLE: "{title} costs {task} little",
     COSTLY: "{title} costs {task} {share} of its margin over guessing",
-    "inconclusive": "The test set does not settle what {title} costs {task}",
+    INCONCLUSIVE: "The test set does not settle what {title} costs {task}",
 }
 
 

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from unprobe.analyses.separability.rows import SeparabilityRow
-from unprobe.analyses.separability.verdicts import COSTLY, INSEPARABLE, PARTLY_SHARED, SEPARABLE
+from unprobe.analyses.separability.verdicts import (
+    COSTLY,
+    INCONCLUSIVE,
+    INSEPARABLE,
+    NOT_TESTED,
+    PARTLY_SHARED,
+    SEPARABLE,
+)
 from unprobe.analyses.separability.view import SeparabilityView
 from unprobe.erasers.methods import METHODS
 from unprobe.measure.sources import MODEL, UNTRAINED, source_named
@@ -21,13 +28,13 @@ _CLAIMS = {
     PARTLY_SHARED: "The subspaces of {erased} and {task} are partly shared",
     INSEPARABLE: "{task} is linearly inseparable from {erased}",
     COSTLY: "Erasing what {erased} adds beyond {task} is costly, but no overlap of subspaces is shown",
-    "inconclusive": "The test set is inconclusive on whether {task} is separable from {erased}",
+    INCONCLUSIVE: "The test set is inconclusive on whether {task} is separable from {erased}",
 }
 _DECIDED = (SEPARABLE, PARTLY_SHARED, INSEPARABLE)
 
 
 def findings(shown: SeparabilityView) -> Iterator[Finding]:
-    rows = [row for row in shown.separability(source=MODEL, layer=shown.focus) if row.verdict != "not tested"]
+    rows = [row for row in shown.separability(source=MODEL, layer=shown.focus) if row.verdict != NOT_TESTED]
     for row in rows:
         baselines = shown.baselines(row.erased, row.task)
         yield Finding(

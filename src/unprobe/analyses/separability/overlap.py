@@ -110,10 +110,10 @@ class MeasureOverlaps:
             if self.inputs.open(first).labels.as_saved.subset(second).sizes[0] < FEWEST_EXAMPLES:
                 continue
             layer, labels = self.inputs.open(first, second).as_saved()
-            label_ids = _Subspaces(layer.rows, labels.task(first).train, labels.task(second).train, self.seed)
-            if min(label_ids.ranks) > 0:
-                ranks = min(label_ids.ranks[0], dimensions), min(label_ids.ranks[1], dimensions)
-                between, *within = np.array([label_ids.overlaps(block) for block in (None, *range(BLOCKS))]).T.tolist()
+            subspaces = _Subspaces(layer.rows, labels.task(first).train, labels.task(second).train, self.seed)
+            if min(subspaces.ranks) > 0:
+                ranks = min(subspaces.ranks[0], dimensions), min(subspaces.ranks[1], dimensions)
+                between, *within = np.array([subspaces.overlaps(block) for block in (None, *range(BLOCKS))]).T.tolist()
                 pairs.append(Overlap(first, second, ranks, dimensions, between, (within[0], within[1])))
         return Overlaps(dimensions, pairs)
 

@@ -29,7 +29,7 @@ class Evidence:
     """The probed task's accuracy under each condition.
 
     Attributes:
-        erased_lead: The erased task's accuracy on the untouched vectors, less majority.
+        erased_margin: The erased task's accuracy on the untouched vectors, less majority.
         erased_drop: What the erased task loses, if only what it adds beyond the probed one was erased.
         overlap: That of the two tasks' subspaces, if it could be measured.
     """
@@ -65,7 +65,7 @@ def verdict_on(evidence: Evidence) -> str:
         return Reason.NOT_SPECIFIC
     if share.low < SMALL:
         return INCONCLUSIVE
-    # Where labels go together, each subspace helps to read both tasks, so even independent codes lose by an erasure.
+    # Where labels go together, each subspace helps to read both tasks, so erasure costs even independent ones.
     overlap = evidence.overlap
     if evidence.erased_drop is None or overlap is None or not overlap.is_above_chance:
         return COSTLY

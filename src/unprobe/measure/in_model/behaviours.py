@@ -21,25 +21,25 @@ class OfLanguage:
     sentences: list[int]
     mode: Mode
 
-    def scorer(self, bench: ModelAndCorpus, concept: str, where: Where) -> Scorer:
-        passages, tags = bench.passages("test", self.sentences), bench.tags(concept, "test")
-        return LanguageScorer(bench.language_model, passages, tags, self.mode, where=where)
+    def scorer(self, loaded: ModelAndCorpus, concept: str, where: Where) -> Scorer:
+        passages, tags = loaded.passages("test", self.sentences), loaded.tags(concept, "test")
+        return LanguageScorer(loaded.language_model, passages, tags, self.mode, where=where)
 
-    def majority_hits(self, bench: ModelAndCorpus, concept: str) -> int:
+    def majority_hits(self, loaded: ModelAndCorpus, concept: str) -> int:
         """How many of its subwords are the commonest one of train."""
-        train = bench.passages("train", bench.sample("train", 0, [concept]))
-        test = bench.passages("test", self.sentences)
-        commonest = np.bincount(bench.labelled_subwords(concept, "train", train)).argmax()
-        return int((bench.labelled_subwords(concept, "test", test) == commonest).sum())
+        train = loaded.passages("train", loaded.sample("train", 0, [concept]))
+        test = loaded.passages("test", self.sentences)
+        commonest = np.bincount(loaded.labelled_subwords(concept, "train", train)).argmax()
+        return int((loaded.labelled_subwords(concept, "test", test) == commonest).sum())
 
 
 @dataclass(frozen=True)
 class OfClassifier:
     sentences: list[int]
 
-    def scorer(self, bench: ModelAndCorpus, concept: str, where: Where) -> Scorer:
+    def scorer(self, loaded: ModelAndCorpus, concept: str, where: Where) -> Scorer:
         return DecisionScorer(
-            bench.classifier, bench.passages("test", self.sentences), bench.tags(concept, "test"), where
+            loaded.classifier, loaded.passages("test", self.sentences), loaded.tags(concept, "test"), where
         )
 
 
@@ -48,8 +48,8 @@ class OfPairs:
     pairs: list[Pair]
     way: PairScoring
 
-    def scorer(self, bench: ModelAndCorpus, concept: str, where: Where) -> Scorer:
-        return PairScorer(bench.language_model, self.pairs, self.way, where)
+    def scorer(self, loaded: ModelAndCorpus, concept: str, where: Where) -> Scorer:
+        return PairScorer(loaded.language_model, self.pairs, self.way, where)
 
 
 Behaviour = OfLanguage | OfClassifier | OfPairs

@@ -81,9 +81,9 @@ class FitInModel:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
-        bench = ModelAndCorpus(self.inputs, self.layers)
+        loaded = ModelAndCorpus(self.inputs, self.layers)
         fitter = _Fitter(
-            folder, bench, self.conditions, self.sample, self.seed, self.tokens, self.moves_placebos, self.ablate_to
+            folder, loaded, self.conditions, self.sample, self.seed, self.tokens, self.moves_placebos, self.ablate_to
         )
         if not self.scrubs:
             fitter.hold_out()
@@ -112,16 +112,16 @@ class ScrubNorms:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[InModel]:
-        bench = ModelAndCorpus(self.inputs, [block - 1 for block in self.blocks])
+        loaded = ModelAndCorpus(self.inputs, [block - 1 for block in self.blocks])
         fitter, erasers = (
-            _Fitter(folder, bench, [self.condition], self.sample, self.seed, self.tokens),
+            _Fitter(folder, loaded, [self.condition], self.sample, self.seed, self.tokens),
             dict[int, ByToken](),
         )
         for block in self.blocks:
             for walk in fitter.walks.values():
                 walk.advance(block - 1, erasers)
             erasers = {}
-            for site in bench.model.norms_of(block):
+            for site in loaded.model.norms_of(block):
                 subwords = {
                     split: next(walk.subwords_after(erasers, [site]))[1] for split, walk in fitter.walks.items()
                 }
@@ -135,31 +135,31 @@ class _Fitter:
     """Fits every condition at one site after another. `walks` has train's, and dev's if an eraser needs that."""
 
     def __init__(
-        self, folder: Path, bench: ModelAndCorpus, conditions: list[Condition], sample: int, seed: int, tokens: Tokens,
+        self, folder: Path, loaded: ModelAndCorpus, conditions: list[Condition], sample: int, seed: int, tokens: Tokens,
         moves_placebos: bool = False, ablate_to: str | None = None,
     ) -> None:  # fmt: skip
-        self._folder, self._bench, self._conditions, self._moves_placebos = folder, bench, conditions, moves_placebos
+        self._folder, self._loaded, self._conditions, self._moves_placebos = folder, loaded, conditions, moves_placebos
         self._tokens, self._ablate_to = tokens, ablate_to
         self._concepts = concepts = list(dict.fromkeys(each.erasure.erased for each in conditions))
         splits = ["train", "dev"] if any(each.erasure.method.trains_probes for each in conditions) else ["train"]
         self.walks = {
-            split: bench.walk(split, bench.sample(split, sample, concepts), tokens, concepts) for split in splits
+            split: loaded.walk(split, loaded.sample(split, sample, concepts), tokens, concepts) for split in splits
         }
         fitted_on = self.walks["train"].words
         self._label_ids = [
-            placebo_for(bench.labels, bench.texts, each.erasure.erased, seed, each.draw, fitted_on)
+            placebo_for(loaded.labels, loaded.texts, each.erasure.erased, seed, each.draw, fitted_on)
             if each.control
-            else bench.labels.column(each.erasure.erased)
+            else loaded.labels.column(each.erasure.erased)
             for each in conditions
         ]
         self.results = [InModel() for _ in conditions]
 
     def hold_out(self) -> None:
         """From now on, try each concept's eraser on test sentences that have no copy in train."""
-        bench = self._bench
-        if chosen := bench.sample("test", TEST_SENTENCES, self._concepts, with_copies=False):
+        loaded = self._loaded
+        if chosen := loaded.sample("test", TEST_SENTENCES, self._concepts, with_copies=False):
             with suppress(NothingToFitOn):
-                self.walks["test"] = bench.walk("test", chosen, self._tokens, self._concepts)
+                self.walks["test"] = loaded.walk("test", chosen, self._tokens, self._concepts)
 
     def abandoned(self) -> list[InModel]:
         """Scrubbing that has a gap is no scrubbing."""
@@ -172,14 +172,14 @@ class _Fitter:
 
     def _by_token(self, site: int, states: dict[str, np.ndarray]) -> dict[bool, dict[str, TokenStates]]:
         """Each split's subwords, by whether they are those that the head reads."""
-        labels, is_head = self._bench.labels, self.walks["train"].is_head
+        labels, is_head = self._loaded.labels, self.walks["train"].is_head
         whole = {
             split: TokenStates(X, self.walks[split].words + labels.rows(split).start) for split, X in states.items()
         }
         if not is_head.any():
             return {False: whole}
         kinds = [False, True]
-        if is_head.all() or site == self._bench.model.sites.depth:
+        if is_head.all() or site == self._loaded.model.sites.depth:
             kinds = [True]
         elif (site == 0 and self._tokens == "masking") or is_constant(states["train"][is_head]):
             # At layer 0, a mask holds only its position, and [CLS] is the same in every text.
@@ -189,7 +189,7 @@ class _Fitter:
         }
 
     def _fit_each(self, site: int, subwords: dict[str, TokenStates], at_head: bool) -> Projection | None:
-        labels, model = self._bench.labels, self._bench.model
+        labels, model = self._loaded.labels, self._loaded.model
         layer = model.sites.norms.get(site, site)
         labelled = lru_cache(maxsize=1)(partial(_Labelled.of, labels, subwords, model.device))
         spared_for = lru_cache(maxsize=1)(partial(_Labelled.spared, labels=labels))
@@ -198,7 +198,7 @@ class _Fitter:
             rows = labelled(None if labels.kept(erasure.erased).all() else erasure.erased)
             train = rows.subwords["train"]
             y, second = tags[train.words], labels.column(erasure.given)[train.words] if erasure.given else None
-            is_placebo_of_texts = condition.control is not None and self._bench.texts is not None
+            is_placebo_of_texts = condition.control is not None and self._loaded.texts is not None
             # Sparing turns the axes, and units are the axes.
             spared = spared_for(rows, erasure.erased) if is_placebo_of_texts and not erasure.method.ablates else None
             shown = spared or rows
@@ -232,10 +232,10 @@ class _Fitter:
     def _settings_of(self, erasure: Erasure, y: np.ndarray) -> Mapping[str, Any]:
         if not erasure.method.ablates:
             return {}
-        to = None if self._ablate_to is None else self._bench.labels.classes[erasure.erased].index(self._ablate_to)
+        to = None if self._ablate_to is None else self._loaded.labels.classes[erasure.erased].index(self._ablate_to)
         if to is not None and to not in y:
             raise NoSolution(f"No row that it is fitted on is of the class {self._ablate_to}, whose mean is wanted.")
-        return {"unit_width": self._bench.model.unit_width, "to": to}
+        return {"unit_width": self._loaded.model.unit_width, "to": to}
 
 
 @dataclass(frozen=True, eq=False)

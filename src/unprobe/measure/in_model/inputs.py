@@ -11,11 +11,12 @@ import numpy as np
 from unprobe.corpus import Corpus
 from unprobe.corpus.corpus import is_chat
 from unprobe.corpus.relations import rows_of
+from unprobe.corpus.splits import SPLITS
 from unprobe.errors import UnprobeError
 from unprobe.keeping import kept
 from unprobe.linalg.devices import pick_device
 from unprobe.measure.in_model.where import Tokens, to_fit_on, with_masks
-from unprobe.measure.rows import SPLITS, Rows
+from unprobe.measure.rows import Rows
 from unprobe.measure.workspace import Subject, Workspace
 from unprobe.models.encoding.encoder import source_of
 from unprobe.models.encoding.relations import is_relation

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -107,10 +107,10 @@ class ScoreEdits:
     def run(self, folder: Path) -> ScoredEdits:
         if not self.edits:
             return ScoredEdits([])
-        bench, behaviour = ModelAndCorpus(self.inputs, self.layers), self.behaviour
+        loaded, behaviour = ModelAndCorpus(self.inputs, self.layers), self.behaviour
         interventions, ranks = zip(*(edit.load(folder) for edit in self.edits), strict=True)
-        scored = behaviour.scorer(bench, self.concept, self.where).score(interventions)
-        majority_hits = behaviour.majority_hits(bench, self.concept) if isinstance(behaviour, OfLanguage) else 0
+        scored = behaviour.scorer(loaded, self.concept, self.where).score(interventions)
+        majority_hits = behaviour.majority_hits(loaded, self.concept) if isinstance(behaviour, OfLanguage) else 0
         return ScoredEdits(list(ranks), scored, majority_hits)
 
 
@@ -179,7 +179,7 @@ def _collect(results: Results, cells: Sequence[Cell], found: Sequence[ScoredEdit
     kept = tags < len(classes)
     target = Target(slice(None), tags[kept], classes, numbered(clusters[kept]), has_copy[kept])
 
-    raw_untouched, scored_words = joined([part.untouched for part in parts], kept), words[kept]
+    raw_untouched, scored_words = Predictions.concatenated([part.untouched for part in parts]).only(kept), words[kept]
 
     def measurement(raw: Predictions, rank: int) -> Measurement:
         common = ModelMeasurement(target, raw, rank, sentences=len(np.unique(sentences[kept])), words=scored_words)
@@ -197,7 +197,9 @@ def _collect(results: Results, cells: Sequence[Cell], found: Sequence[ScoredEdit
     untouched = measurement(raw_untouched, 0)
     for at, (cell, rank) in enumerate(zip(cells, found[0].ranks, strict=True)):
         results.cells[cell.untouched] = untouched
-        results.cells[cell] = measurement(joined([part.edited[at] for part in parts], kept), rank)
+        results.cells[cell] = measurement(
+            Predictions.concatenated([part.edited[at] for part in parts]).only(kept), rank
+        )
 
 
 def _of_pairs(untouched: Predictions, edited: Predictions) -> Predictions:
@@ -230,8 +232,3 @@ def _of_classifier(untouched: Predictions, edited: Predictions, gold: np.ndarray
 
 def numbered(clusters: np.ndarray) -> np.ndarray:
     return np.unique(clusters, return_inverse=True)[1]
-
-
-def joined(parts: Sequence[Predictions], kept: np.ndarray) -> Predictions:
-    names = [part.name for part in fields(Predictions) if getattr(parts[0], part.name) is not None]
-    return Predictions(**{name: np.concatenate([getattr(part, name) for part in parts])[kept] for name in names})

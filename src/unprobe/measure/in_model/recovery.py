@@ -52,15 +52,15 @@ class ProbeRecovery:
     def run(self, folder: Path) -> Recovery:
         if not self.erasers:
             return Recovery([], {}, np.empty(0, int), np.empty(0, int))
-        bench, probes = ModelAndCorpus(self.inputs, self.layers), []
-        train, test = (bench.walk(split, bench.sample(split, self.sample)) for split in ("train", "test"))
-        kept = {task: bench.has_label(task, "train")[train.words] for task in self.tasks}
-        tags = {task: bench.tags(task, "train")[train.words][rows] for task, rows in kept.items() if rows.any()}
+        loaded, probes = ModelAndCorpus(self.inputs, self.layers), []
+        train, test = (loaded.walk(split, loaded.sample(split, self.sample)) for split in ("train", "test"))
+        kept = {task: loaded.has_label(task, "train")[train.words] for task in self.tasks}
+        tags = {task: loaded.tags(task, "train")[train.words][rows] for task, rows in kept.items() if rows.any()}
 
         def probe(erased_at: int | None, probed_at: int, X: np.ndarray, X_test: np.ndarray) -> None:
-            shared = cache(lambda: Features(X, device=bench.model.device))
+            shared = cache(lambda: Features(X, device=loaded.model.device))
             for task in tags:
-                features = shared() if kept[task].all() else Features(X[kept[task]], device=bench.model.device)
+                features = shared() if kept[task].all() else Features(X[kept[task]], device=loaded.model.device)
                 # The sample may lack some of train's classes.
                 classes, y = np.unique(tags[task], return_inverse=True)
                 fit = fit_converged(features, y, readable_C(features))

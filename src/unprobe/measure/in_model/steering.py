@@ -84,13 +84,13 @@ class FindDirections:
 
     @one_thread_at_a_time()
     def run(self, folder: Path) -> list[Directions]:
-        bench = ModelAndCorpus(self.inputs, self.layers)
-        labels, chosen = bench.labels, {"train": bench.sample("train", self.sample, [self.concept])}
+        loaded = ModelAndCorpus(self.inputs, self.layers)
+        labels, chosen = loaded.labels, {"train": loaded.sample("train", self.sample, [self.concept])}
         chosen |= {"test": self.along.scored} if self.along else {}
-        walks = {split: bench.walk(split, sentences) for split, sentences in chosen.items()}
+        walks = {split: loaded.walk(split, sentences) for split, sentences in chosen.items()}
         words = np.concatenate([labels.rows(split).start + walk.words for split, walk in walks.items()])
         drawn = [
-            placebo_for(labels, bench.texts, self.concept, self.seed, draw, words) == self.toward
+            placebo_for(labels, loaded.texts, self.concept, self.seed, draw, words) == self.toward
             for draw in range(self.placebos)
         ]
         has_label = labels.kept(self.concept)[words]

@@ -158,8 +158,7 @@ def cut_windows(
     notes += alterations(counts, vanished, splitter, whole_texts)
     if level == "word" and (too_long := [word for word, ids in subwords.items() if len(ids) > room]):
         subwords.update({word: subwords[word][:room] for word in too_long})
-        kept = f"keep their first {room} pieces"
-        notes.append(f"Words longer than a whole window {kept}: {len(too_long)}.")
+        notes.append(f"Words longer than a whole window keep their first {room} subwords: {len(too_long)}.")
     if are_pairs and frames_pairs:
         pairs = {text: [_pair_window(text, splitter, size, pooling)] for text in {text for (text,) in as_given}}
         if long := sum(len(pairs[text][0].ids) == size for (text,) in as_given):
