@@ -126,7 +126,8 @@ def test_a_model_that_cannot_follow_a_tree_gives_the_plain_vectors(tmp_path, mon
             setattr(model.config, window, 12)
     folder = save_with_tokenizer(model, tmp_path / "model", framed=False)
     shared, plain, _ = shared_and_plain(folder, branching("word"), tmp_path, monkeypatch)
-    np.testing.assert_allclose(shared, plain, atol=1e-4, rtol=1e-4)
+    # Batches of another shape round differently, in proportion to the largest state.
+    np.testing.assert_allclose(shared, plain, atol=max(1e-4, 1e-5 * np.abs(plain).max()), rtol=1e-4)
 
 
 def test_each_prompt_gets_its_own_prefix_and_one_stray_text_shortens_none():
