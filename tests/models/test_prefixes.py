@@ -9,6 +9,7 @@ import pytest
 import torch
 from architectures import build
 from tiny_models import WORDS, save_with_tokenizer
+from transformers import AutoModel, AutoTokenizer
 
 from unprobe import Encoder, read_corpus
 from unprobe.models.encoding import prefix_trees, prefixes, shards
@@ -128,6 +129,25 @@ def test_a_model_that_cannot_follow_a_tree_gives_the_plain_vectors(tmp_path, mon
     shared, plain, _ = shared_and_plain(folder, branching("word"), tmp_path, monkeypatch)
     # Batches of another shape round differently, in proportion to the largest state.
     np.testing.assert_allclose(shared, plain, atol=max(1e-4, 1e-5 * np.abs(plain).max()), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "opening", ["", "Please read this claim about two numbers with care, and say whether it holds. " * 2]
+)
+def test_a_model_that_magnifies_rounding_still_shares_prefixes(tmp_path, opening):
+    name = "EleutherAI/pythia-70m"
+    texts = [
+        f"{opening}It is plain to see that {one} is larger than {other}" for one in range(10) for other in range(12)
+    ]
+    encoder = Encoder(name, cache=tmp_path, pooling="last", bos=False)
+    with tokens_embedded() as counts:
+        found = torch.as_tensor(encoder.embed(texts, [5])[5])
+    inputs = AutoTokenizer.from_pretrained(name)(texts, return_tensors="pt")
+    assert sum(counts) < 0.6 * inputs["input_ids"].numel()
+    with torch.no_grad():
+        exact = AutoModel.from_pretrained(name, dtype=torch.float64)(**inputs, output_hidden_states=True)
+    expected = exact.hidden_states[5][:, -1]
+    assert (found - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_each_prompt_gets_its_own_prefix_and_one_stray_text_shortens_none():

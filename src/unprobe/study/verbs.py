@@ -23,7 +23,7 @@ Source = object
 
 class Launch(Settings):
     out: Annotated[Path | None, Flag("The run folder. Default: under runs/. A rerun resumes.")] = None
-    dry_run: Annotated[bool, Flag("List the jobs and the disk needed, and stop.")] = False
+    dry_run: Annotated[bool, Flag("List the jobs, the disk needed and the time, if long. Then stop.")] = False
     workers: Annotated[int | None, Field(ge=1), Flag("Start a local Dask cluster.")] = None
     scheduler: Annotated[str | None, Flag("Join the Dask cluster at this address.")] = None
 

@@ -13,7 +13,7 @@ import torch
 from unprobe.models.encoding.batches import BatchStates, model_inputs, padded
 from unprobe.models.encoding.prefixes import common_length
 from unprobe.models.loading.stacks import as_inputs, hooks_on, takes, trial_run
-from unprobe.models.sites.checks import agree, sees_ahead
+from unprobe.models.sites.checks import agrees_with_pass, sees_ahead
 from unprobe.models.sites.hooks import Sites
 from unprobe.models.spec import Component
 
@@ -94,14 +94,17 @@ class Forest:
             # A model with masks of its own may break in any way, and is then run on whole inputs.
             return None
         checked = [longest, max(first, key=lambda tree: tree.size).members[-1]]
-        with trial_run(self.sites.stack):
-            whole = model_inputs(self.sites.stack, [self.inputs[at] for at in checked], self.padding, self.sites.device)
-            plain = self.sites.states(whole, self.layers, self.component)
-        is_token = whole["attention_mask"].bool()
         nodes = np.concatenate([found.places[found.members.index(at), : len(self.inputs[at])] for at in checked])
-        if not all(agree(found.states[layer][nodes], plain[layer][is_token], TOLERANCE) for layer in self.layers):
-            return None
-        return chain([found], map(self._states, others))
+        packed = torch.stack([found.states[layer][nodes] for layer in self.layers], dim=1)[None]
+        with trial_run(self.sites.stack):
+            is_sound = agrees_with_pass(self.sites, packed, lambda: self._plain_states(checked), TOLERANCE)
+        return chain([found], map(self._states, others)) if is_sound else None
+
+    def _plain_states(self, members: list[int]) -> torch.Tensor:
+        """Shape (1, tokens, layers, width), with the inputs' tokens end to end."""
+        whole = model_inputs(self.sites.stack, [self.inputs[at] for at in members], self.padding, self.sites.device)
+        states, is_token = self.sites.states(whole, self.layers, self.component), whole["attention_mask"].bool()
+        return torch.stack([states[layer][is_token] for layer in self.layers], dim=1)[None]
 
     def _states(self, trees: Sequence[Tree]) -> BatchStates:
         size, device = max(tree.size for tree in trees), self.sites.device

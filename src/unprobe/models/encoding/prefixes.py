@@ -11,7 +11,7 @@ import torch
 
 from unprobe.models.encoding.batches import model_inputs
 from unprobe.models.loading.stacks import trial_run, with_cache
-from unprobe.models.sites.checks import agree, model_tolerance, sees_ahead
+from unprobe.models.sites.checks import agrees_with_pass, model_tolerance, sees_ahead
 from unprobe.models.sites.hooks import Sites
 from unprobe.models.spec import Component
 
@@ -88,6 +88,10 @@ def checked_continuation(
     """None unless it gives what a plain pass does on the longest input, where windows and positions matter most."""
     if sees_ahead(sites):
         return None
+
+    def stacked(states: dict[int, torch.Tensor]) -> torch.Tensor:
+        return torch.stack([states[layer] for layer in layers], dim=2)
+
     with trial_run(sites.stack):
         try:
             continuation = Continuation(sites, prefix, layers, component, padding)
@@ -95,6 +99,8 @@ def checked_continuation(
         except Exception:
             # A model with a cache of its own may break in any way, and is then run on whole inputs.
             return None
-        plain = sites.states(model_inputs(sites.stack, [prefix.longest], padding, sites.device), layers, component)
-    is_sound = all(agree(found[layer], plain[layer], model_tolerance(sites)) for layer in layers)
+        whole = model_inputs(sites.stack, [prefix.longest], padding, sites.device)
+        is_sound = agrees_with_pass(
+            sites, stacked(found), lambda: stacked(sites.states(whole, layers, component)), model_tolerance(sites)
+        )
     return continuation if is_sound else None

@@ -12,6 +12,8 @@ from unprobe.models.spec import RESIDUAL, Component
 
 TRACE = 1e-3
 SAMPLE_ROWS = 3
+NUDGE = 4 * torch.finfo(torch.float32).eps
+NOISE_FACTOR, LOOSEST_TOLERANCE = 10, 5e-3
 Run = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
 """From ids and a mask, each (batch, tokens), to outputs of shape (batch, tokens, ...)."""
 
@@ -23,7 +25,7 @@ def sample_of(sentences: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]
     return tuple(dict.fromkeys(map(tuple, [*spread, longest])))
 
 
-def agree(found: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:
+def agree(found: torch.Tensor, expected: torch.Tensor, tolerance: float | torch.Tensor) -> bool:
     """Vector by vector, so that one massive token cannot hide an error in the others."""
     found, expected = found.float(), expected.float()
     return bool(((found - expected).norm(dim=-1) <= tolerance * expected.norm(dim=-1)).all())
@@ -36,6 +38,30 @@ def tolerance_of(dtype: torch.dtype) -> float:
 
 def model_tolerance(sites: Sites) -> float:
     return tolerance_of(next(p.dtype for p in sites.stack.parameters() if p.is_floating_point()))
+
+
+def agrees_with_pass(sites: Sites, found: torch.Tensor, plain: Callable[[], torch.Tensor], tolerance: float) -> bool:
+    """Whether `found`, of shape (batch, tokens, ..., width), is what the `plain` pass gives, but for rounding.
+
+    Some trained models, such as Pythia, magnify rounding a thousandfold in their upper layers. So each layer is
+    allowed a multiple of what it moves when layer 0 changes in its last bits.
+    """
+    expected = plain().float()
+    if agree(found, expected, tolerance):
+        return True
+    if not sites.is_hooked(0):
+        return False
+    with sites.editing({0: _nudged}):
+        noise = (plain().float() - expected).norm(dim=-1) / expected.norm(dim=-1)
+    allowed = NOISE_FACTOR * noise.nan_to_num().amax(dim=(0, 1))
+    return agree(found, expected, allowed.clamp(max=LOOSEST_TOLERANCE).clamp(min=tolerance))
+
+
+def _nudged(states: torch.Tensor) -> torch.Tensor:
+    """Only every other dimension, as a norm would undo a change of scale."""
+    nudged = states.clone()
+    nudged[..., ::2] *= 1 + NUDGE
+    return nudged
 
 
 def every_layer(sites: Sites) -> Run:
@@ -62,9 +88,8 @@ def safe_batching(sites: Sites, padding: int, run: Run | None = None) -> Batchin
     padded, mask = ids.clone(), torch.ones_like(ids)
     padded[1, short:], mask[1, short:] = padding, 0
     with trial_run(sites.stack):
-        alone = run(ids[1:, :short], None)
         for batching, inputs in ((Batching.PADDED, (padded, mask)), (Batching.SAME_LENGTH, (ids[:, :short], None))):
-            if agree(run(*inputs)[1:, :short], alone, tolerance):
+            if agrees_with_pass(sites, run(*inputs)[1:, :short], lambda: run(ids[1:, :short], None), tolerance):
                 return batching
     return Batching.ALONE
 
