@@ -73,6 +73,14 @@ def angles(data, out):
         }
 
 
+def recorded():
+    return json.loads(RECORD.read_text()) if RECORD.exists() else {}
+
+
+def record(name, rows):
+    RECORD.write_text(json.dumps(recorded() | {name: rows}, indent=1) + "\n")
+
+
 def main():
     real_labels = {part.__name__: part for part in (reliance, separability, angles)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -92,15 +100,15 @@ def main():
         return question in (options.questions or [question]) and options.case in case and rows in options.rows
 
     for name in options.names or [ERROR_RATES]:
-        stored = json.loads(RECORD.read_text()) if RECORD.exists() else {}
         if name == ERROR_RATES:
-            counts = list(error_rates.counted(is_wanted, options.seed, options.workers))
-            stored[name] = error_rates.with_earlier(counts, stored.get(name, []))
-            rows = [{column: str(row[column]) for column in SHOWN} for row in counts]
+            rows = []
+            # Case by case, so that a long run that is stopped keeps what it has counted.
+            for count in error_rates.counted(is_wanted, options.seed, options.workers):
+                record(name, error_rates.with_earlier([count], recorded().get(name, [])))
+                rows.append({column: str(count[column]) for column in SHOWN})
         else:
             found = real_labels[name](options.data, options.out)
-            rows = stored[name] = [{column: str(value) for column, value in row.items()} for row in found]
-        RECORD.write_text(json.dumps(stored, indent=1) + "\n")
+            record(name, rows := [{column: str(value) for column, value in row.items()} for row in found])
         show_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
