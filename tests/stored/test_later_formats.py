@@ -55,3 +55,14 @@ def test_a_structural_probe_gives_the_points_that_it_gave():
     stored = STORED.with_name("trees")
     expected = json.loads((stored / "expected.json").read_text())
     np.testing.assert_allclose(load(stored / "structural.safetensors").transform(X), expected, atol=1e-6)
+
+
+def test_a_run_with_checksums_keeps_its_predictions_its_errors_and_its_sparse_probe(tmp_path, command):
+    folder = Path(shutil.copytree(STORED.with_name("predictions"), tmp_path / "run"))
+    assert command("report", folder).status == 0
+    run = open_run(folder)
+    rows = run.predictions(kind="linear")
+    counted = rows.groupby(["label", "prediction"]).size()
+    assert len(rows) == 80 and (rows["label"] == rows["prediction"]).mean() == 75 / 80
+    assert counted.tolist() == run.table("confusion").query("probe == 'linear'")["rows"].tolist()
+    assert run.probe(kind="sparse").predict([[9, 9, -1, 9], [-9, -9, 4, -9]]).tolist() == ["no", "yes"]
