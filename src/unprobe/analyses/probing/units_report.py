@@ -121,7 +121,7 @@ def report_part(tables: Tables, context: Context, cross_validates: bool) -> Repo
     return ReportPart(findings, [Section("Which units", charts, shown)], method=METHOD)
 
 
-def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow, best: str) -> str:
+def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow, best: str, aside: str = "") -> str:
     verdicts = {
         READS: f"One {noun} is enough to decode {row.task}, and the best is {best}",
         UNCLEAR: f"No single {noun} clearly decodes {row.task}, once the search for it is allowed for",
@@ -136,12 +136,13 @@ def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow
         baselines["the same search of the untrained model"] = accuracy.value - row.over_untrained.value
     strongest = max(baselines, key=baselines.__getitem__)
     against = f"{percent(baselines[strongest])} for {strongest}"
-    return context.claim(verdicts[row.verdict], f"a probe on one {noun} has an accuracy of {figure}", against)
+    return context.claim(verdicts[row.verdict], f"a probe on one {noun}{aside} has an accuracy of {figure}", against)
 
 
 def _scores(noun: str, row: SparseRow | HeadRow) -> str:
-    text = f"The {noun} is chosen without the rows that are scored. The majority class gives {percent(row.majority)}."
+    text = f"The {noun} is chosen without the rows that are scored."
     if margin := row.over_untrained:
+        text += f" The majority class gives {percent(row.majority)}."
         text += f" The probe is {sign_in_words(margin)} the same search of the untrained model: "
         text += f"the margin is {interval(margin, unit=' points')}."
     return text
@@ -159,9 +160,10 @@ def _of_one_unit(sparse: list[SparseRow], units: list[UnitRow], claim: Callable[
                 text += f" Within a tenth of its score: {count(rivals, f'other {unit.noun}')}."
             if row.layer != unit.layer:
                 text += f" By accuracy on dev, the top {unit.noun} of layer {row.layer} does better."
-        yield Finding(claim(unit.noun, row, f"{unit.noun} {unit.unit} of layer {unit.layer}"), text, summary=text).of(
-            row
-        )
+        # The accuracy must not pass for that of the unit that is named.
+        aside = "" if row.layer == unit.layer else f", the top one of layer {row.layer},"
+        best = f"{unit.noun} {unit.unit} of layer {unit.layer}"
+        yield Finding(claim(unit.noun, row, best, aside), text, summary=text).of(row)
 
 
 def _of_a_head(row: HeadRow, heads: list[HeadRow], claim: Callable[..., str]) -> Finding:
