@@ -4,44 +4,23 @@ import json
 from collections import defaultdict
 from functools import partial
 from itertools import product
-from pathlib import Path
 
-import pandas as pd
 import typer
+from committed import RESULTS, interval, one, rows, table_two
+from published import published
 
 from unprobe.cli.main import app
 from unprobe.measure.sources import BASELINES, MODEL, SOURCES, UNTRAINED, WORDS
-from unprobe.metrics.estimate import Interval
-from unprobe.report import phrases
 from unprobe.report.phrases import number
 
-RESULTS = Path(__file__).resolve().parents[1] / "results"
 OTHER = {"ccg": "sem", "sem": "ccg"}
 SPEED = ("folds", "probe", "inlp", "leace", "stronger", "amnesic")
 GROUPS = ("aae", "white")
 WHOLE = ("command", "encoding")
 WIDE = ("wide", "wide-leace", "prefix")
+WITH_NO_PEER = ("wide-leace", "prefix", "study", "reliance")
 MODELS = {"roberta": "roberta-base", "distilgpt2": "distilgpt2"}
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
-
-
-def interval(row, name, *style):
-    figures = [row.get(name + ending) for ending in ("", "_low", "_high")]
-    return phrases.interval(None if figures[0] is None else Interval(*figures), *style)
-
-
-def rows(study, table, /, **where):
-    found = pd.read_csv(RESULTS / study / f"{table}.csv").convert_dtypes().to_dict("records")
-    return [row for row in found if all(row[column] == value for column, value in where.items())]
-
-
-def one(study, table, /, **where):
-    (row,) = rows(study, table, **where)
-    return row
-
-
-def table_two():
-    return pd.read_csv(RESULTS / "paper" / "table_2.csv", dtype=str, keep_default_na=False).to_dict("records")
 
 
 def paper_by_layer():
@@ -281,17 +260,6 @@ def _benchmarks():
     return json.loads((RESULTS / "benchmarks.json").read_text())
 
 
-def relations():
-    tree = one("trees", "trees", source=MODEL, is_best=True)
-    arcs = {probe: one("arcs", "readability", probe=probe) for probe in ("mlp", "linear")}
-    for what, paper, published, ours in (
-        ("UUAS, multilingual BERT, layer 7", "Chi et al. (2020)", "about 80", interval(tree, "uuas")),
-        ("Dependency labels, BERT, an MLP", "Tenney et al. (2019)", "93.4", interval(arcs["mlp"], "accuracy")),
-        ("The same, a linear probe", "", "", interval(arcs["linear"], "accuracy")),
-    ):
-        yield {"Result": what, "Paper": paper, "Published %": published, "Ours %": ours}
-
-
 def tree_costs():
     for row in rows("trees-erased", "tree_costs"):
         yield {
@@ -308,6 +276,12 @@ def benchmark(*names):
     """A target is for whoever runs the benchmark, and tells a user nothing."""
     found = (row for name in names for row in _benchmarks()[name]["rows"])
     return [{column: cell for column, cell in row.items() if column != "Target"} for row in found]
+
+
+def with_no_peer():
+    """These are timed against earlier code of ours, which is of no interest to a user."""
+    for row in benchmark(*(name for name in WITH_NO_PEER if name in _benchmarks())):
+        yield {"Work": row["Work"], "Time (s)": row["Ours (s)"], "Runs": row["Runs"]}
 
 
 def hardware():
@@ -358,12 +332,13 @@ TABLES = {
     "agreement": agreement,
     "agreement-by-position": agreement_by_position,
     "tweets": tweets,
-    "relations": relations,
+    "published": published,
     "tree-costs": tree_costs,
     "hardware": hardware,
     "speed": partial(benchmark, *SPEED),
     "whole": partial(benchmark, *WHOLE),
-    "wide": partial(benchmark, *WIDE),
+    "wide": partial(benchmark, "wide"),
+    "with-no-peer": with_no_peer,
     **{
         name: partial(benchmark, name)
         for name in ("scale", "silver", "float16", "amnesic-memory", "gendered", "monitors")

@@ -31,7 +31,10 @@ TABLES = (
     "group_rates",
     "trees",
     "tree_costs",
+    "units",
+    "sparse",
 )
+UNITS_KEPT = 10
 FIGURES = {
     "demo": ("readability",),
     "gold": ("accuracy_by_layer",),
@@ -46,6 +49,8 @@ def keep(name: str) -> None:
     if stored.status != "finished":
         raise SystemExit(f"runs/{name} has failed jobs.")
     tables = {table: run.table(table) for table in TABLES if table in run.tables}
+    if "units" in tables:
+        tables["units"] = tables["units"].head(UNITS_KEPT)
     for shown in (table for section in page_for(run).sections if section.is_printed for table in section.tables):
         tables[shown.name] = pd.DataFrame(shown.rows, columns=shown.header)
     for outdated in (*target.glob("*.csv"), *target.glob("*.png")):
