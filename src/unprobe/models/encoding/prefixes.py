@@ -89,7 +89,7 @@ def checked_continuation(
     if sees_ahead(sites):
         return None
 
-    def stacked(states: dict[int, torch.Tensor]) -> torch.Tensor:
+    def by_layer(states: dict[int, torch.Tensor]) -> torch.Tensor:
         return torch.stack([states[layer] for layer in layers], dim=2)
 
     with trial_run(sites.stack):
@@ -101,6 +101,6 @@ def checked_continuation(
             return None
         whole = model_inputs(sites.stack, [prefix.longest], padding, sites.device)
         is_sound = agrees_with_pass(
-            sites, stacked(found), lambda: stacked(sites.states(whole, layers, component)), model_tolerance(sites)
+            sites, by_layer(found), lambda: by_layer(sites.states(whole, layers, component)), model_tolerance(sites)
         )
     return continuation if is_sound else None
