@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -43,9 +44,19 @@ class OtherSet:
         require_alike(corpus, own, list(trained.classes), wraps)
         labels = _recoded(Rows.of(corpus, list(trained.classes), selection), trained)
         has_copy = copies_in_train(own, corpus, or_anywhere=bool(trained.folds_key))
-        notes = [*corpus.notes, *_shared(corpus, own, has_copy, own.splits if trained.folds_key else ["train"])]
-        labels = replace(labels, has_copy=has_copy[corpus.sentence_ids("test")])
+        trained_on = own.splits if trained.folds_key else ["train"]
+        notes = [*corpus.notes, *_shared(corpus, own, has_copy, trained_on)]
+        # A probe can score by memory on a group that it was trained on, as on a copy.
+        is_seen = has_copy[corpus.sentence_ids("test")] | _in_trained_group(corpus, own, trained_on)
+        labels = replace(labels, has_copy=is_seen)
         return cls(corpus, labels, notes, arrays, _held_out_by(corpus, own, trained.folds))
+
+
+def _in_trained_group(corpus: Corpus, own: Corpus, trained_on: Sequence[str]) -> np.ndarray:
+    if not (own.split_by and corpus.split_by):
+        return np.zeros(len(corpus.sentence_ids("test")), bool)
+    known = {value for split in trained_on for value in own.column(own.split_by, split)}
+    return np.array([value in known for value in corpus.column(corpus.split_by, "test")])
 
 
 def _held_out_by(corpus: Corpus, own: Corpus, folds: Folds) -> np.ndarray:
@@ -98,8 +109,9 @@ def _shared(corpus: Corpus, own: Corpus, has_copy: np.ndarray, trained_on: Seque
     if has_copy.any():
         yield f"train has a copy or a near copy of {has_copy.sum():,} of its {count(len(has_copy), 'sentence')}."
     if own.split_by and corpus.split_by:
-        groups = set(corpus.column(corpus.split_by, "test"))
-        if common := groups & {value for split in trained_on for value in own.column(own.split_by, split)}:
-            yield f"train also has {len(common):,} of its {count(len(groups), 'value')} of {own.split_by}."
+        values = corpus.column(corpus.split_by, "test")
+        if common := set(compress(values, _in_trained_group(corpus, own, trained_on))):
+            groups = count(len(set(values)), "value")
+            yield f"train also has {len(common):,} of its {groups} of {own.split_by}. Their rows count as copies."
     elif own.split_by:
         yield f"it has no column {own.split_by}, so it is resampled by sentence."
