@@ -106,6 +106,8 @@ def _gaps(ours, theirs, erasers):
     first, second = (side.answer[side.answer["eraser"].isin(erasers)] for side in (ours, theirs))
     both = first.merge(second, on=CONDITION, suffixes=("", "_released"))
     both = both[both["C"] == both["C_released"]]
+    # The release fits the masked mode's erasers on text with no masks, so they are other erasers.
+    both = both[(both["task"] != "lm-masked") | (both["eraser"] == "none")]
     return 100 * (both["accuracy"] - both["accuracy_released"]).abs()
 
 
