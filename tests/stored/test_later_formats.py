@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import transformers
 
-from unprobe import load, open_run
+from unprobe import Encoder, load, open_run, read_corpus
 from unprobe.study.spec import load_study
 
 STORED = Path(__file__).with_name("version-0.3")
@@ -66,3 +68,19 @@ def test_a_run_with_checksums_keeps_its_predictions_its_errors_and_its_sparse_pr
     assert len(rows) == 80 and (rows["label"] == rows["prediction"]).mean() == 75 / 80
     assert counted.tolist() == run.table("confusion").query("probe == 'linear'")["rows"].tolist()
     assert run.probe(kind="sparse").predict([[9, 9, -1, 9], [-9, -9, 4, -9]]).tolist() == ["no", "yes"]
+
+
+def test_a_cache_of_tokens_is_used_as_it_is_and_has_the_models_own_states(tmp_path):
+    folder, model = (
+        Path(shutil.copytree(STORED.with_name("tokens"), tmp_path / "tokens")),
+        STORED.with_name("version-1"),
+    )
+    (stored,) = folder.glob("activations/*/layer-1.npy")
+    written = stored.stat().st_mtime_ns
+    corpus = read_corpus({"train": [{"text": text, "label": "a"} for text in ("a big dog ran", "Tom saw a cat sing")]})
+    found = Encoder(model / "model", cache=folder).encode(corpus, [1], tokens=True)[1, "train"]
+    assert list(folder.glob("activations/*/layer-1.npy")) == [stored] and stored.stat().st_mtime_ns == written
+    inputs = transformers.AutoTokenizer.from_pretrained(model / "model")("Tom saw a cat sing", return_tensors="pt")
+    with torch.no_grad():
+        states = transformers.AutoModel.from_pretrained(model / "model")(**inputs, output_hidden_states=True)
+    np.testing.assert_allclose(found[1], states.hidden_states[1][0, 1:-1], atol=1e-5)
