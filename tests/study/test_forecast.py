@@ -39,3 +39,12 @@ def test_it_names_the_option_that_spares_most(said, flags, option, shorter):
     if shorter:
         whole, promised = minutes(said(2e6, *flags, "--dry-run"))
         assert minutes(said(2e6, *flags, *shorter, "--dry-run"))[0] == promised < whole
+
+
+def test_leaving_out_the_masked_mode_is_offered_only_beside_the_other(said):
+    flags = ("amnesic", "--concept", "kind", "--layers", "1", "--no-recovery", "--dry-run")
+    line = said(2e6, *flags)
+    assert "With --modes unmasked," in line
+    whole, promised = minutes(line)
+    assert minutes(said(2e6, *flags, "--modes", "unmasked"))[0] == promised < whole
+    assert "--modes" not in said(2e6, *flags, "--modes", "masked")

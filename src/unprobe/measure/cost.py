@@ -20,7 +20,7 @@ from unprobe.models.encoding.encoder import Encoder, source_of, untrained_twin
 from unprobe.models.loading.stacks import text_config
 
 ONE_LAYER, NO_BASELINES, NO_INLP = "just one of the --layers", "--no-references", "--erasers leace"
-ONE_SEED, NO_SCRUB = "--seeds 0", "--no-scrub"
+ONE_SEED, NO_SCRUB, NO_MASKS = "--seeds 0", "--no-scrub", "--modes unmasked"
 FEWER_FITTED, FEWER_SCORED = 500, 50
 BYTES_PER_TOKEN = 4.5
 SEARCH_PASSES, FIT_PASSES, FEWEST_COLUMNS = 130, 40, 16
@@ -44,8 +44,11 @@ def costs(workspace: Workspace, plan: Plan, layers: list[int], seed: int) -> Ite
     if isinstance(subject.model, Encoder):
         model = _Model(subject.model, subject.corpus)
         yield from _encoding(workspace, model, layers, seed)
-        yield from (_scoring(model, cell, of_each_layer) for cell in plan.in_model)
-        yield from _fitting_in_model(model, plan)
+        modes = {readout_of(cell).task for cell in plan.in_model if readout_of(cell).is_of_language}
+        # With one mode, leaving it out would ask another question.
+        of_masks = {NO_MASKS: 1.0} if len(modes) > 1 else {}
+        yield from (_scoring(model, cell, of_each_layer, of_masks) for cell in plan.in_model)
+        yield from _fitting_in_model(model, plan, of_masks)
     for cell in plan.cells:
         if (
             cell.eval_set == TEST
@@ -111,28 +114,31 @@ def _encoding(workspace: Workspace, model: _Model, layers: list[int], seed: int)
                 yield Cost(_tokens_in(corpus) * max(layers) * model.block, {NO_BASELINES: source == UNTRAINED})
 
 
-def _scoring(model: _Model, cell: Cell, of_each_layer: Mapping[str, float]) -> Cost:
+def _scoring(model: _Model, cell: Cell, of_each_layer: Mapping[str, float], of_masks: Mapping[str, float]) -> Cost:
     assert isinstance(cell.readout, ModelReadout)
     parts = list(cell.readout.parts.values())
     sentences = sum(2 * len(part.pairs) if isinstance(part, OfPairs) else len(part.sentences) for part in parts)
-    copies = MASK_STRIDE if isinstance(parts[0], OfLanguage) and parts[0].mode.hides else 1
+    is_masked = isinstance(parts[0], OfLanguage) and parts[0].mode.hides
+    copies = MASK_STRIDE if is_masked else 1
     token = copies * (model.depth - (cell.site.layer or 0)) * model.block + model.head * cell.readout.is_of_language
     spared = {f"--max-sentences {FEWER_SCORED}": max(1 - FEWER_SCORED / sentences, 0)}
+    spared |= of_masks if is_masked else {}
     spared |= {NO_SCRUB: 1, ONE_LAYER: 1} if cell.site.layer is None else of_each_layer
     return Cost(sentences * model.sentence * token, spared)
 
 
-def _fitting_in_model(model: _Model, plan: Plan) -> Iterator[Cost]:
+def _fitting_in_model(model: _Model, plan: Plan, of_masks: Mapping[str, float]) -> Iterator[Cost]:
     jobs = {job for cell in plan.in_model for job in readout_of(cell).edits.needs(cell)}
     for work in (job.work(Done()) for job in jobs):
         if isinstance(work, FitInModel | ScrubNorms | FindDirections):
             sentences = min(work.sample or model.train, model.train)
-            tokens, spared = (
-                sentences * model.sentence,
-                {f"--train-sentences {FEWER_FITTED}": 1 - FEWER_FITTED / sentences},
-            )
+            tokens, fewer = sentences * model.sentence, f"--train-sentences {FEWER_FITTED}"
+            spared = {fewer: 1 - FEWER_FITTED / sentences}
             if getattr(work, "tokens", None) == "masking":
                 tokens = min(max(tokens, MASK_STRIDE * ENOUGH_MASKS), MASK_STRIDE * tokens)
+                # Fewer sentences are shown in more copies, for as many masks.
+                spared[fewer] = max(1 - MASK_STRIDE * FEWER_FITTED * model.sentence / tokens, 0)
+                spared |= of_masks
             layers = work.blocks if isinstance(work, ScrubNorms) else work.layers
             blocks = max(layers)
             if isinstance(work, ScrubNorms) or getattr(work, "scrubs", False):
