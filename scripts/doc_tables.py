@@ -1,4 +1,4 @@
-"""The tables of the docs, each a list of rows made from the committed results."""
+"""The tables of the docs, each a list of rows, or else Markdown, made from the committed results or the code."""
 
 import json
 from collections import defaultdict
@@ -8,6 +8,7 @@ from itertools import product
 import typer
 from committed import RESULTS, interval, one, rows, table_two
 from published import published
+from result_tables import audit_fields, result_tables
 
 from unprobe.cli.main import app
 from unprobe.measure.sources import BASELINES, MODEL, SOURCES, UNTRAINED, WORDS
@@ -17,7 +18,6 @@ OTHER = {"ccg": "sem", "sem": "ccg"}
 SPEED = ("folds", "probe", "inlp", "leace", "stronger", "amnesic")
 GROUPS = ("aae", "white")
 WHOLE = ("command", "encoding")
-WIDE = ("wide", "wide-leace", "prefix")
 WITH_NO_PEER = ("wide-leace", "prefix", "study", "reliance")
 MODELS = {"roberta": "roberta-base", "distilgpt2": "distilgpt2"}
 CORPORA = {"gold": "paper-gold", "pmb-en": "PMB 4.0.0", "silver": "paper-silver"}
@@ -280,12 +280,14 @@ def benchmark(*names):
 
 def with_no_peer():
     """These are timed against earlier code of ours, which is of no interest to a user."""
-    for row in benchmark(*(name for name in WITH_NO_PEER if name in _benchmarks())):
+    for row in benchmark(*WITH_NO_PEER):
         yield {"Work": row["Work"], "Time (s)": row["Ours (s)"], "Runs": row["Runs"]}
 
 
 def hardware():
-    machines = {name: _benchmarks()[name]["hardware"] for name in (*SPEED, *WHOLE, *WIDE, "scale", "silver")}
+    machines = {
+        name: _benchmarks()[name]["hardware"] for name in (*SPEED, *WHOLE, "wide", *WITH_NO_PEER, "scale", "silver")
+    }
     for machine in dict.fromkeys(machines.values()):
         yield {"Benchmarks": ", ".join(name for name in machines if machines[name] == machine), "Timed on": machine}
 
@@ -312,6 +314,8 @@ def options():
 
 TABLES = {
     "options": options,
+    "result-tables": result_tables,
+    "audit": audit_fields,
     "architectures": architectures,
     "headline": headline,
     "references": references,

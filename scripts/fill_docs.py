@@ -1,4 +1,4 @@
-"""Rewrite each table between `<!-- table: NAME -->` and `<!-- end -->` in the docs from the committed results."""
+"""Rewrite each table between `<!-- table: NAME -->` and `<!-- end -->` in the docs."""
 
 import re
 from pathlib import Path
@@ -10,13 +10,16 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 MARKED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def as_markdown(rows):
+def as_markdown(content):
+    if isinstance(content, str):
+        return content
+    rows = list(content)
     lines = [list(rows[0]), ["---"] * len(rows[0]), *([row[column] for column in rows[0]] for row in rows)]
     return "".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |\n" for line in lines)
 
 
 def filled(text):
-    return MARKED.sub(lambda found: found[1] + as_markdown(list(TABLES[found[2]]())) + found[3], text)
+    return MARKED.sub(lambda found: found[1] + as_markdown(TABLES[found[2]]()) + found[3], text)
 
 
 if __name__ == "__main__":

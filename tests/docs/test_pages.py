@@ -10,6 +10,7 @@ import typer
 from doc_tables import RESULTS, TABLES
 from fill_docs import MARKED, PAGES, filled
 from locations import ROOT, real
+from result_tables import columns, described, row_classes
 
 import unprobe
 from examples import run_program
@@ -39,6 +40,20 @@ def test_tables_are_those_of_the_committed_results(page):
 
 def test_every_table_stands_once():
     assert sorted(found[2] for text in TEXT.values() for found in MARKED.finditer(text)) == sorted(TABLES)
+
+
+@pytest.mark.parametrize("kind", row_classes(), ids=lambda kind: kind.__name__)
+def test_a_table_is_described_by_columns_that_it_has(kind):
+    opening, entries = described(kind)
+    # With no docstring, a dataclass gets its signature as one.
+    assert not opening.startswith(kind.__name__)
+    assert {name for names, _ in entries for name in names} <= dict(columns(kind)).keys()
+
+
+def test_the_listed_columns_are_those_that_a_run_writes():
+    [kind] = [kind for kind in row_classes() if kind.table == "readability"]
+    listed = [name + end for name, has_ends in columns(kind) for end in ("", "_low", "_high")[: 3 if has_ends else 1]]
+    assert (RESULTS / "demo/readability.csv").read_text().splitlines()[0].split(",") == listed
 
 
 @pytest.mark.parametrize("study", sorted(RESULTS.glob("*/study.toml")), ids=lambda path: path.parent.name)

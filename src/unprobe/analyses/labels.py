@@ -31,7 +31,11 @@ TITLES |= {name: source.label for name, source in SURFACE.items()}
 
 @dataclass(frozen=True)
 class BaselineRow(Row):
-    """`given` is the other task, for the baseline that guesses from its gold tag."""
+    """A baseline that uses no activations, such as the majority class or TF-IDF, on one task and set.
+
+    Attributes:
+        given: The other task, for the baseline that guesses from its gold tag.
+    """
 
     table = "baselines"
     task: str
@@ -43,7 +47,7 @@ class BaselineRow(Row):
 
 @dataclass(frozen=True)
 class LabelOverlapRow(Row):
-    """Plug-in estimates on train, in bits."""
+    """The information that two tasks' labels share, and their entropies, as plug-in estimates on train, in bits."""
 
     table = "label_overlap"
     first: str
@@ -132,9 +136,14 @@ def report_of_labels(tables: Tables) -> ReportPart:
 
 @dataclass(frozen=True)
 class CoverageRow(Row):
-    """The rows that have a label, and of how many. `test_units` is how many of `resampled_by` they come from.
+    """The size of each split, for a task that has groups or uses only some rows.
 
     Under cross-validation, every row counts in both train and test, and none in dev.
+
+    Attributes:
+        counted: The kind of row, such as word or text.
+        all_train, all_test: The sizes with the rows that the task leaves out.
+        test_units: The number of bootstrap clusters in test, each a value of `resampled_by`.
     """
 
     table = "coverage"

@@ -34,22 +34,25 @@ LEAST_AUC_MARGIN = 0.05
 
 @dataclass(frozen=True)
 class Audit:
-    """Linear erasure is not total erasure: compare the accuracies with `majority`.
+    """What an eraser left. Every accuracy is on held-out rows, and is to be compared with `majority`.
 
     Attributes:
-        rank: Directions removed. None for an eraser that needs labels, which removes none.
-        variance_changed: Mean squared change of a vector, as a share of the total variance.
-        majority: Accuracy of always guessing the most frequent training class.
-        linear_accuracy: Accuracy of a linear probe fitted on the erased training vectors.
-        class_auc: That probe's one-against-the-rest AUC for each class; 0.5 is chance.
-        refit_accuracy: Accuracy of a linear probe fitted on one half of the erased held-out vectors, on the other.
-        nonlinear_accuracy: Accuracy of a vote among the five nearest erased training vectors.
-        original_accuracy: Accuracy of a linear probe before the erasure.
-        original_refit_accuracy: As `refit_accuracy`, with its fewer rows, before the erasure.
-        was_readable: Whether the first of those ranks the classes clearly better than chance.
-        mlp_accuracy, original_mlp_accuracy: Accuracy of an `MLPProbe` fitted after the erasure, and before it.
+        rank: The number of directions removed. It is None for an eraser that needs labels.
+        variance_changed: The mean squared change of a vector, as a share of the total variance. It can exceed 1 for
+            INLP.
+        majority: The accuracy of always guessing the commonest training class.
+        original_accuracy, was_readable: The accuracy of a linear probe before the erasure, and whether its AUC is
+            clearly above chance.
+        linear_accuracy, class_auc: The accuracy of a linear probe fitted on the erased training rows, and its AUC for
+            each class against the rest, since accuracy hides rare classes.
+        refit_accuracy, original_refit_accuracy: That of a linear probe fitted on half of the held-out rows and scored
+            on the other half, after and before the erasure.
+        nonlinear_accuracy: That of a vote among the five nearest erased training rows.
+        mlp_accuracy, original_mlp_accuracy: That of an MLP fitted on the erased training rows, and on the original
+            ones.
         needs_labels: Whether the eraser was told each held-out row's label. If so, compare it with no other kind.
-        curve: The `rank`, `variance_changed` and `mlp_accuracy` of covariance projection, at several ranks.
+        curve: If asked for, the `rank`, `variance_changed` and `mlp_accuracy` of no erasure, LEACE, and covariance
+            projection at five more ranks. It shows what it would cost to stop the MLP.
     """
 
     rank: int | None

@@ -18,7 +18,10 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def laid_out(weight: Tensor, rows: int) -> Tensor:
-    """For many products with about that many rows each, which then copy nothing. Only `linear` can use it."""
+    """For many products with about that many rows each, which then copy nothing. Only `linear` can use it.
+
+    A model's weights are not laid out. That would gain about a tenth, but take a second copy of them.
+    """
     if weight.ndim == 2 and suits_onednn(weight.new_empty(rows, weight.shape[1]), weight):
         return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), rows)
     return weight

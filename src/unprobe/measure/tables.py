@@ -65,6 +65,8 @@ def rows_scored(tables: Tables, task: str) -> int | None:
 
 @dataclass(frozen=True)
 class WarningRow(Row):
+    """A warning about a job. Warnings about the corpus are in `run.json`."""
+
     table = "warnings"
     layer: int | None
     kind: str
@@ -74,10 +76,12 @@ class WarningRow(Row):
 
 @dataclass(frozen=True)
 class FittedRow(Row):
-    """A saved probe or eraser. `name` is its kind or method, `task` what it reads or erases, and `file` its path.
+    """A saved probe or eraser. For a monitor, it is the probe that has the threshold.
 
-    `fitted_on` is "vectors" for those of the cache, and inside the model the kind of token, such as "pieces".
-    `is_best` says whether a probe's layer is the one that dev chose.
+    Attributes:
+        name, task: Its kind or method, and what it predicts or erases.
+        fitted_on: `vectors` for cached activations or, inside the model, the kind of token, such as `pieces`.
+        is_best: Whether a probe's layer is the one that dev chose.
     """
 
     table = "fitted"
@@ -93,9 +97,10 @@ class FittedRow(Row):
 
 @dataclass(frozen=True)
 class PredictionsRow(Row):
-    """A Parquet file of one probe's predictions, on the vectors as they are or after an eraser.
+    """A Parquet file of one probe's predictions, on the original vectors or after an eraser.
 
-    With `is_searched`, each fold's are from its own best layer.
+    Attributes:
+        is_searched: Whether each fold's are from its own best layer.
     """
 
     table = "predictions"

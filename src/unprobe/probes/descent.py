@@ -1,4 +1,8 @@
-"""L-BFGS. Where most rows are settled it steps on a sample of the rest, and checks that against a full pass."""
+"""L-BFGS. Where most rows are settled it steps on a sample of the rest, and checks that against a full pass.
+
+To multiply only the classes that matter to a row does not pay. Such a product costs five to eight dense ones, and a
+class that was left out can grow unseen.
+"""
 
 from collections import deque
 from dataclasses import dataclass

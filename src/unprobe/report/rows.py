@@ -45,7 +45,7 @@ class Column:
 
 
 @cache
-def _layout(kind: Any, holder: str = "") -> list[tuple[str, str, Any]]:
+def layout_of(kind: Any, holder: str = "") -> list[tuple[str, str, Any]]:
     """Each field's name, its column, and its type. An optional interval counts as an interval."""
     hints, layout = get_type_hints(kind, include_extras=True), []
     for name in (part.name for part in fields(kind)):
@@ -65,7 +65,7 @@ def _interval_columns(name: str, interval: Interval | None) -> Columns:
 
 def columns_of(value: object, holder: str = "") -> Columns:
     columns: Columns = {}
-    for name, column, kind in _layout(type(value), holder):  # type: ignore[arg-type]
+    for name, column, kind in layout_of(type(value), holder):  # type: ignore[arg-type]
         content = getattr(value, name)
         if kind is Interval:
             columns |= _interval_columns(column, content)
@@ -90,11 +90,11 @@ def intervals_in(columns: Mapping[str, Scalar]) -> dict[str, Interval]:
 def _built(kind: Any, columns: Mapping[str, Scalar], holder: str = "") -> Any:
     """A column that an earlier release did not write is None."""
     values: dict[str, object] = {}
-    for name, column, part in _layout(kind, holder):
+    for name, column, part in layout_of(kind, holder):
         if part is Interval:
             values[name] = _interval_in(columns, column)
         elif _is_intervals_by_name(part):
-            others = {column for _, column, _ in _layout(kind)}
+            others = {column for _, column, _ in layout_of(kind)}
             values[name] = {metric: found for metric, found in intervals_in(columns).items() if metric not in others}
         else:
             values[name] = _built(part, columns, name) if is_dataclass(part) else columns.get(column)

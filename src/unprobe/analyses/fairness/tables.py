@@ -62,12 +62,13 @@ class Gaps:
 
 @dataclass(frozen=True)
 class FairnessRow(ClassifierRow):
-    """Each change is from the untouched vectors, and paired.
+    """The gaps of one classifier, after one eraser. Each change is from the original vectors, and is paired.
 
     Attributes:
+        classifier: `frozen` or `refitted`.
         protected: The column, or the intersection, whose groups are compared.
         tpr_gap_floor: The gap of shuffled groups, with the middle 95% of those.
-        placebo_tpr_gap: What the eraser leaves when it is fitted on shuffled groups.
+        placebo_tpr_gap: The gap that the eraser leaves when it is fitted on shuffled groups.
         reversed_class, was_ahead, was_behind: Where a gap in recall clearly changed sides, if anywhere.
         small_cells: How many pairs of a group and a class have too few test rows. They count in every figure.
     """
@@ -95,7 +96,10 @@ class FairnessRow(ClassifierRow):
 
 @dataclass(frozen=True)
 class GroupRateRow(ClassifierRow):
-    """One group and one class, against the other classes. `rows` is the group's test rows of that class."""
+    """A classifier's rates in one group, for one class against the others.
+
+    `rows` counts the group's test rows of that class.
+    """
 
     table = "group_rates"
     protected: str

@@ -55,13 +55,12 @@ _BESIDE_UNTRAINED = {"ahead of": "more than", "behind": "less than", "not clearl
 
 @dataclass(frozen=True)
 class BeyondRow(Row):
-    """In nats a row or in R², as `measure` says.
+    """What one layer adds to layer 0, in nats a row or in R², as `measure` says.
 
     Attributes:
-        layer_0: The loss that layer 0 alone saves, beside guessing by frequency, or its R².
+        layer_0: The loss that layer 0 alone saves over guessing by frequency, or its R².
         added: How much this layer and layer 0 together improve on that. It can be negative.
-        untrained, lead: At the layer that dev chose, what it adds in the untrained model, and `added` less that.
-        at_layer: What this layer itself adds. Under cross-validation, the best row is of each fold's own best layer.
+        untrained, lead: For the layer that dev chose, what it adds in the untrained model, and the margin over that.
     """
 
     table = "beyond_layer_0"

@@ -33,7 +33,12 @@ METHOD = (
 
 @dataclass(frozen=True)
 class CodeLengthRow(Row):
-    """`compression` is `uniform_bits` over `bits`. `frequency_bits` is the same code with no vectors."""
+    """The description length of one task's labels, given one layer.
+
+    Attributes:
+        compression: `uniform_bits` divided by `bits`.
+        frequency_bits: The length of the same code with no vectors.
+    """
 
     table = "mdl"
     source: str

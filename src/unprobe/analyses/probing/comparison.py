@@ -21,7 +21,7 @@ AT_BEST, AT_DEPTH, UNTRAINED_BEST = "best", "depth", "untrained"
 
 @dataclass(frozen=True)
 class DepthRow(Row):
-    """`depth` is the layer as a share of the model's last, and `score` is in `measure`."""
+    """One model's `score` at one layer. `depth` is the layer divided by the model's last."""
 
     table = "by_depth"
     model: str
@@ -36,12 +36,13 @@ class DepthRow(Row):
 
 @dataclass(frozen=True)
 class ComparisonRow(Row):
-    """`difference` is the first model's score less the second's, on the same test rows.
+    """Two models on the same test rows.
+
+    `difference` is the first's score less the second's, and `verdict` is on the first.
 
     Attributes:
-        at: "best", for each one's best layer on dev; "depth", for layers of about the same relative depth; or
-            "untrained", for the two with random weights, at their best layers.
-        verdict: Where the first stands.
+        at: `best` for each one's best layer on dev, `depth` for layers of about the same relative depth, or `untrained`
+            for the two with random weights, at their best layers.
     """
 
     table = "comparison"

@@ -20,7 +20,7 @@ MOST_CLASSES, LONGEST_LABEL = 8, 14
 
 @dataclass(frozen=True)
 class ClassRow(Row):
-    """Under cross-validation, these and the two kinds below have each fold at its own best layer."""
+    """The best layer's figures for one class. Under cross-validation, each fold is at its own best layer."""
 
     table = "classes"
     task: str
@@ -35,7 +35,7 @@ class ClassRow(Row):
 
 @dataclass(frozen=True)
 class ConfusionRow(Row):
-    """`rows` is the mean over the repeats. A pair that never occurs has no row."""
+    """One cell of the best layer's confusion matrix, unless it is empty. `rows` is the mean over the repeats."""
 
     table = "confusion"
     task: str
@@ -48,7 +48,15 @@ class ConfusionRow(Row):
 
 @dataclass(frozen=True)
 class MistakeRow(Row):
-    """`row` is the place in the input, from 0. `label_probability` is the geometric mean over the repeats."""
+    """One of the wrong rows whose gold label got the least probability. It must be wrong in most repeats.
+
+    There are ten, or as many as `--examples` asks for if that is more.
+
+    Attributes:
+        row: Its index in the input, from 0 and without a header.
+        label_probability: The geometric mean over the repeats.
+        text: Filled only with `--examples`.
+    """
 
     table = "mistakes"
     task: str

@@ -37,13 +37,14 @@ BY_FOLDS = (
 
 @dataclass(frozen=True)
 class MonitorRow(Row):
-    """One probe, or TF-IDF, on one set. `threshold` is in log odds, and `fpr` is the rate that was measured.
+    """One kind of probe, or TF-IDF, at its certified threshold on one set. The score without copies is the recall.
 
     Attributes:
-        is_out_of_fold: Whether the folds' probes scored it, where the saved probe has seen its rows or their groups.
+        threshold: That of the saved probe, in log odds.
+        fpr, fpr_asked: The false-positive rate that was measured, and the one that was certified.
+        is_out_of_fold: Whether the folds' probes scored the set, because the saved probe has seen its rows or groups.
         held_out_negatives, shortest, longest, stop_threshold: As in the saved probe's `alarm_`.
         outside_lengths: The share of the set's rows that are shorter or longer than all those negatives.
-        without_copies: Its score is the recall.
     """
 
     table = "monitor"
@@ -72,6 +73,8 @@ class MonitorRow(Row):
 
 @dataclass(frozen=True)
 class RocRow(Row):
+    """One point of a monitor's ROC curve."""
+
     table = "roc"
     probe: str
     eval_set: str
@@ -81,7 +84,7 @@ class RocRow(Row):
 
 @dataclass(frozen=True)
 class FalseAlarmRow(Row):
-    """On the negatives that have from `shortest` to `longest` tokens."""
+    """A monitor's false-positive rate on the negatives that have from `shortest` to `longest` tokens."""
 
     table = "false_alarms"
     probe: str

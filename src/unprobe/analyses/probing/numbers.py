@@ -39,7 +39,11 @@ METHOD = "Numeric tasks are probed by ridge regression, whose penalty is the pow
 
 @dataclass(frozen=True)
 class RegressionRow(Row):
-    """`best_lead` is the model's R² at its best layer, less this baseline's. The rest is as in `ReadabilityRow`."""
+    """A ridge probe of one numeric task at one layer. Its other columns are as in `readability`.
+
+    Attributes:
+        best_lead: For a baseline, the margin of the model at its best layer over it, in R².
+    """
 
     table = "regression"
     source: str

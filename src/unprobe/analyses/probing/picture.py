@@ -89,7 +89,12 @@ FAR = 10
 
 @dataclass(frozen=True)
 class PointRow(Row):
-    """`row` counts the task's test rows from 0. It has a `label` or a `number`. `classes` is how many the probe has."""
+    """One point of the scatter plot. It has a `label` or a `number`.
+
+    Attributes:
+        row: Its index among the task's test rows, from 0.
+        classes: How many classes the probe has.
+    """
 
     table = "picture"
     task: str

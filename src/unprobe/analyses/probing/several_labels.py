@@ -30,7 +30,7 @@ from unprobe.report.rows import Row, Tables
 
 @dataclass(frozen=True)
 class LabelMeanRow(Row):
-    """The mean AUC over the `labels` that have one, each at its best layer, beside the strongest baseline's."""
+    """For several labels a row, their mean AUC, each at its best layer. `labels` counts those that have an AUC."""
 
     table = "label_means"
     task: str

@@ -19,7 +19,7 @@ from unprobe.report.rows import Row
 
 @dataclass(frozen=True)
 class SelectivityRow(Row):
-    """`selectivity` is the task's accuracy less that on its control task."""
+    """A probe's accuracy on a task and on its control task, at one layer. `selectivity` is the difference."""
 
     table = "selectivity"
     layer: int
@@ -31,16 +31,16 @@ class SelectivityRow(Row):
 
 @dataclass(frozen=True)
 class ReadabilityRow(Row):
-    """Whether one probe decodes a task from the model's vectors.
+    """Whether one kind of probe decodes a task at one layer.
 
-    Under cross-validation, the row that `is_best` is of the whole search: each fold is scored at its own best layer.
+    The score without copies is the accuracy. Only the best layer's row has the strongest baseline and the margins over
+    baselines.
 
     Attributes:
-        at_layer: The accuracy of this layer itself.
-        is_near_best: Whether it is not clearly worse than the best layer.
-        measure: What the verdict rests on.
-        over_linear: For another kind of probe, its `measure` less the linear probe's at this layer.
-        without_copies: Its score is the accuracy.
+        measure: The metric that the verdict rests on.
+        is_near_best: Whether the layer is not clearly worse than the best.
+        loss_saved: The cross-entropy saved over guessing by frequency, in nats.
+        over_linear: For another kind of probe, its margin over the linear probe at this layer.
     """
 
     table = "readability"
@@ -65,12 +65,11 @@ class ReadabilityRow(Row):
 
 @dataclass(frozen=True)
 class BaselineProbeRow(Row):
-    """How well a probe does on a baseline.
+    """A probe on one baseline's vectors at one layer.
 
     Attributes:
-        is_best: Whether this is the baseline's own best layer. That row, and `at_layer`, are as in `ReadabilityRow`.
-        model_lead: The model's `measure` at this layer, less this.
-        best_lead: The model's at its best layer, less this.
+        is_best: Whether this is the baseline's own best layer.
+        model_lead, best_lead: The model's margin over it in `measure`, at this layer and at the model's best.
     """
 
     table = "references"

@@ -50,15 +50,15 @@ RULE = (
 
 @dataclass(frozen=True)
 class TransferRow(Row):
-    """One probe on one other set. `on_test` is its accuracy or R² on the corpus's own test rows.
+    """One probe on one `--eval` set. The score without copies is the accuracy or R².
 
     Attributes:
         source: The model, or the untrained one, which has a row only for its own best layer.
         majority: The accuracy here of always giving train's commonest class.
-        model_lead: For the untrained model, the model's AUC at its own best layer less this one's. With more than two
-            classes that is of the accuracy, and for numbers of the rank correlation.
-        over_tfidf, over_length: At the model's best layer, its margin in that figure over each surface baseline.
-        without_copies: Its score is the accuracy or R².
+        on_test: The probe's accuracy or R² on the corpus's own test rows.
+        model_lead: For the untrained model, the margin over it of the model at its best layer. That is in AUC for two
+            classes, in accuracy for more, and in rank correlation for numbers.
+        over_tfidf, over_length: At the model's best layer, its margin in that metric over each surface baseline.
     """
 
     table = "transfer"

@@ -33,11 +33,14 @@ METHOD = (
 
 @dataclass(frozen=True)
 class UnitRow(Row):
-    """One neuron, head or column. `rank` is from 1, among those of all layers, and `score` is what it goes by.
+    """One of a task's best 20,000 neurons, heads or columns.
 
     Attributes:
-        auc: Of the class that it is `highest_in`, against the rest. For a head, that of its own probe.
-        best_rank, worst_rank: Over the folds.
+        rank, score: Its rank from 1 over all layers, and the score that gave it, on the saved probe's training rows.
+        highest_in, auc: The class in which it is highest, and its AUC for that class against the rest. A head has its
+            own probe's AUC, for two classes. With a single split this is measured on test. Under cross-validation it is
+            measured on the rows that ranked the unit, so it is optimistic and the report leaves it out.
+        best_rank, worst_rank: The range of its rank over the folds. A single split's train is cut into five for this.
     """
 
     table = "units"
@@ -59,11 +62,11 @@ class UnitRow(Row):
 
 @dataclass(frozen=True)
 class SparseRow(Row):
-    """A probe on `top_k` units, at the best layer for that many. Only one unit alone has a `verdict` of its own.
+    """A probe on `top_k` units, at the best layer for that many. Only a probe on one unit has its own `verdict`.
 
     Attributes:
-        over_untrained: In accuracy, over the same search of the untrained model.
-        stability: The share of that layer's best `top_k` units that a fold chooses too, on average.
+        over_untrained: Its margin in accuracy over the same search of the untrained model.
+        stability: The share of that layer's best `top_k` units that a fold also chooses, on average.
     """
 
     table = "sparse"
@@ -81,10 +84,10 @@ class SparseRow(Row):
 
 @dataclass(frozen=True)
 class HeadRow(Row):
-    """A linear probe on one head. The last four are of the search for the best, and only that one's row has them.
+    """A linear probe on one head. The last four columns describe the whole search, and only the best head has them.
 
     Attributes:
-        searched_accuracy: With the head chosen without the rows that are scored.
+        searched_accuracy: The accuracy when the head is chosen without the rows that are scored.
         stability: The share of the folds that choose this head.
     """
 

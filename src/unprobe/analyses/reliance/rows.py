@@ -22,11 +22,14 @@ class AtSite:
 
 @dataclass(frozen=True)
 class AmnesicRow(Row, AtSite):
-    """What one erasure at one layer does to the model, beside its controls.
+    """What one erasure at one layer does to a language model, beside its controls. Losses are in nats a subword token.
 
-    `decodability` is how far above chance the concept is decoded from the directions removed. Its interval, and that
-    of `loss_beyond_placebos`, hold over all layers at once. `units` are those that an ablation sets. Release 1's rows
-    end with `loss_undone`.
+    Attributes:
+        loss_undone: How much of the added loss goes when the gold label is restored.
+        loss_beyond_placebos: The margin over the placebos' mean. Its interval holds at all layers at once.
+        decodability: The margin over chance with which the removed directions predict the concept. Its interval also
+            holds at all layers at once.
+        units: Those that an ablation sets.
     """
 
     table = "amnesic"
@@ -47,6 +50,7 @@ class AmnesicRow(Row, AtSite):
     restored_added_loss: Interval
     loss_beyond_random: Interval
     loss_undone: Interval
+    # Release 1 wrote none of the columns below.
     verdict: str
     placebos: int | None
     placebo_added_loss: float | None
@@ -76,7 +80,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class BehaviourRow(Row, AtSite):
-    """The same for minimal pairs or a classifier.
+    """For minimal pairs or a classifier, the rows have these columns instead.
 
     Attributes:
         skipped, offered: How many of the file's pairs could not be scored or edited, and how many it has.
@@ -115,7 +119,9 @@ class BehaviourRow(Row, AtSite):
 
 @dataclass(frozen=True)
 class ShiftRow(Row):
-    """A classifier's mean `probability` of one of its labels, `output`, in one class of the concept, and its shift."""
+    """A classifier's mean `probability` of its label `output` within one class of the concept, `group`, and the `shift`
+    that an edit makes to it.
+    """
 
     table = "classifier_shifts"
     layer: int
@@ -133,7 +139,10 @@ class ShiftRow(Row):
 
 @dataclass(frozen=True)
 class AmnesicTagRow(Row):
-    """An ablation has a verdict on each of a few classes, whose interval holds over all of them and all layers."""
+    """What an erasure inside the model does to the tokens of one tag.
+
+    An ablation has a `verdict` on each of a few classes, whose interval holds over all of them and all layers.
+    """
 
     table = "amnesic_tags"
     layer: int
@@ -151,7 +160,7 @@ class AmnesicTagRow(Row):
 
 @dataclass(frozen=True)
 class RecoveryRow(Row):
-    """`layer` is where the concept was erased, or None for the untouched model."""
+    """A probe at or above an erasure inside the model. `layer` is the erased one, or empty for no erasure."""
 
     table = "recovery"
     erasure: Erasure

@@ -34,12 +34,15 @@ ALONG_PROBE = (
 
 @dataclass(frozen=True)
 class SteeringRow(Row):
-    """In nats a subword.
+    """Steering at one layer and strength, in nats a subword token.
+
+    The two ends of a column that starts with `placebo_` are the least and the most of the placebos.
 
     Attributes:
         effect: The log probability that the class `toward` gains, less what the other classes gain.
-        added_loss: The cost, over all the subwords, labelled or not.
-        placebo_effect, placebo_own_effect: That of the placebos' directions on the same class, and each on its own.
+        added_loss: The cost over all subword tokens, labelled or not.
+        placebo_effect, placebo_own_effect: The effect of the placebos' directions on the same class, and of each on its
+            own class.
     """
 
     table = "steering"
@@ -61,6 +64,8 @@ class SteeringRow(Row):
 
 @dataclass(frozen=True)
 class GenerationRow(Row):
+    """One sample of steered text."""
+
     table = "generations"
     layer: int
     strength: float

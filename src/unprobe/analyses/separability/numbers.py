@@ -17,7 +17,11 @@ from unprobe.report.rows import Column, Tables
 
 @dataclass(frozen=True)
 class NumericCostRow(ErasureRow):
-    """The figures are in `measure`: "r2" or "accuracy". `withheld` says why no share is given, if so."""
+    """What one erasure costs another task, where either is numeric. `measure` is `r2` or `accuracy`.
+
+    Attributes:
+        withheld: The reason, if there is no `share_lost`.
+    """
 
     table = "numeric_costs"
     title: Annotated[str, Column("erasure")]
@@ -34,6 +38,8 @@ class NumericCostRow(ErasureRow):
 
 @dataclass(frozen=True)
 class NumericAuditRow(ErasureRow):
+    """The audit of an erased number. It has R² in place of accuracy, and ridge regression in place of the probe."""
+
     table = "numeric_audits"
     audit: NumericAudit
 

@@ -17,7 +17,13 @@ class ErasureRow(Row):
 
 @dataclass(frozen=True)
 class VerdictRow(ErasureRow):
-    """What one erasure costs one other task, beside its controls."""
+    """What one erasure costs one other task.
+
+    Attributes:
+        original, accuracy: The task's accuracy before and after the erasure.
+        random, shuffled: Its accuracy after as many random directions, and after the same eraser on shuffled labels.
+        beyond_random: `accuracy` less `random`.
+    """
 
     table = "verdicts"
     title: Annotated[str, Column("erasure")]
@@ -36,14 +42,12 @@ class VerdictRow(ErasureRow):
 
 @dataclass(frozen=True)
 class SeparabilityRow(Row):
-    """Whether `task` is separable from `erased`, in the model or a baseline.
+    """Whether `task` is separable from `erased` at one layer, in the model or a baseline.
 
     Attributes:
         overlap: The mean squared cosine between the two subspaces, which for random ones is `chance`.
-        relative_overlap: From 0 at chance to 1 where the subspaces are as alike as each is to itself.
-        share_lost: That of `task`, to conditional erasure.
+        share_lost, cost: The share of `task` lost to conditional erasure, and to the study's plain exact eraser.
         model_loses_more: For a baseline, the model's share lost less this one.
-        cost: The share lost to erasing all of `erased`, by the study's exact eraser.
         directions: The most that the two subspaces can take, of the `dimensions` that the vectors vary in.
     """
 
@@ -67,6 +71,13 @@ class SeparabilityRow(Row):
 
 @dataclass(frozen=True)
 class AuditRow(ErasureRow):
+    """The audit of one erasure at one layer.
+
+    Attributes:
+        largest_class_auc: The highest of the AUCs in `leakage`.
+        test_majority: The share of test's commonest class, which the refitted probe can learn.
+    """
+
     table = "audits"
     rank: int | None
     variance_changed: float
@@ -81,6 +92,8 @@ class AuditRow(ErasureRow):
 
 @dataclass(frozen=True)
 class LeakageRow(ErasureRow):
+    """The AUC of a linear probe for one tag of the erased task, after the erasure."""
+
     table = "leakage"
     tag: str
     auc: float
@@ -88,6 +101,8 @@ class LeakageRow(ErasureRow):
 
 @dataclass(frozen=True)
 class TagRow(ErasureRow):
+    """The recall of one tag of a probed task, before and after an erasure."""
+
     table = "tags"
     task: str
     tag: str
@@ -102,6 +117,8 @@ class TagRow(ErasureRow):
 
 @dataclass(frozen=True)
 class RoundRow(ErasureRow):
+    """One round of INLP."""
+
     table = "inlp_path"
     round: int
     rank: int
@@ -112,6 +129,11 @@ class RoundRow(ErasureRow):
 
 @dataclass(frozen=True)
 class AngleRow(Row):
+    """One principal angle between two tasks' class means.
+
+    Correlated labels alone make these small, so use `overlap` in `separability` instead.
+    """
+
     table = "angles"
     layer: int
     first: str

@@ -54,9 +54,13 @@ class TreeRow(Row):
 
 @dataclass(frozen=True)
 class TreeCostRow(Row):
-    """UUAS round one erasure. `lost` is that after random directions less that after the erasure.
+    """UUAS before and after one erasure, and under its controls.
 
-    The untrained model's figures are at the deepest layer only. `beyond_untrained` is `lost` less its own.
+    Only the deepest layer has the untrained model's figures.
+
+    Attributes:
+        lost: `random` less `after`.
+        beyond_untrained: `lost` less the untrained model's.
     """
 
     table = "tree_costs"
