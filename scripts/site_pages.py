@@ -5,6 +5,11 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 import unprobe
+from unprobe.applying.step_scores import Scores
+from unprobe.probes.alarm import Alarm
+from unprobe.report.content import Finding
+from unprobe.saved import Origin
+from unprobe.study.run import Run
 
 ROOT = Path(__file__).resolve().parents[1]
 FROM_THE_ROOT = {"index.md": "README.md", "changelog.md": "CHANGELOG.md"}
@@ -12,9 +17,9 @@ FROM_THE_ROOT = {"index.md": "README.md", "changelog.md": "CHANGELOG.md"}
 
 def signatures():
     objects = [getattr(unprobe, name) for name in unprobe.__all__]
-    paths = [*(f"{each.__module__}.{each.__name__}" for each in objects), "unprobe.study.run.Run"]
-    opening = "# Classes and functions\n\nImport these from `unprobe`. A `Run` is what a study returns.\n\n"
-    return opening + "".join(f"::: {path}\n" for path in paths)
+    opening = "# Classes and functions\n\nImport these from `unprobe`. The last five are only returned to you.\n\n"
+    entries = [f"::: {each.__module__}.{each.__name__}\n" for each in (*objects, Run, Finding, Origin, Alarm, Scores)]
+    return opening + "".join(entries)
 
 
 def on_files(files, config):

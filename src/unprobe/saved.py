@@ -31,7 +31,7 @@ class Origin:
             That of a probe over tokens is "tokens".
         level: As in `Corpus`.
         relation: The `row_kind` of its corpus, if that is neither "word" nor "text".
-        task: The column of labels that it reads or erases.
+        task: The column of labels that it predicts or erases.
         chat: Whether the texts went through the model's chat template.
         given: An eraser's second concept.
         hashes_all_files: Whether a local model's `revision` covers its chat template and its modules' folders.

@@ -30,7 +30,7 @@ SEEDS = Flag("Seeds of the random controls. Default: 0,1,2.")
 
 class CommonSpec(Selection):
     format_version: int = FORMAT_VERSION
-    tasks: Annotated[Names | None, Flag("Tag columns, such as upos,deprel.")] = None
+    tasks: Annotated[Names | None, Flag("Columns of labels, such as upos,deprel.")] = None
     activations: Annotated[
         str | None, Flag("Arrays in place of a model: .npz, .safetensors, .npy, or a folder of .npy, one a layer.")
     ] = None

@@ -22,7 +22,8 @@ Counted = Callable[[list[list[int]]], list[np.ndarray]]
 class Scores:
     """What `watch` has seen of the latest call of `generate`. A score is the log odds of the positive class.
 
-    It is NaN until the probe has read a token. A text's last token never goes through the model, and has no score.
+    It is NaN until the probe has seen a token. A token is scored one step after it is chosen. So a text's last token
+    has no score, and a stopped text has one more token after the one that stopped it.
     """
 
     def __init__(self, probe: Probe, running: RunningScore, counted: Counted, tokenizer: Any) -> None:
@@ -99,7 +100,7 @@ class Scores:
 
     @property
     def tokens(self) -> pd.DataFrame:
-        """The tokens that the probe read, of the prompt too, as in `apply(..., tokens=True)`."""
+        """The tokens that were scored, of the prompt too, as in `apply(..., tokens=True)`."""
         outputs, ids = self._every_output(), np.hstack(self._ids)[:, self._kept]
         counted = np.isfinite(outputs[..., -1])
         spelt = [self._tokenizer.decode([each]) if self._tokenizer else each for each in ids[counted].tolist()]

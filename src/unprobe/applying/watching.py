@@ -39,15 +39,16 @@ def watch(
 ) -> Iterator[Scores]:
     """Score each text at each step of `model.generate`, from the states that it computes anyway.
 
-    The probe reads the tokens that it would in `apply`. Greedy decoding and sampling are followed, with any batch,
-    left padding and cache. Any other way of generating is refused, and so is a probe of another model.
+    It yields `Scores`, of the tokens that `apply` would score. Only greedy decoding and sampling are supported, from
+    token ids and an empty cache, with a batch padded on the left. The model must be the probe's own, which is checked
+    by its name and a part of each weight. Another dtype only gets a warning. The first call takes about a second.
 
     Args:
         model: A transformers decoder.
         probe: A probe of whole texts, such as `run.probe(layer="best", kind="attention")`.
         positive: The class whose log odds are given. By default that of the probe's threshold, or the second of two.
         chats: The messages of each prompt, where the turns cannot be told from its tokens, as with tools.
-        layer: For a probe that no study fitted. It reads the residual stream there, at every token but the first.
+        layer: For a probe that no study fitted. It gets the residual stream there, at every token but the first.
 
     Example:
         >>> with watch(model, probe) as scores:

@@ -35,9 +35,11 @@ def apply(
     model: Annotated[
         str | None, typer.Option(help="Where the probe's model is now, or which one of a run's several.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
-    layer: Annotated[int | None, typer.Option(help="Default: the best on dev.", rich_help_panel=_OF_A_RUN)] = None,
-    kind: Annotated[str | None, typer.Option(help="Default: linear.", rich_help_panel=_OF_A_RUN)] = None,
+    task: Annotated[str | None, typer.Option(help="Which task's probe.", rich_help_panel=_OF_A_RUN)] = None,
+    layer: Annotated[int | None, typer.Option(help="Default: the best layer.", rich_help_panel=_OF_A_RUN)] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="Which kind of probe. Default: linear.", rich_help_panel=_OF_A_RUN)
+    ] = None,
     tokens: Annotated[bool, typer.Option("--tokens", help="Give each token's score.")] = False,
     positive: Annotated[str | None, typer.Option(help="The class that tokens are scored for.")] = None,
     force: Force = False,

@@ -28,7 +28,7 @@ def erase(
     apply: Annotated[Path | None, typer.Option(help="Apply this saved eraser instead of fitting one.")] = None,
     key: Annotated[str | None, typer.Option(help="Which array, in a file of several.")] = None,
     test_share: Annotated[float, typer.Option(help="The share of rows held out for the audit.")] = 0.2,
-    seed: Annotated[int, typer.Option(help="Chooses the rows held out.", min=0)] = 0,
+    seed: Annotated[int, typer.Option(help="The seed that chooses the held-out rows.", min=0)] = 0,
     curve: Annotated[
         bool, typer.Option("--curve", help="Plot what an MLP decodes against the change, by rank.")
     ] = False,

@@ -21,9 +21,9 @@ def export(
     corpus: Annotated[
         Path | None, typer.Option(help="Labelled rows to fit it again on, and to probe the export. Default: the run's.")
     ] = None,
-    eraser: Annotated[str | None, typer.Option(help="Default: leace.", rich_help_panel=_OF_A_RUN)] = None,
-    concept: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
-    given: Annotated[str | None, typer.Option(help="If it has several.", rich_help_panel=_OF_A_RUN)] = None,
+    eraser: Annotated[str | None, typer.Option(help="Which eraser. Default: leace.", rich_help_panel=_OF_A_RUN)] = None,
+    concept: Annotated[str | None, typer.Option(help="Which erased concept.", rich_help_panel=_OF_A_RUN)] = None,
+    given: Annotated[str | None, typer.Option(help="Which second concept.", rich_help_panel=_OF_A_RUN)] = None,
     layer: Annotated[
         int | None, typer.Option(help="For a decoder. Default: 0, its embeddings.", rich_help_panel=_OF_A_RUN)
     ] = None,

@@ -28,6 +28,7 @@ class Projection(torch.nn.Module):
 
     Call it on an array or tensor of shape (..., dim). A tensor keeps its device, dtype and gradient. The factors
     stay in float64 outside the module's state, so casting a model that holds a projection cannot blunt it.
+    They are not in `state_dict`, so save the projection separately.
 
     Args:
         left: The directions removed, shape (dim, rank).
@@ -118,7 +119,7 @@ class Projection(torch.nn.Module):
 
     @classmethod
     def load(cls, path: str | Path) -> "Projection":
-        """Read a saved eraser. One that magnifies noise gives an `UnprobeWarning`."""
+        """Read a saved eraser. One that stretches a direction over 1,000 times warns, and should be fitted again."""
         with opened(path) as saved:
             if saved.kind != cls.kind:
                 raise UnprobeError(f"{path} is of the kind {saved.kind!r}, and is not a saved eraser's projection.")

@@ -101,10 +101,14 @@ def audit(
     seed: int = 0,
     curve: bool = False,
 ) -> Audit:
-    """Attack a fitted eraser, or its edit. The test rows must be ones that it was not fitted on.
+    """Measure what a fitted eraser, or its edit, leaves. The test rows must be ones that it was not fitted on.
 
     X has shape (rows, dimensions) and y (rows,). By default the probes' `C` is 0.1, or more for vectors so
-    small that this would underfit. `curve` also shows how much more must change before an MLP stops reading y.
+    small that this would underfit. `curve` also shows how much more must change before an MLP fails on y.
+
+    The MLP is not stopped early, but runs until it fits the training rows or for 3,000 steps. For speed, the AUC and
+    the refit use a seeded sample of at most 20,000 rows. The neighbours use at most 25,000 training rows and 2,000
+    held-out rows, and the MLP uses 25,000 of each. In a study, the two halves of test keep each group whole.
     """
     check_settings("lbfgs", C)
     edit = getattr(eraser, "projection_", None) or getattr(eraser, "edit_", eraser)

@@ -33,7 +33,11 @@ class Round(TypedDict):
 
 
 class INLP(Eraser):
-    """Fit a probe, remove its row space, and repeat until it reads nothing on dev (Ravfogel et al., 2020).
+    """Fit a probe, remove its row space, and repeat until it decodes nothing on dev (Ravfogel et al., 2020).
+
+    It projects about zero and not about the mean, so it can change vectors by more than their variance. A late probe's
+    singular values span many orders of magnitude, and those under 1e-5 of the largest are not removed. The rank
+    therefore varies with the solver and with `C`.
 
     Args:
         C, solver: Those of the probes, as in `LinearProbe`. By default, C is chosen on dev in the first round.

@@ -11,6 +11,13 @@ from unprobe.linalg.whitening import whitened
 class LEACE(ClosedFormEraser):
     """Make all class means equal, with the least squared change (Belrose et al., 2023).
 
+    The least change is measured by the inverse covariance, which is unsafe where that is badly estimated. So no
+    direction counts as narrower than 1e-4 of a typical variance. With under ten rows a dimension, the correlations are
+    also shrunk toward zero, by the share of Chen et al. (2010) times 1 - rows / (10 x dimensions). Neither step affects
+    the guarantee, and the map is otherwise the published one.
+
+    Save `projection_`, and not a pickle: with at most half as many rows as dimensions, the eraser keeps those rows.
+
     Args:
         continuous: Treat y as numbers, and remove its covariance with X.
         given_continuous: Treat `given` as numbers, which explain y by linear regression.

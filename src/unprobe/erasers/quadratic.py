@@ -13,7 +13,8 @@ class QuadraticLEACE(ByClassEraser):
     """Give every class the same mean and the same covariance, with the least squared change.
 
     It needs each row's label. The means are always made equal. A class with under ten rows a dimension has its
-    covariance shrunk toward the pooled one first, so that is only brought nearer.
+    covariance shrunk toward the pooled one first, by the share of their difference that noise explains. Such
+    covariances are only brought nearer. Together, the classes' covariances may take up to 2 GiB.
 
     Example:
         >>> erased = QuadraticLEACE().fit(X, gender).transform(X_test, gender_test)

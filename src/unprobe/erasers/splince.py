@@ -22,6 +22,10 @@ class NoSolution(UnprobeError):
 class SPLINCE(ClosedFormEraser):
     """Erase y while keeping the covariance of X with `preserve` (Holstege et al., 2025).
 
+    It stretches some directions by one over the sine of the smallest angle between the two subspaces. It warns under
+    10 degrees, and has no solution if they meet. It estimates the covariance, and keeps few rows, as `LEACE` does.
+    In a pipeline, pass `preserve` as a fit parameter, such as `splince__preserve`.
+
     Args:
         continuous: Treat y as numbers.
         preserve_continuous: Treat `preserve` as numbers.

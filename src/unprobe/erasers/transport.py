@@ -16,7 +16,8 @@ from unprobe.linalg.transport import root_of, transport
 class ClassTransport(ByClassEraser):
     """Give one class the mean and covariance of another, with the least squared change (MiMiC; Singh et al., 2024).
 
-    It needs each row's label, and leaves the other classes as they are.
+    It needs each row's label, and leaves the other classes as they are. Small classes are treated as in
+    `QuadraticLEACE`.
 
     Args:
         source: The class that is moved. By default, every class but the target.

@@ -1,4 +1,7 @@
-"""Roughly how much arithmetic a plan takes, in floating-point operations, and which options would spare some."""
+"""Roughly how much arithmetic a plan takes, in floating-point operations, and which options would spare some.
+
+It leaves out MDL, recovery, overlap and whatever the run folder already holds.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -88,7 +88,7 @@ class Trained:
 
 
 class Probe(VectorEstimator):
-    """A reader of vectors, with its state in attributes that end in `_`.
+    """A predictor of labels from vectors, with its state in attributes that end in `_`.
 
     Attributes:
         kind: Its name in a study and in a saved file.
@@ -97,7 +97,7 @@ class Probe(VectorEstimator):
         reads_tokens: Whether it takes the state of each of a text's tokens, and not one vector.
         reads_trees: Whether it gives a sentence's tree, and not a label for each row.
         stops_on_dev: Whether it needs rows that it is not fitted on, to know when to stop.
-        origin_: For a probe that a study fitted, the vectors that it reads. Otherwise None.
+        origin_: For a probe that a study fitted, the `Origin` of its vectors. Otherwise None.
         alarm_: Its certified threshold, if one was set.
     """
 

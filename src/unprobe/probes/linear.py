@@ -25,6 +25,11 @@ from unprobe.probes.weights import row_weights
 class LinearProbe(AffineClassifier):
     """Softmax regression with an L2 penalty. It streams over a memmap that is too large for memory.
 
+    It is solved by minibatch descent and then L-BFGS, to within 1% of the optimum. That can leave a probability out by
+    a tenth, and a smaller `tol` goes nearer. Rows with massive activations are treated exactly in that judgement. On
+    very wide rows, the gradient must prove the objective within 0.4%, provided that each intercept is within 1 of its
+    own optimum. A study solves its folds by Newton's method instead, until a step promises under 0.001%.
+
     Args:
         C: The inverse of the penalty, as in scikit-learn's `LogisticRegression`. By default, one that suits the
             scale and the width of the vectors.
@@ -40,8 +45,8 @@ class LinearProbe(AffineClassifier):
         C_: The `C` that was used.
         n_iter_: Iterations or epochs run.
         converged_: Whether the objective is judged to be at its optimum. At the default `tol`, that is within 1%.
-        origin_: For a probe that a study fitted, which vectors it reads: `model`, `revision`, `layer`, `pooling`,
-            `bos`, `verbatim`, `chat`, `dtype`, `level` and `task`. Otherwise None.
+        origin_: For a probe that a study fitted, the `Origin` of its vectors. Otherwise None.
+        alarm_: The `Alarm` that `set_threshold` or a study gave it. Otherwise None.
 
     Example:
         >>> probe = LinearProbe().fit(X, y)

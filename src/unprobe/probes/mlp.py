@@ -48,6 +48,8 @@ class Weights(NamedTuple):
 class MLPProbe(ScoringClassifier):
     """One hidden layer of ReLUs on standardised vectors, trained by AdamW and stopped early on dev data.
 
+    The dev loss also chooses how far its confidence is scaled down. A study trains it from the first of its seeds.
+
     Args:
         hidden: The width of the hidden layer.
         max_iter: The most steps, each on 128 rows.

@@ -85,6 +85,8 @@ class TokenProbe(ScoringClassifier):
 class AttentionProbe(TokenProbe):
     """Each token's linear score, weighted by the softmax of a second linear score over the text's tokens.
 
+    It is trained by AdamW on standardised hidden states, and stops early on dev.
+
     Args:
         max_iter: The most steps of AdamW, each on 32 texts.
         seed: For the order of the texts, and the dev texts that it sets aside when given none.
@@ -115,6 +117,8 @@ class AttentionProbe(TokenProbe):
 
 class MaxProbe(TokenProbe):
     """The highest linear score of any of a text's tokens, for each class.
+
+    It is trained as `AttentionProbe` is, through a soft maximum.
 
     Args:
         positive: Of two classes, the one that a single token can show. By default, whichever does better on dev.

@@ -105,6 +105,7 @@ class PenaltySearch:
 
     With no `grid`, three powers of ten are tried around 10 ** `natural`, and more while the best is at an edge or none
     has learnt anything. That last reason lapses once the probes overfit, if `is_in_faint_directions` finds nothing.
+    Under cross-validation and for several labels, that test is leave-one-out least squares with no penalty.
     """
 
     def __init__(

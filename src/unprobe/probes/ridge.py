@@ -74,6 +74,9 @@ def best_ridge(
 class RidgeProbe(RegressorMixin, Probe):
     """Least squares with an L2 penalty, solved exactly. `score` is R².
 
+    A study tries ten powers of ten that suit the vectors' scale as `alpha`, and takes the one with the least squared
+    error on dev. Its own list of `C` does not apply.
+
     Args:
         alpha: The penalty, as in scikit-learn's `Ridge`.
 

@@ -37,11 +37,11 @@ class SparseProbe(AffineClassifier):
 
     Args:
         k: How many units. If there are fewer, it takes all.
-        C: The inverse of the L2 penalty. By default 1, or less for more than 25 columns.
+        C: The inverse of the L2 penalty. By default 1, or 25 over the number of columns if that is less.
         unit_width: The columns of one unit: `Encoder.unit_width` for heads, and 1 for neurons or SAE features.
 
     Attributes:
-        units_: Those that it reads, the best first.
+        units_: The chosen units, the best first.
         classes_, coef_, intercept_, C_, converged_, origin_: As in `LinearProbe`. `coef_` is 0 at every other unit.
 
     Example:

@@ -61,6 +61,9 @@ class _Batch(NamedTuple):
 class StructuralProbe(Probe):
     """Learns B so that the squared length of B(h_i - h_j) is the number of edges between words i and j.
 
+    It is trained by Adam on the L1 loss over each sentence's pairs of words, on partly whitened vectors. The learning
+    rate falls whenever dev stops improving.
+
     Args:
         rank: The rows of B.
         max_iter: The most steps of Adam, each on 32 sentences.

@@ -19,6 +19,7 @@ class Finding:
     One with a `summary`, which is its key figure in brief or "", answers the user's question and opens the report.
 
     Attributes:
+        claim, evidence: The sentence, and the further figures that support it.
         verdict: The word that the tables hold, or the reason why there is none. None if it is only a figure.
         task, layer: What was probed or scored, and where.
         figures: Its numbers by the names of their columns, each with a `value`, a `low` and a `high`.

@@ -54,6 +54,9 @@ def open_run(folder: str | Path) -> "Run":
 class Run:
     """A finished run. In a notebook, it shows its findings and its main figure.
 
+    Its methods let you leave out any argument that has only one possible value. The probes on erased vectors, and
+    the erasers of the controls and of scrubbing, are not kept.
+
     Attributes:
         folder: Where it is.
     """
@@ -83,7 +86,7 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        """The report's sentences. Each has a `claim`, its `evidence`, its `verdict` and its `figures`."""
+        """The report's sentences. Each is a `Finding`."""
         return list(self._page.findings)
 
     @property
@@ -151,7 +154,7 @@ class Run:
             layer: The same.
             given: The second concept of an eraser that takes one. May be left out if there is only one.
             fitted_on: "vectors", those of `Encoder`, or "pieces", for one that amnesic probing fitted inside the
-                model. Its positions may also give "first", "last" or "masked", and the tokens that the head reads,
+                model. Its positions may also give "first", "last" or "masked", and the tokens that the head decides by,
                 such as [CLS] or masks, have "head". Those of `unprobe fair` have "fairness". By default, the first that
                 the run has.
             model: One of `models`, if there are several.
@@ -210,12 +213,14 @@ class Run:
     ) -> pd.DataFrame:
         """What a probe made of each row that was scored.
 
-        The columns are `row`, its place in the input from 0, `fold`, `label`, `prediction`, and `probability_CLASS`
-        for each class. With more than two classes, those are given for the untouched vectors; with over 20, only at
-        the best layer of a single split.
+        The columns are `row`, `fold`, `label`, `prediction`, and `probability_CLASS` for each class. `row` is the index
+        of the text or word in your input, as `iloc` takes it, and `fold` is 0 for a single split. Labels are integers
+        or booleans if they all are. With more than two classes, probabilities are kept only for the original vectors,
+        and with more than 20 only at the best layer of a single split.
 
         Under cross-validation, each row is here once for each `repeat`, with its fold's `layer` and `C`. A fold was
         fitted on all the rows that it does not list. With "best", each fold has the layer that it chose itself.
+        Folds are numbered consecutively through the repeats.
 
         Args:
             task, layer, kind, model: As in `probe`.

@@ -15,8 +15,11 @@ class FairnessSettings(Settings):
     task: Annotated[str, Flag("The column of labels that the classifier predicts.")]
     protected: Annotated[Names, _PROTECTED]
     positive: Annotated[Names | None, _POSITIVE] = None
-    erasers: Annotated[Erasers, Field(min_length=1), Flag("Default: leace,conditional.")] = ["leace", "conditional"]
-    layers: Annotated[Counts | None, Flag("Default: the last.")] = None
+    erasers: Annotated[Erasers, Field(min_length=1), Flag("Erasers of the groups. Default: leace,conditional.")] = [
+        "leace",
+        "conditional",
+    ]
+    layers: Annotated[Counts | None, Flag("The layers to classify from. Default: the last.")] = None
     least_rows: Annotated[Count, Flag("Flag a group with fewer test rows of a class. Default: 30.")] = 30
     seed: Annotated[Count, Flag("For the placebo's shuffled groups.")] = 0
 

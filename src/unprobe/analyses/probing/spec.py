@@ -48,8 +48,8 @@ class ProbingSpec(CommonSpec):
     baselines: Annotated[NamedPaths | None, _BASELINE] = None
     C: Annotated[list[Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)] | None = None
     positive: Annotated[Names | None, Flag("The class that a monitor is to flag. Sets a certified threshold.")] = None
-    fpr: Annotated[float | None, Field(gt=0, lt=1), Flag("Its most false positives, as a share. Default: 0.01.")] = None
-    negatives: Annotated[str | None, Flag("Ordinary traffic to set it on. Default: some of the corpus's own.")] = None
+    fpr: Annotated[float | None, Field(gt=0, lt=1), Flag("A monitor's false-positive rate. Default: 0.01.")] = None
+    negatives: Annotated[str | None, Flag("Ordinary traffic for a monitor's threshold. Default: held-out rows.")] = None
     examples: Annotated[Count, Flag("Quote this many of the surest mistakes in the report, or draw as many trees.")] = 0
 
 

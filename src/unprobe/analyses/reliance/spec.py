@@ -19,7 +19,7 @@ _ERASERS = Flag("Of leace (default), conditional, mean, splince, inlp, covarianc
 _PAIRS = Flag("A file of minimal pairs, or a folder of them. May be repeated.", repeats=True, splits=False)
 _POSITIONS = Flag(
     "The tokens edited: all (default), first, last or words=A,B; in pairs also prompt, generated, differing, previous "
-    "or column=NAME. Each is a sweep of its own.", repeats=True, splits=False,
+    "or column=NAME. Each is tested separately.", repeats=True, splits=False,
 )  # fmt: skip
 
 
@@ -50,8 +50,8 @@ class AmnesicSpec(Settings):
     tasks: Names | None = None
     erasers: Annotated[Annotated[Erasers, Field(min_length=1)] | None, _ERASERS] = None
     top_k: Annotated[TopK | None, Flag("In place of an eraser, ablate the concept's top units: 1, or 1,4,16.")] = None
-    units: Annotated[Counts | None, Flag("Or ablate these units of one layer, counted from 0.")] = None
-    ablate_to: Annotated[str | None, Flag("The class whose mean they are set to. Default: that of all.")] = None
+    units: Annotated[Counts | None, Flag("In place of an eraser, ablate these units, counted from 0.")] = None
+    ablate_to: Annotated[str | None, Flag("Set ablated units to this class's mean. Default: that of all.")] = None
     layers: Annotated[Counts | None, LAYERS] = None
     seeds: Annotated[Counts, SEEDS] = [0, 1, 2]
     placebos: Annotated[Placebos, PLACEBOS] = 6
@@ -68,7 +68,7 @@ class AmnesicSpec(Settings):
     pairs: Annotated[Names | None, _PAIRS] = None
     pair_columns: Annotated[
         Annotated[Names, Field(min_length=2, max_length=3)] | None,
-        Flag("Those of the pairs: GOOD,BAD or PREFIX,GOOD,BAD."),
+        Flag("The columns of the pairs: GOOD,BAD or PREFIX,GOOD,BAD."),
     ] = None
     pair_layout: Annotated[Layout | None, Flag("For a sentence a line: good-bad, bad-good or flagged.")] = None
     pair_scoring: Annotated[PairScoring, Flag("For an encoder: masked (default) or pll.")] = "masked"

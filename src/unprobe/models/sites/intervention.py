@@ -37,13 +37,16 @@ def intervene(
     The model may have any head or adapter, and may be generating. For an encoder-decoder, the layers are the
     encoder's. Compiled code runs uncompiled inside the block. A layer that an edit would not act on is refused.
 
+    Positions work with or without a cache, under beam search, and with padding on either side if you give the attention
+    mask. In your own loop, a pass that continues from a cache counts as generated. Special tokens are edited too.
+
     Args:
         projections: For each layer, a `Projection`, a `Steer`, or any function from states to states of that shape.
         site: "residual", "attention", "mlp", "heads" or "neurons". By default, the one that a study fitted the edits
             at, or else "residual".
         positions: The tokens that are edited. "all"; "prompt"; "last", the prompt's last; "generated"; or several of
-            those, as in "last,generated". A slice of each text's own tokens, which goes on into what is generated if it
-            has no end. A list of the prompt's words. Or a mask of the prompt, with shape (batch, tokens).
+            those together, as in "last,generated". A slice of each text's own tokens, which goes on into what is
+            generated if it has no end. A list of the prompt's words. Or a mask of the prompt, shape (batch, tokens).
             In a decoder, "all" and "prompt" leave out each text's first token, which is an outlier that attention
             leans on. `slice(None)` edits that too.
         tokenizer: The model's, for a list of words.
