@@ -44,11 +44,13 @@ def test_every_probe_of_a_study_is_that_of_a_cold_dense_solve(tmp_path):
         assert row["cross_entropy"] == pytest.approx(log_loss(y[TEST], cold.predict_proba(seen[TEST])), rel=0.02), row
 
 
+@pytest.mark.parametrize("has_dead_column", [False, True])
 @pytest.mark.parametrize("task", ["one", "two"])
-def test_a_warm_start_is_already_near_the_optimum(task):
+def test_a_warm_start_is_already_near_the_optimum(task, has_dead_column):
     X, tags = two_tasks()
+    X[:, -1] *= 1e-33 if has_dead_column else 1
     probe, y = LinearProbe().fit(X, tags[task]), tags[task]
-    features = Features(X, coordinates(RandomProjection(2).fit(X).projection_))
+    features = Features(X, None if has_dead_column else coordinates(RandomProjection(2).fit(X).projection_))
     objective = Objective(features, torch.from_numpy(y), 20 if task == "two" else 10)
     best = objective.at(fit_converged(features, y, 0.1).solution.weights).value
     start = objective.at(start_like(features, probe.coef_, probe.intercept_)).value

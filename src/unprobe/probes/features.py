@@ -1,6 +1,7 @@
 """The rows that a probe trains on, in memory when they fit and streamed when they do not."""
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from unprobe.linalg.bases import Basis, DenseBasis
 from unprobe.linalg.devices import fits_in_memory, full_precision
 from unprobe.linalg.rows import Matrix, rounding, spans
 from unprobe.linalg.subspaces import add_upper_gram, mirrored, orthonormalise
+from unprobe.linalg.whitening import DEAD_SHARE
 from unprobe.probes.spectrum import Spectrum, sketched
 from unprobe.probes.statistics import SAMPLE_ROWS, FeatureStatistics, sample_of
 
@@ -116,7 +118,10 @@ class Features:
         rows = sample_of(torch.arange(self.count), max(SAMPLE_ROWS, 4 * self.width)).numpy()
         scores = (self.statistics.read(rows) - self.mean) @ slopes.T
         covariances = self.reduce(scores.T @ self.stored(rows)) / len(rows)
-        return self.spectrum.solve(covariances, slopes.new_ones(1), penalty=0)
+        # A dead dimension, as MiniLM's embeddings have, gets no weight.
+        values = self.spectrum.values
+        alive = replace(self.spectrum, values=values.where(values > DEAD_SHARE * values.max(), torch.inf))
+        return alive.solve(covariances, slopes.new_ones(1), penalty=0)
 
     @cached_property
     def in_row_span(self) -> tuple["Features", torch.Tensor]:
