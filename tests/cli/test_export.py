@@ -168,8 +168,8 @@ def test_a_fair_runs_eraser_is_exported_from_its_folder(tmp_path, command):
     options = ["--task", "label", "--protected", "side", "--model", base, "--pooling", "model"]
     assert command("fair", write_jsonl(tmp_path / "c.jsonl", records), *options, "--out", run).status == 0
     assert command("export", run, "--out", tmp_path / "plain-export").err == ""
-    assert "still decodes the concept" in command("export", run, "--eraser", "conditional", "--out", out).err
-    assert "still decodes the concept" in (out / "README.md").read_text()
+    assert "the concept stays decodable" in command("export", run, "--eraser", "conditional", "--out", out).err
+    assert "the concept stays decodable" in (out / "README.md").read_text()
     expected = open_run(run).eraser("conditional")(SentenceTransformer(base).encode(TEXTS))
     np.testing.assert_allclose(SentenceTransformer(str(out)).encode(TEXTS), expected, atol=1e-5)
     fitted_on = json.loads((out / "unprobe.json").read_text())["fitted_on"]

@@ -32,7 +32,7 @@ def export(
         model: A hub name or a folder. By default, the eraser's own.
         corpus: Labelled rows to fit it again on, and to probe the export. By default the run's, if that was a file.
         eraser, concept, given: Which of a run's erasers, if it has several.
-        layer: For a decoder. By default 0, its embeddings.
+        layer: A decoder's layer to fit on. At 0, the default, only the embeddings are edited, and else every layer.
     """
     make_way_for_folder(out := Path(out).expanduser())
     request = Request(eraser=eraser, concept=concept, given=given, layer=layer, corpus=corpus)

@@ -25,7 +25,8 @@ def export(
     concept: Annotated[str | None, typer.Option(help="Which erased concept.", rich_help_panel=_OF_A_RUN)] = None,
     given: Annotated[str | None, typer.Option(help="Which second concept.", rich_help_panel=_OF_A_RUN)] = None,
     layer: Annotated[
-        int | None, typer.Option(help="For a decoder. Default: 0, its embeddings.", rich_help_panel=_OF_A_RUN)
+        int | None,
+        typer.Option(help="A decoder's layer. Any but 0, the default, edits them all.", rich_help_panel=_OF_A_RUN),
     ] = None,
 ) -> None:
     """Write a model with an eraser built in, which loads without unprobe."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from unprobe.analyses.probing.verdicts import R2
 from unprobe.edits.projection import Projection
+from unprobe.exporting.concept import Concept
 from unprobe.exporting.probing import Probed
 from unprobe.models.export.kind import SAMPLE_TEXTS, Export
 from unprobe.report.phrases import number, percent
@@ -32,11 +33,18 @@ class Check:
 
     place: str
     is_promised: bool
+    is_conditional: bool
     before: Probed
     after: Probed
 
     def _figure(self, value: float | None) -> str:
         return number(value, digits=2, scale=1) if self.after.measure == R2 else percent(value)
+
+    @property
+    def _baseline(self) -> str:
+        if self.is_conditional:
+            return "a probe that is given only the second concept"
+        return "the training mean" if self.after.measure == R2 else "the majority class"
 
     @property
     def sentence(self) -> str:
@@ -47,7 +55,8 @@ class Check:
             )
         score, low, high = map(self._figure, (after.score.value, after.score.low, after.score.high))
         text = f"At {self.place}, a linear probe that is fitted on train gets {'R² ' * (after.measure == R2)}{score} "
-        text += f"({low} to {high}) on {after.rows:,} test rows, against a baseline of {self._figure(after.baseline)}. "
+        text += f"({low} to {high}) on {after.rows:,} test rows, "
+        text += f"against {self._figure(after.baseline)} for {self._baseline}. "
         text += f"In the base model it gets {self._figure(before.score.value)}."
         return text + (" The concept is still decodable there." if after.reads else "")
 
@@ -65,6 +74,7 @@ class Exported:
 
     export: Export
     projection: Projection
+    concept: Concept | None
     is_refitted: bool
     difference: float
     largest_output: float
@@ -75,9 +85,9 @@ class Exported:
     def findings(self) -> list[str]:
         """What was measured, in words."""
         found = []
-        if self.is_refitted:
+        if self.is_refitted and self.concept:
             places = " and ".join(check.place for check in self.checks if check.is_promised)
-            found.append(f"The eraser was fitted again, on train, at {places}.")
+            found.append(f"The eraser was fitted again at {places}, on the {self.concept.train_rows:,} rows of train.")
         found += [check.sentence + check.fresh_sentence for check in self.checks] or [NOT_PROBED]
         if self.damage:
             before, after = self.damage
@@ -103,20 +113,29 @@ def write_card(folder: Path, done: Exported) -> None:
     export, projection, difference = done.export, done.projection, done.difference
     files = export.source.files
     base = files.name if files.commit else Path(files.name).name
-    record = {
-        "format_version": FORMAT_VERSION,
-        "unprobe": version("unprobe"),
-        "base_model": base,
-        "base_revision": export.source.revision,
+    origin, concept, (library, loader) = projection.origin, done.concept, export.loader
+    erased = {
+        "concept": concept.name if concept else origin and origin.task,
+        "classes_erased": projection.labels,
+        "second_concept": concept.given if concept else origin and origin.given,
+        "corpus": concept and concept.corpus.name,
         "method": projection.method,
         "directions_removed": projection.rank,
         "dimensions": projection.dim,
-        "classes_erased": projection.labels,
-        "fitted_on": projection.origin and asdict(projection.origin) | {"model": base},
-        "largest_difference": difference,
+        "base_model": base,
+        "base_revision": export.source.revision,
     }
-    described, (library, loader) = json.dumps(record, indent=1), export.loader
-    record |= {"refitted": done.is_refitted, "probes": list(map(asdict, done.checks)), "loss": done.damage}
+    record = {
+        "format_version": FORMAT_VERSION,
+        "unprobe": version("unprobe"),
+        **erased,
+        "fitted_on": origin and asdict(origin) | {"model": base},
+        "largest_difference": difference,
+        "refitted": done.is_refitted,
+        "probes": list(map(asdict, done.checks)),
+        "loss": done.damage,
+    }
+    described = json.dumps({name: value for name, value in erased.items() if value}, indent=1)
     tags = [f"library_name: {library.replace('_', '-')}", "tags: [concept-erasure, unprobe]"]
     tags += [f"base_model: {json.dumps(base)}"] if files.commit else []
     load = f"{loader}.from_pretrained" if library == "transformers" else loader
@@ -126,13 +145,12 @@ def write_card(folder: Path, done: Exported) -> None:
         f"This is {export.title}. {export.effect}",
         f'```python\nfrom {library} import {loader}\n\nmodel = {load}("PATH/TO/THIS/FOLDER")\n```',
         "## The eraser",
-        "Below, `task` is the concept. If `given` names a second one, only what it adds beyond that is erased.",
         textwrap.indent(described, "    "),
         "## Checks",
         *done.findings,
         f"On {len(SAMPLE_TEXTS)} sample texts in float32, its outputs differ by at most {difference:.1e} from those of "
-        f"the base model with the eraser applied by hooks, which reach {done.largest_output:.3g}. A lower precision "
-        "rounds a little of the concept back in.",
+        f"the base model with the eraser applied by hooks. The largest output is {done.largest_output:.3g}. A lower "
+        "precision rounds a little of the concept back in.",
         *export.cautions,
         "## Limits",
         LIMITS,

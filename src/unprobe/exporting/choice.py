@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from unprobe.analyses.fairness.analysis import cohort_of
 from unprobe.corpus import Corpus, read_corpus
 from unprobe.corpus.corpus import as_written, with_some_dev
 from unprobe.corpus.wording import name_some
@@ -11,6 +12,7 @@ from unprobe.erasers.methods import DEFAULT_ERASER, METHODS, Method, family_of, 
 from unprobe.errors import UnprobeError
 from unprobe.exporting.concept import Concept
 from unprobe.loading import load
+from unprobe.measure.cells import FAIRNESS
 from unprobe.models.spec import RESIDUAL
 from unprobe.selection.spec import Selection
 from unprobe.study.negatives import held_out, monitored_task
@@ -20,13 +22,17 @@ from unprobe.study.run import Run, fitted_erasers
 
 @dataclass(frozen=True)
 class Choice:
-    """`eraser` is its name in a study. `layer` is the one that the user asked for, if any."""
+    """`eraser` is its name in a study. `layer` is the one that the user asked for, if any.
+
+    `is_test_held_out` says that the eraser is known not to have been fitted on the concept's test rows.
+    """
 
     projection: Projection
     eraser: str
     layer: int | None
     concept: Concept | None
     why_no_rows: str
+    is_test_held_out: bool = False
 
     @property
     def method(self) -> Method:
@@ -73,8 +79,17 @@ def from_run(run: Run, request: Request, model: str | None) -> Choice:
             corpus = with_some_dev(held_out(study, corpus, monitored_task(study, corpus))[0])
         if corpus.fingerprint != record.corpus_hash:
             raise UnprobeError(f"{corpus.name} has changed since the run. To use it as it is now, give --corpus.")
-    concept = Concept.of(corpus, projection.origin.task, projection.origin.given, study) if corpus else None
-    return Choice(projection, name, request.layer, concept, why_no_rows)
+    if corpus is None:
+        return Choice(projection, name, request.layer, None, why_no_rows)
+    origin = projection.origin
+    chosen = (name, origin.task, origin.given, origin.layer)
+    fitted_on = next(row.fitted_on for row in kept if (row.name, row.task, row.given, row.layer) == chosen)
+    if study.fairness and fitted_on == FAIRNESS:
+        concept = Concept.of_cohort(corpus, cohort_of(study.fairness), origin.given, study)
+    else:
+        concept = Concept.of(corpus, origin.task, origin.given, study)
+    is_test_held_out = corpus.fingerprint == record.corpus_hash and not origin.fitted_on_all_rows
+    return Choice(projection, name, request.layer, concept, why_no_rows, is_test_held_out)
 
 
 def from_file(path: Path, request: Request) -> Choice:

@@ -9,6 +9,7 @@ from unprobe.corpus.corpus import is_chat
 from unprobe.corpus.relations import rows_of
 from unprobe.corpus.splits import SPLITS
 from unprobe.errors import UnprobeError
+from unprobe.measure.cohort import Cohort
 from unprobe.measure.in_model.inputs import seeded_sample
 from unprobe.measure.rows import Rows
 from unprobe.measure.tasks import checked_tasks
@@ -55,12 +56,24 @@ class Concept:
 
     @classmethod
     def of(cls, corpus: Corpus, name: str, given: str | None, selection: Selection) -> "Concept":
-        if corpus.row_kind not in ("word", "text"):
-            raise UnprobeError(
-                f"An export is fitted on words or single texts, and {corpus.name} has {rows_of(corpus.row_kind)}."
-            )
-        tasks = checked_tasks(corpus, [name, *filter(None, [given])], selection)
-        return cls(corpus, Rows.of(corpus, tasks, selection), tasks[0], tasks[-1] if given else None)
+        labels = _labels(corpus, [name, *filter(None, [given])], selection)
+        tasks = list(labels.columns)
+        return cls(corpus, labels, tasks[0], tasks[-1] if given else None)
+
+    @classmethod
+    def of_cohort(cls, corpus: Corpus, cohort: Cohort, given: str | None, selection: Selection) -> "Concept":
+        """The groups of a fairness study, on its rows, and given its task's classes as it merged them."""
+        cohort.check(labels := _labels(corpus, cohort.columns, selection))
+        kept, classes, columns = labels.kept(*cohort.columns), {}, {}
+        for name in (cohort.concept, cohort.task):
+            task = cohort.labelled(labels.subset(*cohort.columns), name)
+            classes[name], columns[name] = list(task.train.classes), np.full(len(labels), len(task.train.classes))
+            columns[name][kept] = np.concatenate([task.train.y, task.dev.y, task.test.y])
+        return cls(corpus, replace(labels, classes=classes, columns=columns), cohort.concept, given)
+
+    @property
+    def train_rows(self) -> int:
+        return int(self.labels.kept(self.name)[self.labels.rows("train")].sum())
 
     @property
     def test_texts(self) -> list[str]:
@@ -78,3 +91,11 @@ class Concept:
         whole, has_label = Split(place.vectors, target, given), labels.kept(self.name)[rows]
         spans = map(labels.rows, SPLITS)
         return Splits(*(whole.only(has_label & (span.start <= rows) & (rows < span.stop)) for span in spans))
+
+
+def _labels(corpus: Corpus, tasks: list[str], selection: Selection) -> Rows:
+    if corpus.row_kind not in ("word", "text"):
+        raise UnprobeError(
+            f"An export is fitted on words or single texts, and {corpus.name} has {rows_of(corpus.row_kind)}."
+        )
+    return Rows.of(corpus, checked_tasks(corpus, tasks, selection), selection)

@@ -43,7 +43,12 @@ def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
         raise UnprobeError(f"The eraser is for {projection.dim} dimensions, and the model gives {export.width}.")
     if choice.spares_given:
         export.cautions.append(
-            "The eraser is conditional, so a linear probe still decodes the concept as far as its second explains it."
+            "The eraser is conditional, so the concept stays decodable as far as the second concept explains it."
+        )
+    if concept and projection.origin is None:
+        export.cautions.append(
+            "The eraser does not record its rows. If the test rows were among them, more of the concept is left on "
+            "new rows than these probes found."
         )
     expected, scratch = export.hooked_outputs(projection), scratch_for(out.resolve())
     new_folders = [folder for folder in scratch.parents if not folder.exists()]
@@ -58,8 +63,9 @@ def export_into(out: Path, source: ModelSource, choice: Choice) -> Exported:
         checks = _checked(export, scratch, choice, places)
         damage = export.damage(scratch, concept.test_texts if concept else SAMPLE_TEXTS)
         done = Exported(
-            export, projection, is_refitted, difference=difference, largest_output=largest, checks=checks, damage=damage
-        )
+            export, projection, concept, is_refitted, difference=difference, largest_output=largest, checks=checks,
+            damage=damage,
+        )  # fmt: skip
         write_card(scratch, done)
         if out.exists():
             out.rmdir()  # fails if it has been filled meanwhile
@@ -86,12 +92,15 @@ def _in_place(export: Export, choice: Choice, places: list[Place]) -> tuple[Proj
             )
         return projection, False
     promised = [place for place in places if place.is_promised]
-    if export.is_fitted_in_place:
+    # A probe on rows that the eraser has seen would find less than a user will.
+    if export.is_fitted_in_place and choice.is_test_held_out:
         erased = (concept.at(replace(place, vectors=projection(place.vectors))) for place in promised)
         if not any(probed(splits, choice.spares_given).reads for splits in erased):
             return projection, False
     fitted = refitted(choice.method, list(map(concept.at, promised)))
-    fitted.origin = replace(origin, layer=export.layer, pooling=export.pooling, level=concept.corpus.level)
+    fitted.origin = replace(
+        origin, layer=export.layer, pooling=export.pooling, level=concept.corpus.level, fitted_on_all_rows=False
+    )
     return fitted, True
 
 
@@ -101,7 +110,9 @@ def _checked(export: Export, folder: Path, choice: Choice, places: list[Place]) 
     checks = []
     for base, shipped in zip(places, export.shipped_places(folder, concept.corpus), strict=True):
         before, after = (probed(concept.at(place), choice.spares_given) for place in (base, shipped))
-        checks.append(check := Check(shipped.name, shipped.is_promised, before=before, after=after))
+        checks.append(
+            check := Check(shipped.name, shipped.is_promised, choice.spares_given, before=before, after=after)
+        )
         if check.is_promised and after.reads:
             advice = export.advice if export.origin else FROM_A_RUN
             raise UnprobeError(f"The export still holds {concept.name}, so it was not kept. {check.sentence} {advice}")

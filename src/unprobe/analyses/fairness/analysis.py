@@ -7,7 +7,7 @@ from itertools import product
 
 from unprobe.analyses.base import BYTES_PER_PREDICTION, Analysis, Outcome, changed_values
 from unprobe.analyses.fairness.report import report_part
-from unprobe.analyses.fairness.spec import FairnessSpec
+from unprobe.analyses.fairness.spec import FairnessSettings, FairnessSpec
 from unprobe.analyses.fairness.tables import Comparison, group_warnings
 from unprobe.erasers.methods import method_named
 from unprobe.errors import UnprobeError
@@ -31,6 +31,10 @@ from unprobe.report.rows import Row
 TUNING = Tuning("lbfgs", grid=None)
 
 
+def cohort_of(settings: FairnessSettings) -> Cohort:
+    return Cohort(settings.task, tuple(settings.protected), tuple(settings.positive) if settings.positive else None)
+
+
 class Fairness(Analysis[FairnessSpec]):
     def __init__(self, spec: FairnessSpec, subject: Subject) -> None:
         super().__init__(spec, subject)
@@ -40,7 +44,7 @@ class Fairness(Analysis[FairnessSpec]):
         own.protected = named_tasks(subject.corpus, own.protected, spec)
         if own.task in own.protected:
             raise UnprobeError(f"{own.task} cannot be both the task and protected.")
-        self._cohort = cohort = Cohort(own.task, tuple(own.protected), tuple(own.positive) if own.positive else None)
+        self._cohort = cohort = cohort_of(own)
         self.tasks = cohort.columns
         if numeric := [task for task in spec.numeric or [] if task in self.tasks]:
             raise UnprobeError(f"Fairness is measured between classes and groups, and {numeric[0]} is numeric.")

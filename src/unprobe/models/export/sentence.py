@@ -50,7 +50,7 @@ class SentenceExport(Export):
         alike: dict[bytes, list[str]] = {}
         for method in METHODS:
             alike.setdefault(_embedded(self._pipeline, SAMPLE_TEXTS, method).tobytes(), []).append(method)
-        return {", ".join(methods): methods[0] for methods in alike.values()}
+        return {f"the output of {', '.join(methods)}": methods[0] for methods in alike.values()}
 
     @property
     def is_fitted_in_place(self) -> bool:
