@@ -102,7 +102,8 @@ def test_a_row_of_another_set_is_scored_by_the_fold_that_did_not_see_its_group()
     others = {"eval": {"again": frame}, "eval_activations": {"again": noise[:120] + 0.1 * noise[200:]}}
     settings = {"tasks": "label", "positive": 1, "fpr": 0.05, "repeats": 1, "references": False, "split_by": "id"}
     run = unprobe.probe(frame, activations=noise[:120], negatives=noise[120:200], **settings, **others)
-    assert run.table("transfer")["auc"].item() > 0.95
+    assert (run.probe().predict(noise[:120] + 0.1 * noise[200:]).astype(int) == y).mean() > 0.95
+    assert run.table("transfer")["auc"].item() < 0.65
     assert run.table("monitor").query("eval_set == 'again'")["auc"].item() < 0.65
 
 
@@ -112,7 +113,7 @@ def test_only_the_chosen_turns_count_for_every_kind_and_the_report_says_which(ch
         run = unprobe.probe(marked_chats(120), model=chat_model, roles=roles, **options)
         assert set(run.table("readability")["verdict"]) == {verdict}
         assert (run.table("baselines").set_index("baseline")["accuracy"]["tfidf"] > 0.7) == (verdict == "reads")
-        assert f"tool calls of the turns of {roles}" in (run.folder / "report.html").read_text()
+        assert f"the tokens in the {roles} turns" in (run.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

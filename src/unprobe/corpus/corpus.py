@@ -248,9 +248,15 @@ def copied_from_train(corpus: Corpus) -> np.ndarray:
 
 def copies_in_train(corpus: Corpus, other: Corpus, or_anywhere: bool = False) -> np.ndarray:
     """The same for the sentences of another set."""
+    own, theirs = copies_between(corpus, other, or_anywhere)
+    return np.isin(theirs, own)
+
+
+def copies_between(corpus: Corpus, other: Corpus, or_anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A number that copies share, for each sentence of train, or of all splits, and for each of the other set."""
     train = [each for split in SPLITS for each in corpus.sentences(split)] if or_anywhere else _given_as_train(corpus)
     copies = copies_among([*train, *other.sentences("test")], has_text(corpus))
-    return np.isin(copies[len(train) :], copies[: len(train)])
+    return copies[: len(train)], copies[len(train) :]
 
 
 def is_grouped(corpus: Corpus, in_test: bool) -> bool:
@@ -428,6 +434,7 @@ def _lists_of_labels(whole: Part) -> list[str]:
         f"Does {task} hold several labels a row? It is no default task. --multi-label {task} makes a task of each "
         f"label, and --tasks {task} takes each combination as a class."
         for task in tasks
+        if task != whole.split_by
         if names.are_lists_of_labels({sentence.tags.get(task, [""])[0] for sentence in whole.sentences})
     ]
 

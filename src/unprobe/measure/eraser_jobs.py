@@ -92,6 +92,8 @@ def _mean(audits: list[AnyAudit]) -> AnyAudit | None:
     means: dict[Any, Any] = table.select_dtypes(float).mean().to_dict()
     if "class_auc" in table:
         means["class_auc"] = pd.DataFrame(list(table["class_auc"])).mean().to_dict()
+    if table["rank"].notna().all():
+        means["rank"] = round(table["rank"].mean())
     return replace(audits[0], **means)
 
 

@@ -174,10 +174,16 @@ class ArrayPlan:
 
         def work(done: Done) -> ScoreOtherSet:
             found: Probed = self._found(done, on_test)
-            choice = Choice(found.results[-1].C, found.results[-1].top_k)
-            return ScoreOtherSet(self._fitting(on_test), found.probe, choice, self._inputs(cell))
+            choices = [Choice(result.C, result.top_k) for result in found.results]
+            return ScoreOtherSet(
+                self._fitting(on_test), found.probe, choices, self._inputs(cell), self._scored_by(cell)
+            )
 
         return Job(f"{self._own_name(on_test)}, on {cell.eval_set}", work, needs=[fitting])
+
+    def _scored_by(self, cell: Cell) -> list[int] | None:
+        other = self._workspace.subject.other_sets[cell.eval_set]
+        return other.scored_by(*cell.probe.labelling.needs(cell.probe.task))
 
     def _own_name(self, cell: Cell) -> str:
         """That of the job which this probe would have to itself."""
@@ -190,8 +196,10 @@ class ArrayPlan:
 
         def calibration() -> Calibration:
             others, task = workspace.subject.other_sets, readout.probe.task
-            folds = {key: np.asarray(other.held_out_by)[other.labels.kept(task)] for key, other in others.items()}
-            return Calibration(readout, {key: own.tolist() for key, own in folds.items()})
+            by_saved = {
+                key: [workspace.labels.folds.saved] * len(own.labels.subset(task)) for key, own in others.items()
+            }
+            return Calibration(readout, {key: own.scored_by(task) or by_saved[key] for key, own in others.items()})
 
         if cell.source in SURFACE:
             texts = {each: self._texts(each) for each in sets}
@@ -224,7 +232,7 @@ class ArrayPlan:
         fitting = Job(f"{source_named(cell.source).title}: predict {cell.probe.task}", lambda _: work)
         if cell.eval_set == TEST:
             return fitting
-        scoring = ScoreSurface(work, self._texts(cell.eval_set))
+        scoring = ScoreSurface(work, self._texts(cell.eval_set), self._scored_by(cell))
         return Job(f"{fitting.name}, on {cell.eval_set}", lambda _: scoring, [fitting])
 
     def _probes(self, edit: _Edit) -> list[Cell]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unprobe.activations.given import GivenArrays
 from unprobe.corpus import Corpus
-from unprobe.corpus.corpus import columns_of, copies_in_train, has_column, is_chat, task_named
+from unprobe.corpus.corpus import columns_of, copies_between, copies_in_train, has_column, is_chat, task_named
 from unprobe.corpus.names import whole_number
 from unprobe.corpus.relations import rows_of
 from unprobe.corpus.wording import count, name_some
@@ -26,8 +26,8 @@ class OtherSet:
 
     Attributes:
         arrays: Its own, if the study is of the user's activations.
-        held_out_by: For each row, the fold that was not fitted on its group, if the study cross-validates and has that
-            group. Otherwise the number of the saved fit.
+        held_out_by: For each row, the fold that was not fitted on its group, or the number of the saved fit if the
+            group is new. None unless the study cross-validates and has some of these groups.
     """
 
     corpus: Corpus
@@ -43,13 +43,23 @@ class OtherSet:
         """With `wraps`, plain texts go in the chat template."""
         require_alike(corpus, own, list(trained.classes), wraps)
         labels = _recoded(Rows.of(corpus, list(trained.classes), selection), trained)
-        has_copy = copies_in_train(own, corpus, or_anywhere=bool(trained.folds_key))
-        trained_on = own.splits if trained.folds_key else ["train"]
-        notes = [*corpus.notes, *_shared(corpus, own, has_copy, trained_on)]
+        if not trained.folds.is_cross_validation:
+            trained_on = own.splits if trained.folds_key else ["train"]
+            has_copy = copies_in_train(own, corpus, or_anywhere=bool(trained.folds_key))[corpus.sentence_ids("test")]
+            is_known, held_out_by = _in_trained_group(corpus, own, trained_on), None
+        else:
+            held_out_by = _held_out_by(corpus, own, trained.folds)
+            has_copy = _has_copy_in_another_fold(corpus, own, trained.folds, held_out_by)
+            is_known = held_out_by != trained.folds.saved
+            held_out_by = held_out_by if is_known.any() else None
+        notes = [*corpus.notes, *_shared(corpus, own, has_copy, is_known, by_folds=held_out_by is not None)]
         # A probe can score by memory on a group that it was trained on, as on a copy.
-        is_seen = has_copy[corpus.sentence_ids("test")] | _in_trained_group(corpus, own, trained_on)
-        labels = replace(labels, has_copy=is_seen)
-        return cls(corpus, labels, notes, arrays, _held_out_by(corpus, own, trained.folds))
+        is_seen = has_copy if held_out_by is not None else has_copy | is_known
+        return cls(corpus, replace(labels, has_copy=is_seen), notes, arrays, held_out_by)
+
+    def scored_by(self, *tasks: str) -> list[int] | None:
+        """`held_out_by`, for the rows that have these labels."""
+        return None if self.held_out_by is None else self.held_out_by[self.labels.kept(*tasks)].tolist()
 
 
 def _in_trained_group(corpus: Corpus, own: Corpus, trained_on: Sequence[str]) -> np.ndarray:
@@ -59,8 +69,19 @@ def _in_trained_group(corpus: Corpus, own: Corpus, trained_on: Sequence[str]) ->
     return np.array([value in known for value in corpus.column(corpus.split_by, "test")])
 
 
+def _has_copy_in_another_fold(corpus: Corpus, own: Corpus, folds: Folds, held_out_by: np.ndarray) -> np.ndarray:
+    """For each row, whether the fit that scores it was given a copy of its sentence."""
+    ours, theirs = copies_between(own, corpus, or_anywhere=True)
+    lengths = [len(words) for split in own.splits for words in own.sentences(split)]
+    ours, theirs = np.repeat(ours, lengths), theirs[corpus.sentence_ids("test")]
+    has_copy = np.zeros(len(theirs), bool)
+    for fold in np.unique(held_out_by):
+        has_copy[held_out_by == fold] = np.isin(theirs[held_out_by == fold], ours[folds.parts[0] != fold])
+    return has_copy
+
+
 def _held_out_by(corpus: Corpus, own: Corpus, folds: Folds) -> np.ndarray:
-    if not (folds.is_cross_validation and own.split_by and corpus.split_by):
+    if not (own.split_by and corpus.split_by):
         return np.full(len(corpus.sentence_ids("test")), folds.saved)
     values = (value for split in own.splits for value in own.column(own.split_by, split))
     fold_of = dict(zip(values, folds.parts[0].tolist(), strict=True))
@@ -104,14 +125,16 @@ def _recoded(found: Rows, trained: Rows) -> Rows:
     return replace(found, key=digest([found.key, trained.classes]), classes=trained.classes, columns=columns)
 
 
-def _shared(corpus: Corpus, own: Corpus, has_copy: np.ndarray, trained_on: Sequence[str]) -> Iterator[str]:
-    """What would make this set easier than one that is truly new."""
-    if has_copy.any():
-        yield f"train has a copy or a near copy of {has_copy.sum():,} of its {count(len(has_copy), 'sentence')}."
+def _shared(corpus: Corpus, own: Corpus, has_copy: np.ndarray, is_known: np.ndarray, by_folds: bool) -> Iterator[str]:
+    """What would make this set easier than one that is truly new. The arrays have a value for each row."""
+    if copied := len(np.unique(corpus.sentence_ids("test")[has_copy])):
+        sentences = count(len(corpus.sentences("test")), "sentence")
+        yield f"train has a copy or a near copy of {copied:,} of its {sentences}."
     if own.split_by and corpus.split_by:
         values = corpus.column(corpus.split_by, "test")
-        if common := set(compress(values, _in_trained_group(corpus, own, trained_on))):
-            groups = count(len(set(values)), "value")
-            yield f"train also has {len(common):,} of its {groups} of {own.split_by}. Their rows count as copies."
+        if common := set(compress(values, is_known)):
+            shared = f"train also has {len(common):,} of its {count(len(set(values)), 'value')} of {own.split_by}."
+            fate = "The fold that held each out scores its rows" if by_folds else "Their rows count as copies"
+            yield f"{shared} {fate}."
     elif own.split_by:
         yield f"it has no column {own.split_by}, so it is resampled by sentence."

@@ -58,3 +58,24 @@ class FoldedTask:
                 for own, task in zip(by_fold, self.by_fold, strict=True)
             ]
         )
+
+
+def on_other_set(
+    own: Rows, task_of: Callable[[Rows], Task], test: Target, scored_by: Sequence[int] | None,
+    predict: Callable[[int, np.ndarray | slice, Target], Predictions],
+) -> Predictions:  # fmt: skip
+    """Each row of another set by its fold's fit, or all by the saved one. They come in the saved fit's classes.
+
+    `predict` takes a fold, which of the rows it scores, and those rows' labels in that fold's classes.
+    """
+    classes = task_of(own.as_saved).train.classes
+    if scored_by is None:
+        return predict(own.folds.saved, slice(None), test.in_classes(classes))
+    folds, parts = np.array(scored_by), []
+    for fold in np.unique(folds).tolist():
+        rows, its_classes = np.flatnonzero(folds == fold), task_of(own.in_fold(fold)).train.classes
+        found = predict(fold, rows, replace(test, y=test.y[rows]).in_classes(its_classes))
+        if found.classes is not None:
+            found = replace(found, classes=renumbered(found.classes, its_classes, classes))
+        parts.append(found)
+    return Predictions.concatenated(parts).only(np.argsort(np.argsort(folds, kind="stable")))

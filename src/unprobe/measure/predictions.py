@@ -81,7 +81,7 @@ def _frame(results: Results, cell: Cell, is_best: bool) -> pd.DataFrame:
         frame = frame.assign(label=classes[target.y], prediction=classes[predictions.classes])
         names = [f"probability_{label}" for label in classes[: chances.shape[1]]]
         frame = pd.concat([frame, pd.DataFrame(chances.astype(np.float32), columns=names)], axis=1)
-    if not target.is_out_of_fold:
+    if cell.eval_set != TEST or not target.is_out_of_fold:
         return frame.sort_values("row", ignore_index=True)
     frame["repeat"] = folded.folds // folded.labels.folds.count
     frame["layer"] = np.array([site.layer for site in found.sites])[folded.folds] if found.sites else cell.layer

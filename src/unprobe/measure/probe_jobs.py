@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from unprobe.measure.cells import ProbeReadout
 from unprobe.measure.cohort import control_task
 from unprobe.measure.layers import FoldedLayer, LayerInputs
 from unprobe.measure.names import LINEAR, RIDGE, SPARSE
-from unprobe.metrics.predictions import Predictions, Task, renumbered
+from unprobe.measure.out_of_fold import on_other_set
+from unprobe.metrics.predictions import Predictions, Target, Task, renumbered
 from unprobe.probes.base import DevScore, Probe, ProbeResult, Trained, predictions_of
 from unprobe.probes.designs import Design
 from unprobe.probes.kinds import PROBES
@@ -190,10 +192,16 @@ def _each_fold(layer: FoldedLayer, readout: ProbeReadout) -> list[Trained]:
 def _with_logs(layer: FoldedLayer, fold: int, fit: Trained, classes: tuple[str, ...]) -> ProbeResult:
     order = layer.labels.order_in_fold(fold)
     assert order is not None
-    chances = fit.probe.predict_proba(layer.vectors[order[layer.labels.in_fold(fold).rows("test")]])
-    logs = np.full((len(chances), len(classes)), np.nan)
-    logs[:, list(map(classes.index, fit.probe.classes_[: chances.shape[1]]))] = np.log(chances.clip(min=1e-300))
+    logs = _logs(fit.probe, layer.vectors[order[layer.labels.in_fold(fold).rows("test")]], classes)
     return replace(fit.result, test=replace(fit.result.test, logs=logs))
+
+
+def _logs(probe: Probe, X: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    """NaN for a class that the probe's fold lacks."""
+    chances = probe.predict_proba(X)
+    logs = np.full((len(chances), len(classes)), np.nan)
+    logs[:, list(map(classes.index, probe.classes_[: chances.shape[1]]))] = np.log(chances.clip(min=1e-300))
+    return logs
 
 
 @dataclass(frozen=True)
@@ -256,24 +264,31 @@ class ProbeControlTask:
 
 @dataclass(frozen=True)
 class ScoreOtherSet:
-    """A probe that was not `saved` is fitted again, as it was chosen."""
+    """A probe that was not `saved` is fitted again, as it was chosen. `scored_by` is the set's `held_out_by`."""
 
     fitting: FitProbe
     saved: FittedFile | None
-    choice: Choice
+    choices: list[Choice]
     other: LayerInputs
+    scored_by: list[int] | None
 
     def run(self, folder: Path) -> Predictions:
         own, readout = self.fitting.open(), self.fitting.readout
-        labelling = readout.labelling
-        classes = labelling.labelled(own.labels.as_saved, readout.task).train.classes
-        fold = own.labels.folds.saved
-        probe = load(folder / self.saved) if self.saved else fitted_again(own, readout, {fold: self.choice})[fold]
-        assert isinstance(probe, Probe)
-        other = self.other.open(*labelling.needs(readout.task))
-        return predictions_of(
-            probe, other.vectors, labelling.labelled(other.labels, readout.task).test.in_classes(classes).y
-        )
+        other = self.other.open(*readout.labelling.needs(readout.task))
+        task_of = partial(readout.labelling.labelled, name=readout.task)
+        saved_fold, saved_task = own.labels.folds.saved, task_of(own.labels.as_saved)
+        needed = set(self.scored_by or [saved_fold]) - ({saved_fold} if self.saved else set())
+        probes = fitted_again(own, readout, {fold: self.choices[fold] for fold in needed})
+
+        def predict(fold: int, rows: np.ndarray | slice, test: Target) -> Predictions:
+            probe = probes.get(fold) or load(folder / str(self.saved))
+            assert isinstance(probe, Probe)
+            found = predictions_of(probe, other.vectors[rows], test.y)
+            if self.scored_by and _keeps_logs(own, saved_task, is_saved=bool(self.saved)):
+                return replace(found, logs=_logs(probe, other.vectors[rows], saved_task.train.classes))
+            return found
+
+        return on_other_set(own.labels, task_of, task_of(other.labels).test, self.scored_by, predict)
 
 
 @dataclass(frozen=True)

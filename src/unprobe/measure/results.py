@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from unprobe.jobs.files import FittedFile
 from unprobe.jobs.job import Done
 from unprobe.measure.cells import TEST, Cell, Site
@@ -97,7 +99,10 @@ class Results:
             folded = FoldedTask.of(self.workspace.labels_of(cell.eval_set).subset(*labelling.needs(name)), task_of)
             if cell.eval_set != TEST:
                 own = self.task(replace(cell, eval_set=TEST))
-                folded = replace(folded, whole=replace(own, test=folded.whole.test.in_classes(own.train.classes)))
+                test = folded.whole.test.in_classes(own.train.classes)
+                if scored_by := self.workspace.subject.scored_sets[cell.eval_set].scored_by(*labelling.needs(name)):
+                    folded, test = replace(folded, folds=np.array(scored_by)), replace(test, is_out_of_fold=True)
+                folded = replace(folded, whole=replace(own, test=test))
             self._tasks[key] = folded
         return self._tasks[key]
 

@@ -32,7 +32,7 @@ PARTS_OF = {"pair": (FIRST, SECOND), "arc": (DEPENDENT,)}
 TFIDF, LENGTH, WORD_PAIR = "tfidf", "length", "word pair"
 SURFACE = {
     TFIDF: Source("TF-IDF", "TF-IDF of words and bigrams", has_layers=False),
-    LENGTH: Source("length alone", "Length of the text", has_layers=False),
+    LENGTH: Source("length alone", "Length", has_layers=False),
     WORD_PAIR: Source("the two words and their distance", "The two words and their distance", has_layers=False),
 }
 SOURCES = {MODEL: Source("the model", "Model"), **BASELINES, **PARTS, **SURFACE}

@@ -23,6 +23,7 @@ from unprobe.corpus.words import WORD
 from unprobe.keeping import kept
 from unprobe.measure.cells import TEST, Cell, ProbeReadout, Site
 from unprobe.measure.names import LINEAR
+from unprobe.measure.out_of_fold import on_other_set
 from unprobe.measure.probe_jobs import Probed
 from unprobe.measure.rows import Rows
 from unprobe.measure.sources import LENGTH, TFIDF, WORD_PAIR
@@ -135,12 +136,16 @@ _thread_pools = cache(ThreadpoolController)
 class ScoreSurface:
     fitting: FitSurface
     other: Texts
+    scored_by: list[int] | None
 
     def run(self, folder: Path) -> Predictions:
         task = self.fitting.task
         (texts, labels), (other_texts, other_labels) = self.fitting.inputs.open(task), self.other.open(task)
-        test = other_labels.task(task).test.in_classes(tuple(labels.as_saved.classes[task]))
-        return _predictions(self.fitting.fitted(texts, labels, labels.folds.saved)[0], other_texts, test)
+
+        def predict(fold: int, rows: np.ndarray | slice, test: Target) -> Predictions:
+            return _predictions(self.fitting.fitted(texts, labels, fold)[0], other_texts[rows], test)
+
+        return on_other_set(labels, lambda own: own.task(task), other_labels.task(task).test, self.scored_by, predict)
 
 
 def _words(text: str) -> list[str]:

@@ -35,7 +35,7 @@ class Reason(StrEnum):
     TOO_FEW_SENTENCES = "too few sentences", "too few sentences or groups were scored, under five"
     CONSTANT = "constant", "every vector at that layer is the same"
     ONE_LABEL = "one label", "every test row has the same label"
-    ONLY_COPIES = "copies of train", "nearly every test row has a copy in train"
+    ONLY_COPIES = "copies of train", "too few of the scored rows have no copy in train"
     NOT_CONVERGED = "not converged", "a probe behind it did not converge"
     COLLAPSED = "collapsed", "the space collapsed, and no direction is left"
     NOT_ERASED = "not erased", "the concept was not fully erased"
@@ -132,7 +132,7 @@ class WithoutCopies:
         if self.rows is None:
             return ""
         if self.score is None:
-            return f" Only {self.rows:,} of the rows scored have no copy in train."
+            return f" All the scored rows{f' but {self.rows:,}' if self.rows else ''} have a copy in train."
         score = interval(self.score, digits, scale, unit)
         return f" On the {self.rows:,} rows that have no copy in train, {figure} is {score}."
 
@@ -168,12 +168,12 @@ class Limit:
             return ""
         # A bound is rounded up, or it would rule out what the interval allows.
         bound = number(math.ceil(self.largest_effect * scale * 10**digits) / 10**digits, digits, scale=1)
-        text = f" The interval rules out {effect} of more than {bound}{unit}."
+        text = f" The paired interval rules out {effect} of more than {bound}{unit}."
         if self.largest_effect == 0:
-            text = f" The interval rules out {effect} of any size."
+            text = f" The paired interval rules out {effect} of any size."
         if self.rows_to_settle:
             least = f"{NEGLIGIBLE * scale:g}{unit}"
-            text += f" About {self.rows_to_settle:,} scored rows would settle it: show one, or rule out {least}."
+            text += f" About {self.rows_to_settle:,} scored rows would either show {effect} or rule out {least}."
         return text
 
 

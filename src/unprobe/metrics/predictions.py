@@ -22,7 +22,7 @@ class Target:
         clusters: What the bootstrap resamples each row with, such as its sentence, numbered from 0. Shape (rows,).
             A row with -1 counts in no figure.
         has_copy: Whether train has a copy of each row's sentence. None if it has of none, and for train and dev.
-        is_out_of_fold: Whether these are the test rows of every fold of a cross-validation, one fold after another.
+        is_out_of_fold: Whether the folds of a cross-validation score these rows. Its own come one fold after another.
         repeats: How many times it was repeated, and so how often each row is here.
     """
 

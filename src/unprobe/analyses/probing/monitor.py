@@ -96,13 +96,6 @@ class Monitor(AfterProbing[ProbingSpec]):
         has_label = results.workspace.labels_of(cell.eval_set).kept(cell.probe.task)
         return lengths[has_label][results.folded(cell).rows]
 
-    def _scored_by_folds(self, results: Results, cell: Cell) -> np.ndarray | None:
-        """For each row of another set, whether a fold's probe scored it in place of the saved one."""
-        if (other := self.subject.other_sets.get(cell.eval_set)) is None:
-            return None
-        folds = np.asarray(other.held_out_by)[other.labels.kept(cell.probe.task)][results.folded(cell).rows]
-        return folds != results.workspace.labels.folds.saved
-
     def _row(self, results: Results, cell: Cell, name: str) -> MonitorRow:
         found = results[cell]
         alarm, target, flags = found.alarm, found.target, found.predictions
@@ -112,10 +105,6 @@ class Monitor(AfterProbing[ProbingSpec]):
             rate = false_positive_rate(test, flags)
             return EXCEEDED if rate and rate.exceeds(alarm.fpr) else WITHIN, recall(test, flags)
 
-        by_folds = self._scored_by_folds(results, cell)
-        if by_folds is not None and target.has_copy is not None:
-            # Those probes were not trained on the rows' groups.
-            target = replace(target, has_copy=target.has_copy & ~by_folds)
         decision = decide(target, rule, claims=(), otherwise=WITHIN, reason=results.reason(cell))
         lengths = self._scored_lengths(results, cell) if alarm.longest else None
         fpr = interval_of(false_positive_rate(target, flags))
@@ -133,7 +122,7 @@ class Monitor(AfterProbing[ProbingSpec]):
             fpr_asked=alarm.fpr,
             positives=int(target.y.sum()) // target.repeats,
             negatives=int((target.y == 0).sum()) // target.repeats,
-            is_out_of_fold=bool(target.is_out_of_fold or (by_folds is not None and by_folds.any())),
+            is_out_of_fold=target.is_out_of_fold,
             held_out_negatives=alarm.negatives,
             shortest=alarm.shortest,
             longest=alarm.longest,

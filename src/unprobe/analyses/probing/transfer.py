@@ -106,4 +106,5 @@ def _row(results: Results, cell: Cell, on_test: Cell, is_best: bool) -> Transfer
         metrics=measured(found.target, found.predictions),
         without_copies=decision.without_copies,
         limit=limit_of(results, cell, decision.verdict, measure),
+        is_out_of_fold=found.target.is_out_of_fold,
     )

@@ -35,7 +35,7 @@ from unprobe.probes.kinds import PROBES
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.context import Context
 from unprobe.report.drawing import ORIGINAL, by_layer, panels, series_style, shared_legend
-from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, layer_label, percent
+from unprobe.report.phrases import by_verdict, decimal, interval, is_negligible, joined, layer_label, percent
 from unprobe.report.rows import Row, Tables
 
 RANKS = "rank_correlation"
@@ -59,6 +59,7 @@ class TransferRow(Row):
         model_lead: For the untrained model, the margin over it of the model at its best layer. That is in AUC for two
             classes, in accuracy for more, and in rank correlation for numbers.
         over_tfidf, over_length: At the model's best layer, its margin in that metric over each surface baseline.
+        is_out_of_fold: Whether the folds' probes scored the rows whose groups the saved probe has seen.
     """
 
     table = "transfer"
@@ -79,6 +80,7 @@ class TransferRow(Row):
     limit: Limit = NO_LIMIT
     over_tfidf: Interval | None = None
     over_length: Interval | None = None
+    is_out_of_fold: bool | None = None
 
 
 def judged_elsewhere(task: Task, predictions: Predictions) -> Judgement:
@@ -136,7 +138,10 @@ def report_part(tables: Tables, context: Context) -> ReportPart:
         ["transfer"],
     )
     findings = [_finding(tables, context, row) for row in own if row.is_best]
-    return ReportPart(findings, [Section("On other sets", [chart], [table])], RULE)
+    method = f"The probes are also scored on {joined(list(dict.fromkeys(row.eval_set for row in rows)))}."
+    if any(row.is_out_of_fold for row in rows):
+        method += " A row there whose group is in the corpus is scored by the fold that held that group out."
+    return ReportPart(findings, [Section("On other sets", [chart], [table])], RULE, method)
 
 
 def _main(row: TransferRow) -> str:
@@ -149,6 +154,10 @@ def _score(row: TransferRow) -> Interval | None:
 
 def _ranking(row: TransferRow) -> Interval | None:
     return row.metrics.get(RANKS if _main(row) == R2 else AUC)
+
+
+def _compared_in(row: TransferRow) -> str:
+    return next((title for name, title in _RANKINGS.items() if name in row.metrics), "accuracy")
 
 
 def _finding(tables: Tables, context: Context, best: TransferRow) -> Finding:
@@ -196,7 +205,9 @@ def _finding(tables: Tables, context: Context, best: TransferRow) -> Finding:
     for null in tables.rows(TransferRow, source=UNTRAINED, **same):
         text += f" The untrained model's probe gets {measure.with_interval(_score(null))} there"
         text += f", with an AUC of {area.value:.2f}" if (area := null.metrics.get(AUC)) else ""
-        text += f"; the model's margin is {decimal(null.model_lead)}." if null.model_lead else "."
+        text += (
+            f"; the model's margin in {_compared_in(best)} is {decimal(null.model_lead)}." if null.model_lead else "."
+        )
     layers = {row.layer: row.verdict for row in tables.rows(TransferRow, source=MODEL, **same)}
     return Finding(claim + caveats, f"{text} {by_verdict(layers)}".strip(), summary).of(best)
 
