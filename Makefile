@@ -43,7 +43,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[demo]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[demo,sentence]'
 	touch $@
 
 .venv/.tools: pyproject.toml constraints.txt | $(BIN)/python

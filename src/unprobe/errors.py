@@ -25,3 +25,7 @@ def concerning(subject: str) -> Iterator[None]:
         if subject:
             error.args = (f"{subject}: {error}",)
         raise
+
+
+def missing_extra(reason: str, extra: str) -> UnprobeError:
+    return UnprobeError(f"{reason}, from the {extra} extra. In unprobe's clone, run: pip install -e '.[{extra}]'")

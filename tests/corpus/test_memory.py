@@ -17,7 +17,7 @@ RECORD = {"id": "7", "tokens": ["Owls", "hoot"], "pos": ["N", "V"]}
 def test_records(data):
     corpus = read_corpus(data)
     assert tagged(corpus, *corpus.tasks) == [[("Owls", "N"), ("hoot", "V")]]
-    assert "not used" in corpus.notes[0]
+    assert "no default tasks" in corpus.notes[0]
 
 
 def test_a_dict_of_splits():

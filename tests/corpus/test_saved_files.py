@@ -211,7 +211,7 @@ def test_a_table_of_texts_is_a_sentence_level_corpus(tmp_path, separator):
     found = zip(words(corpus), tags(corpus, "id"), tags(corpus, "gender"), strict=True)
     assert sorted(found) == sorted(((text,), str(i), ["f", "NA"][i % 2]) for i, text in enumerate(texts))
     assert corpus.model_words("test") == corpus.sentences("test")
-    assert any("not used" in note and "remark" in note for note in corpus.notes)
+    assert any("no default tasks" in note and "remark" in note for note in corpus.notes)
 
 
 def test_content_decides_over_a_name_or_an_option(write):

@@ -73,7 +73,7 @@ def test_a_missing_model(model, tmp_path):
 def test_refusals_before_any_parsing(monkeypatch, write, tmp_path):
     monkeypatch.setitem(sys.modules, "depccg.cat", None)
     corpus = read_corpus([{"tokens": ["a"]}])
-    with pytest.raises(UnprobeError, match=r"unprobe\[supertag\]"):
+    with pytest.raises(UnprobeError, match="the supertag extra"):
         supertag_corpus(corpus, tmp_path / "out")
     with pytest.raises(UnprobeError, match="already exists"):
         supertag_corpus(corpus, write("full/train.tsv", "").parent)

@@ -81,14 +81,19 @@ def test_with_unequal_base_rates_plain_erasure_reverses_the_gap_and_conditional_
     assert run.figure("fairness").axes[0].get_ylabel() == "TPR gap"
 
 
-def test_levelling_down_is_named_only_where_the_last_group_gains_nothing(run):
+@pytest.mark.parametrize(("gain", "is_named"), [((0.05, 0.2), False), ((-0.02, 0.1), True), ((-0.2, -0.1), True)])
+def test_levelling_down_is_named_only_where_the_last_group_does_not_clearly_gain(run, gain, is_named):
     stored = run._tables.stored
-    fallen = [row | {"tpr": 0.0} if row["eraser"] == "conditional" else row for row in stored["group_rates"]]
-    claims = [
-        report_part(Tables(stored | {"group_rates": rates}), run._study, CONTEXT).findings[2].claim
-        for rates in (stored["group_rates"], fallen)
-    ]
-    assert ["levelling down" in claim for claim in claims] == [False, True]
+    before = {(row["group"], row["label"]): row["tpr"] for row in stored["group_rates"] if row["eraser"] == "none"}
+
+    def changed(row):
+        is_behind = before[row["group"], row["label"]] == min(v for (_, c), v in before.items() if c == row["label"])
+        low, high = gain if is_behind else (-0.3, -0.1)
+        return row | {"tpr_change": (low + high) / 2, "tpr_change_low": low, "tpr_change_high": high}
+
+    rates = [changed(row) if row["eraser"] == "conditional" else row for row in stored["group_rates"]]
+    claim = report_part(Tables(stored | {"group_rates": rates}), run._study, CONTEXT).findings[2].claim
+    assert ("levelling down" in claim) == is_named
 
 
 def test_an_eraser_that_needs_labels_says_so_in_every_table(run):

@@ -61,9 +61,9 @@ def test_the_headline_is_scikit_learns_at_each_folds_own_layer_and_penalty(three
         chances = expected.fit(X[train], y[train]).predict_proba(X[own["row"]])
         assert own.filter(like="probability").to_numpy() == pytest.approx(chances, abs=2e-3)
     finding, table = run.findings[0], run.table("readability").query("probe == 'linear'")
-    assert finding.verdict == "reads" and "each fold at its own best of 4 layers" in finding.evidence
+    assert finding.verdict == "reads" and "the best of 4 layers chosen in each fold" in finding.evidence
     assert finding.figures["accuracy"].value == pytest.approx(predictions.eval("label == prediction").mean())
-    assert table.query("is_near_best")["layer"].tolist() == [1, 2] and "Not clearly worse" in finding.summary
+    assert table.query("is_near_best")["layer"].tolist() == [1, 2] and "not clearly worse at layer 1" in finding.summary
     assert table["at_layer"].tolist() == run.results.query("probe == 'linear'")["accuracy"].tolist()
 
 
@@ -245,3 +245,11 @@ def test_words_are_cross_validated_by_sentence_with_their_controls():
     assert (fold == fold[:, :1]).all() and run.table("selectivity")["selectivity_low"].min() > 0.3
     assert run.table("baselines").query("baseline == 'word'")["accuracy"].item() == pytest.approx(249 / 250)
     assert set(run.table("readability")["verdict"]) == {"reads"} and run.table("mdl")["compression"].min() > 1.5
+
+
+def test_an_erasers_rank_is_the_same_mean_over_the_folds_in_every_table():
+    generator, y = np.random.default_rng(0), np.arange(300) % 3
+    X = generator.normal(size=(300, 24)) * np.geomspace(0.2, 5, 24) + generator.normal(size=(3, 24))[y]
+    run = unprobe.run(pd.DataFrame({"label": y}), activations={1: X}, erasers="inlp", references=False, repeats=1)
+    [in_results] = run.results.query("eraser == 'inlp' and keep == 'rest'")["directions_removed"]
+    assert run.table("audits")["rank"].tolist() == [in_results]

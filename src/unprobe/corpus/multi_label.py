@@ -10,7 +10,7 @@ from typing import Any
 from unprobe.corpus import names
 from unprobe.corpus.part import Part
 from unprobe.corpus.table import Gap, Table, is_missing
-from unprobe.corpus.wording import count, name_some
+from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeError
 
 HAS, LACKS = "true", "false"
@@ -73,6 +73,6 @@ def unpack_labels(whole: Part, asked: str | None) -> None:
     whole.multi_label, whole.unset, whole.preferred_tasks = column, LACKS, tuple(filter(is_usual.get, tasks))
     if rare := [task for task in tasks if not is_usual[task]]:
         whole.notes.append(
-            f"Under {FEWEST_ROWS} rows have or lack {count(len(rare), 'label')}, which a study takes only when "
-            f"--tasks names them: {name_some(rare, 10)}."
+            f"Labels that under {FEWEST_ROWS} rows have, or that under {FEWEST_ROWS} lack, are left out unless --tasks "
+            f"names them: {name_some(rare, 10)}."
         )

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 from unprobe.corpus.corpus import Corpus
 from unprobe.corpus.wording import clip
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, missing_extra
 from unprobe.overwriting import make_way_for_folder
 from unprobe.storage import write_text
 
@@ -84,7 +84,7 @@ class _Parser:
             from depccg.instance_models import load_model
             from depccg.lang import set_global_language_to
         except ImportError:
-            raise UnprobeError("Supertagging needs depccg 3: pip install 'unprobe[supertag]'.") from None
+            raise missing_extra("Supertagging needs depccg 3", "supertag") from None
         set_global_language_to("en")
         try:
             self.tagger, config = load_model(model)

@@ -100,7 +100,7 @@ class Table:
         others = [name for name in self.columns if name not in tasks]
         if unused := name_some((name for name in others if name not in taken), 20):
             kind = "list of tags" if lists else "single label"
-            self.notes.append(f"{self.name}: columns not used unasked, as most rows have no {kind} there: {unused}.")
+            self.notes.append(f"{self.name}: columns that are no default tasks, as most rows have no {kind}: {unused}.")
         plain = [name for name in others if all(_is_label(cell) or is_missing(cell) for cell in self.columns[name])]
         return tuple(tasks), tuple(plain)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, missing_extra
 
 CONNECT_SECONDS = 20
 # Dask's own setting makes glibc return every block of rows to the system, and fault it in again for the next pass.
@@ -29,9 +29,7 @@ def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Execut
         import dask
         import distributed
     except ImportError as error:
-        raise UnprobeError(
-            "--workers and --scheduler need Dask, which comes with the cluster extra: pip install '.[cluster]'."
-        ) from error
+        raise missing_extra("--workers and --scheduler need Dask", "cluster") from error
     with ExitStack() as closing:
         before_spawning = "distributed.nanny.pre-spawn-environ"
         closing.enter_context(dask.config.set({before_spawning: dask.config.get(before_spawning) | ALLOCATOR}))

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from unprobe.corpus.wording import name_some
 from unprobe.errors import UnprobeWarning
@@ -29,6 +29,7 @@ SERIES, ITS_MARK = "series", "mark of the series before it"
 SIDE_BY_SIDE_LETTERS = 22
 """A longer name would take the height that its panel needs."""
 MOST_COLUMNS, TITLE_LETTERS_PER_INCH = 5, 13
+MOST_TICKS = 13
 COLUMN_INCHES, MOST_STACKED = 3.3, 12
 """One column of a paper, and the panels that go one under another in it."""
 LEGEND_LINE_INCHES, TURNED_NAMES_INCHES = 0.19, 1.3
@@ -175,6 +176,8 @@ def shared_legend(figure: Figure) -> Figure:
     is_narrow = figure.get_figwidth() == COLUMN_INCHES
     named_on_axis = {line for axes in figure.axes for line in _set_side_by_side(axes, 90 if is_narrow else 30)}
     _make_taller(figure, TURNED_NAMES_INCHES * len({line.axes for line in named_on_axis}))
+    for axes in figure.axes:
+        _tick_measured_layers(axes)
     entries = {
         name: handle
         for axes in figure.axes
@@ -190,6 +193,13 @@ def shared_legend(figure: Figure) -> Figure:
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
         _make_taller(figure, LEGEND_LINE_INCHES * math.ceil(len(entries) / columns))
     return figure
+
+
+def _tick_measured_layers(axes: Axes) -> None:
+    """So that a line between two does not pass for figures at the layers between them."""
+    places = {place for line in axes.lines if line.get_gid() == SERIES for place in np.ravel(line.get_xdata())}
+    if places and axes.get_xlabel().startswith("Layer") and isinstance(axes.xaxis.get_major_locator(), MaxNLocator):
+        axes.xaxis.set_major_locator(FixedLocator(sorted(places), nbins=MOST_TICKS))
 
 
 def _set_side_by_side(axes: Axes, rotation: float) -> list[Line2D]:

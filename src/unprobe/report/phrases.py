@@ -80,7 +80,7 @@ def at_best_layer(layer: int, layers: int, is_cross_validated: bool) -> str:
     if layers == 1:
         return f"at layer {layer}"
     if is_cross_validated:
-        return f"with each fold at its own best of {layers} layers"
+        return f"in cross-validation, with the best of {layers} layers chosen in each fold,"
     return f"at layer {layer}, the best of {layers} on dev,"
 
 

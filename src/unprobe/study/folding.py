@@ -55,8 +55,8 @@ def folds_in_words(study: Study) -> str:
         return f"The corpus was cut 72/8/20 with seed {study.split_seed}."
     times = f", {study.repeats} times over" if study.repeats != 1 else ""
     return (
-        f"The study cross-validates in {study.folds} folds{times}, with seed {study.split_seed}, and saves probes and "
-        "erasers that are fitted on all rows. --folds 1 uses a single split."
+        f"The study cross-validates in {study.folds} folds{times}, with seed {study.split_seed}. What it saves is "
+        "fitted on all rows. --folds 1 uses a single split."
     )
 
 

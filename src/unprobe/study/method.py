@@ -11,11 +11,14 @@ from unprobe.study.spec import Study
 SHORT_REVISION = 12
 
 
+def layers_of(study: Study) -> set[int]:
+    sections = (study.amnesic, study.steering, study.fairness, study if study.probing else None)
+    return {layer for part in sections if part for layer in part.layers or []}
+
+
 def subject(context: Context, record: Record, study: Study) -> str:
     """Of one model."""
-    sections = (study.amnesic, study.steering, study.fairness)
-    layers = {layer for part in (*sections, study if study.probing else None) if part for layer in part.layers or []}
-    where = f" at {layer_list(layers)}" if layers else ""
+    where = f" at {layer_list(layers)}" if (layers := layers_of(study)) else ""
     if study.activations:
         return f"We study precomputed activations{where}."
     revision = record.model_revision[:SHORT_REVISION]
@@ -24,35 +27,50 @@ def subject(context: Context, record: Record, study: Study) -> str:
 
 def data(context: Context, record: Record, study: Study) -> str:
     only = f" Only those with {study.conditions} count." if study.conditions else ""
+    # The corpus counts its roots too, which are no arcs.
+    counted = rows_of("word" if context.row_kind == "arc" else context.row_kind)
+    if study.positive and study.probing and not study.negatives:
+        counted += " besides those held out for the threshold"
     if study.cross_validates:
         times = f", repeated {study.repeats} times" if (study.repeats or 1) > 1 else ""
-        return f"{context.rows(record.corpus['words'])}, in {study.folds}-fold cross-validation{times}.{only}"
+        return f"{record.corpus['words']:,} {counted}, in {study.folds}-fold cross-validation{times}.{only}"
     sizes = ", ".join(f"{size['words']:,} {split}" for split, size in record.corpus["splits"].items())
-    return f"{sizes} {rows_of(context.row_kind)}.{only}"
+    return f"{sizes} {counted}.{only}"
 
 
-def fitting(study: Study) -> str:
+def fitting(record: Record, study: Study) -> str:
+    if not (study.probing or study.amnesic or study.fairness):
+        return ""
     fitted = "Erasers and probes" if study.erasing or study.amnesic or study.fairness else "Probes"
     if not study.cross_validates:
         return f"{fitted} are fitted on train, choices are made on dev, and test is only scored."
     text = (
-        f"{fitted} are fitted in each fold, on the other folds. Every choice, such as that of the layer or of the "
-        "penalty, is made within those, which stand in for dev. Figures are over all folds, and that of the best "
-        "layer has each fold at its own best."
+        f"The folds are stratified, with seed {study.split_seed}, and are made of {_clusters(record, study)}. "
+        f"{fitted} are fitted on all folds but the one that is scored, and every choice is made on dev sets within "
+        "those training folds. Figures pool all folds."
     )
+    if study.probing and len(study.layers or []) > 1:
+        text += " The headline figure scores each fold at the layer that it chose itself."
     return text + (" Edits inside the model keep to a single split." if study.amnesic or study.steering else "")
 
 
-def resampled(record: Record, study: Study) -> str:
-    """What the bootstrap draws."""
+def _clusters(record: Record, study: Study) -> str:
     column = study.corpus.split_by if study.corpus.split_by != SKIP else None
-    rows = "rows" if study.activations and record.corpus["level"] != "word" else "sentences"
+    rows = "sentences" if record.corpus["level"] == "word" else "rows" if study.activations else "texts"
+    if record.corpus.get("row_kind") == "pair" and not column:
+        rows = "pairs" if study.corpus.split_by == SKIP else "groups of pairs that share a text"
     if study.cross_validates:
         clusters = f"the values of {column}" if column else rows
     else:
         clusters = f"the values of {column} in test" if column else f"test {rows}"
     if study.corpus.group_copies and study.corpus.split_by != SKIP:
         clusters += ", with copies kept together"
+    return clusters
+
+
+def resampled(record: Record, study: Study) -> str:
+    """What the bootstrap draws."""
+    clusters = _clusters(record, study)
     return f"the pairs, or {clusters} where those are scored" if study.amnesic and study.amnesic.pairs else clusters
 
 
@@ -62,5 +80,8 @@ def intervals(record: Record, study: Study) -> str:
         f"{resampled(record, study)}. All figures share the resamples, so their differences are paired."
     )
     if study.cross_validates:
-        return f"{text} They are widened because the folds share their training rows [@bates2024crossvalidation]."
-    return f"{text} They do not cover the choice of training data."
+        return (
+            f"{text} Because the folds share their training rows [@bates2024crossvalidation], each resample has only "
+            "half the size, which widens the intervals."
+        )
+    return f"{text} The intervals do not cover the choice of training data."

@@ -90,7 +90,9 @@ def held_out(study: Study, corpus: Corpus, task: str) -> tuple[Corpus, Corpus]:
     )
     note += f" That leaves {int((is_negative & ~is_held).sum()):,}."
     if others := int((is_held & ~is_negative).sum()):
-        note += f" The held-out groups have {count(others, 'other row')}, which go unused. --negatives spares all."
+        note += (
+            f" The held-out groups have {count(others, 'other row')}, which go unused. With --negatives, none would."
+        )
     return divided(corpus, kept=~is_held, apart=is_held & is_negative, note=note)
 
 

@@ -68,7 +68,8 @@ class _Model:
         name = self.label or PurePath(study.subject_name).name
         if study.activations:
             return Context(name, "", "word" if corpus["level"] == "word" else "row")
-        return Context(name, _SITES[study.model.site], row_kind)
+        is_embedding = study.model.pooling == "model" and len(method.layers_of(study)) == 1
+        return Context(name, "sentence embedding" if is_embedding else _SITES[study.model.site], row_kind)
 
     @cached_property
     def parts(self) -> list[ReportPart]:
@@ -146,7 +147,7 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         "Texts are given to the model verbatim." if study.model.verbatim else "",
         "Each plain text is put in the model's chat template, as a user's turn." if study.model.chat else "",
         *dict.fromkeys(model.pooled_tokens for model in models),
-        method.fitting(study),
+        method.fitting(record, study),
         *dict.fromkeys(part.method for part in parts),
         method.intervals(record, study),
         f"The study was run with unprobe {record.packages.get('unprobe', '')}.",

@@ -20,6 +20,7 @@ from unprobe.analyses.fairness.verdicts import (
     RULE,
     WIDER,
 )
+from unprobe.erasers.methods import method_named
 from unprobe.measure.cells import FROZEN
 from unprobe.measure.verdicts import no_verdict
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
@@ -37,6 +38,8 @@ _EFFECTS = {
     GUESSES: "leaves the classifier no better than guessing",
 }
 Rows = list[FairnessRow]
+Extremes = tuple[GroupRateRow, GroupRateRow]
+"""The groups that are furthest behind and furthest ahead in one class, before any erasure."""
 
 
 def report_part(tables: Tables, spec: FairnessSpec, context: Context) -> ReportPart:
@@ -51,35 +54,48 @@ def report_part(tables: Tables, spec: FairnessSpec, context: Context) -> ReportP
     is_merged = bool(spec.fairness and spec.fairness.positive)
     merged = f"Here {rows[0].task} has two classes. The baselines below are of its labels before they were merged."
     section = Section("Is it fair?", [chart], [_summary(rows), _rates(rates, focus)], [merged] if is_merged else [])
-    vectors = "the activations" if spec.activations else f"vectors with {spec.model.pooling} pooling"
-    method = (
-        f"The classifier is a linear probe on {vectors}, with its C chosen on dev. Its gap in true-positive rate (TPR) "
-        "between groups [@dearteaga2019bios] is set beside that of shuffled groups."
-    )
-    if spec.fairness and spec.fairness.erasers:
-        method += f" The groups are erased by {cited(spec.fairness.erasers)}, with the classifier frozen and refitted."
     columns = spec.fairness.protected if spec.fairness else []
     findings = [
         each for own in groupings for each in _findings(context, own, rates, is_column=own[0].protected in columns)
     ]
-    return ReportPart(findings, [section], RULE, method)
+    return ReportPart(findings, [section], RULE, _method(spec, context.rows(rows[0].rows)))
+
+
+def _method(spec: FairnessSpec, scored: str) -> str:
+    own = spec.fairness
+    assert own is not None
+    merged = (
+        f", with {joined(own.positive, 'or')} as one class and all other labels as the other" if own.positive else ""
+    )
+    text = (
+        f"The classifier is an L2-penalised logistic regression that predicts {own.task}{merged}. Its penalty is "
+        f"chosen on dev, and it is scored on {scored}. The gap in true-positive rate (TPR) between the groups of "
+        f"{joined(own.protected)} [@dearteaga2019bios] is the root mean square, over classes, of the highest group's "
+        f"recall less the lowest's. It is compared with the gap of shuffled groups. The groups are erased by "
+        f"{cited(own.erasers)}, with the classifier both frozen and refitted."
+    )
+    if given := [method_named(name).title for name in own.erasers if method_named(name).second]:
+        text += f" The second concept of {joined(given)} is the class."
+    return text
 
 
 def _findings(context: Context, rows: Rows, rates: list[GroupRateRow], is_column: bool) -> Iterator[Finding]:
     first, *erased = rows
-    yield _untouched(context, first)
+    widest = _widest(rates, first.protected)
+    yield _untouched(context, first, widest)
     for eraser in dict.fromkeys(row.eraser for row in erased):
         own = [row for row in erased if row.eraser == eraser]
         # The intersections are the noisiest groups, so they open the report only where an eraser harms them.
-        summary = "" if is_column or any(map(_is_worse, own)) else None
+        moves = _moves(own, widest, rates)
+        summary = moves if is_column or any(map(_is_worse, own)) else None
         yield Finding(
-            _claim(context, first, own) + _levelling(own, rates),
-            " ".join(_evidence(row, rates) for row in own),
+            _claim(context, first, own) + _levelling(own, widest, rates),
+            " ".join([moves, *(_evidence(row, rates) for row in own)]).strip(),
             summary,
         ).of(own[0])
 
 
-def _untouched(context: Context, row: FairnessRow) -> Finding:
+def _untouched(context: Context, row: FairnessRow, widest: Extremes | None) -> Finding:
     gaps, between = row.gaps, f"between the groups of {row.protected}"
     if row.verdict in (GAP, NO_CLEAR_GAP) and gaps.tpr_gap and row.tpr_gap_floor:
         claim = context.claim(
@@ -89,6 +105,9 @@ def _untouched(context: Context, row: FairnessRow) -> Finding:
         )
     else:
         claim = no_verdict(f"on the classifier for {row.task} {between}", row.verdict)
+    if row.verdict == GAP and widest:
+        recalls = " and ".join(f"{percent(_recall(each))} for {each.group}" for each in widest)
+        claim += f" It is widest in the recall of “{widest[0].label}”, which is {recalls}."
     claim += " Some groups are too small to trust." if row.small_cells else ""
     evidence = f"On {row.rows:,} test rows at layer {row.layer}, accuracy is {interval(gaps.accuracy, unit='%')}, "
     evidence += (
@@ -128,27 +147,48 @@ def _claim(context: Context, first: FairnessRow, own: Rows) -> str:
     claim = f"For {first.protected}, at layer {first.layer} of {context.place}, {own[0].eraser_title} {effects}"
     claim += f" (n = {context.rows(first.rows)})."
     falls = [row.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
-    return claim + (f" The worst group's accuracy falls ({joined(falls)})." if falls else "")
+    return claim + (f" The lowest accuracy of any group falls ({joined(falls)})." if falls else "")
 
 
-def _levelling(own: Rows, rates: list[GroupRateRow]) -> str:
-    """A gap can also close because the groups that were ahead fall, while none that was behind gains."""
-    before = [each for each in rates if not each.is_erased and each.protected == own[0].protected and each.tpr]
+def _widest(rates: list[GroupRateRow], protected: str) -> Extremes | None:
+    """In the class where recall differs most."""
+    before = [each for each in rates if not each.is_erased and each.protected == protected and each.tpr]
     by_label = [[each for each in before if each.label == label] for label in dict.fromkeys(r.label for r in before)]
-    widest = max(by_label, key=lambda cells: np.ptp([_recall(each) for each in cells]))
-    behind = min(widest, key=_recall)
-    after = {
-        (each.eraser, each.classifier): each
-        for each in rates
-        if (each.protected, each.group, each.label) == (behind.protected, behind.group, behind.label)
-    }
-    down = [
-        row.classifier
-        for row in own
-        if row.verdict == NARROWER and _recall(after[row.eraser, row.classifier]) <= _recall(behind)
-    ]
-    lowest = f"the lowest recall of {behind.label}, for {behind.group}, does not rise"
-    return f" That is by levelling down ({joined(down)}): {lowest}." if down else ""
+    cells = max(by_label, key=lambda cells: np.ptp([_recall(each) for each in cells]), default=[])
+    return (min(cells, key=_recall), max(cells, key=_recall)) if len(cells) > 1 else None
+
+
+def _after(row: FairnessRow, before: GroupRateRow, rates: list[GroupRateRow]) -> GroupRateRow:
+    wanted = (row.eraser, row.classifier, before.protected, before.group, before.label)
+    return next(
+        each for each in rates if (each.eraser, each.classifier, each.protected, each.group, each.label) == wanted
+    )
+
+
+def _moves(own: Rows, widest: Extremes | None, rates: list[GroupRateRow]) -> str:
+    if widest is None:
+        return ""
+    moves = (
+        f"from {percent(_recall(each))} to "
+        + joined([f"{percent(_recall(_after(row, each, rates)))} {row.classifier}" for row in own], "or")
+        + f" for {each.group}"
+        for each in widest
+    )
+    return f"The recall of “{widest[0].label}” goes {', and '.join(moves)}."
+
+
+def _levelling(own: Rows, widest: Extremes | None, rates: list[GroupRateRow]) -> str:
+    """A gap can also close because the group that was ahead falls, while the one that was behind gains nothing."""
+    if widest is None:
+        return ""
+    behind, ahead = widest
+    down = []
+    for row in (row for row in own if row.verdict == NARROWER):
+        gain, fall = (_after(row, each, rates).tpr_change for each in widest)
+        if gain and fall and gain.low <= 0 and fall.high < 0:
+            down.append(row.classifier)
+    how = f"the recall of “{behind.label}” falls for {ahead.group}, and does not clearly rise for {behind.group}"
+    return f" That is by levelling down ({joined(down)}): {how}." if down else ""
 
 
 def _recall(row: GroupRateRow) -> float:
@@ -173,7 +213,7 @@ def _evidence(row: FairnessRow, rates: list[GroupRateRow]) -> str:
         " against ".join(f"{recalls[is_before, group or '']} for {group}" for group in (row.was_ahead, row.was_behind))
         for is_before in (True, False)
     )
-    return f"{text} The recall of {row.reversed_class} was {before}, and is now {after}."
+    return f"{text} The recall of “{row.reversed_class}” was {before}, and is now {after}."
 
 
 def _summary(rows: Rows) -> Table:

@@ -8,6 +8,7 @@ from unprobe.analyses.base import BYTES_PER_PREDICTION, Analysis, Outcome, chang
 from unprobe.analyses.probing.cells import at_each_layer, probe_readout, probed
 from unprobe.analyses.probing.comparison import comparison_rows
 from unprobe.analyses.probing.comparison_report import report_of_models
+from unprobe.analyses.probing.method import method
 from unprobe.analyses.probing.numbers import regression_rows
 from unprobe.analyses.probing.report import report_part
 from unprobe.analyses.probing.spec import ProbingSpec
@@ -131,7 +132,8 @@ class Probing(Analysis[ProbingSpec]):
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
-        return report_part(replace(outcome, tables=outcome.tables.without("task", outcome.spec.label_tasks)))
+        shown = replace(outcome, tables=outcome.tables.without("task", outcome.spec.label_tasks))
+        return ReportPart([], [], method=method(outcome)) + report_part(shown)
 
     @staticmethod
     def compared(models: Sequence[tuple[ProbingSpec, Results]]) -> Iterator[Row]:

@@ -171,7 +171,10 @@ def _row(results: Results, alone: Cell, own: Cell, joined: Cell, is_best: bool) 
 def _finding(outcome: Outcome[InformationSpec], best: BeyondRow) -> Finding:
     measure, context = MEASURES[best.measure], outcome.context
     gain = measure.margin_as_published(best.added, context.rows(rows_scored(outcome.tables, best.task)))
-    measured = f"it improves {'R²' if best.measure == R2 else 'the loss'} by {gain}"
+    measured = f"the {'gain in R²' if best.measure == R2 else 'fall in loss'}"
+    if best.at_layer not in (None, best.added):
+        measured += ", with the layer chosen in each fold,"
+    measured += f" is {gain}"
     against = f"{measure.worded(best.untrained.value)} in the untrained model" if best.untrained else ""
     if best.verdict == ADDS:
         beside = f", {_BESIDE_UNTRAINED[sign_in_words(best.lead)]} it does in the untrained model" if best.lead else ""

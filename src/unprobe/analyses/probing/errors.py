@@ -60,7 +60,7 @@ class Errors(AfterProbing[ProbingSpec]):
 
     @staticmethod
     def report(outcome: Outcome[ProbingSpec]) -> ReportPart:
-        return report_part(outcome.tables, is_repeated=(outcome.spec.repeats or 1) > 1)
+        return report_part(outcome.tables, outcome.spec)
 
 
 def _class_rows(results: Results, cell: Cell) -> Iterator[ClassRow]:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.corpus.wording import clip
 from unprobe.metrics.estimate import Interval
 from unprobe.probes.kinds import PROBES
@@ -70,21 +71,22 @@ class MistakeRow(Row):
     text: str | None
 
 
-def report_part(tables: Tables, is_repeated: bool) -> ReportPart:
+def report_part(tables: Tables, spec: ProbingSpec) -> ReportPart:
     if not (confusions := tables.rows(ConfusionRow)):
         return ReportPart([], [])
-    caption = "Confusion matrices at the best layer. Each row gives the share of a class's rows (%) by prediction."
+    where = "each fold's best layer" if spec.cross_validates else "the best layer"
+    caption = f"Confusion matrices at {where}. Each row gives the share of a class's rows by prediction."
     chart = Chart("confusion", caption, lambda: _draw(confusions), ["confusion"])
     mistakes = tables.rows(MistakeRow)
-    shown = [_classes(tables.rows(ClassRow)), _mistakes(mistakes, is_repeated)]
+    shown = [_classes(tables.rows(ClassRow), where), _mistakes(mistakes, is_repeated=(spec.repeats or 1) > 1)]
     section = Section("Errors", [chart], shown, is_supporting=True)
     return ReportPart([], [section], quotes_corpus=any(row.text for row in mistakes))
 
 
-def _classes(rows: list[ClassRow]) -> Table:
+def _classes(rows: list[ClassRow], where: str) -> Table:
     return Table.of(
         "classes",
-        "Each class at the best layer.",
+        f"Each class at {where}.",
         rows,
         {
             "Task": lambda row: row.task,
@@ -102,6 +104,7 @@ def _mistakes(rows: list[MistakeRow], is_repeated: bool) -> Table:
     has_texts = any(row.text for row in rows)
     caption = "The surest mistakes" + (", among the rows that are wrong in most repeats" if is_repeated else "")
     caption += ". Rows are counted from 0, in the order of the input."
+    caption += " A probability is the geometric mean over the repeats." if is_repeated else ""
     return Table.of(
         "mistakes",
         caption if has_texts else f"{caption} --examples N adds their texts.",
@@ -123,7 +126,7 @@ def _draw(rows: list[ConfusionRow]) -> Figure:
     figure, grid = panels(len(matrices), height=3.4)
     for axes, (task, kind) in zip(grid, matrices, strict=True):
         _draw_matrix(axes, [row for row in rows if (row.task, row.probe) == (task, kind)])
-        axes.set(title=f"{task}, {PROBES[kind].title}", xlabel="Prediction", ylabel="Label")
+        axes.set(title=f"{task}, {PROBES[kind].title}", xlabel="Prediction", ylabel="Label (% of its rows)")
     return shared_legend(figure)
 
 

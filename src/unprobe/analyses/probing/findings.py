@@ -39,7 +39,8 @@ NOT_BY_ACCURACY = {
 
 
 def baselines_of(tables: Tables, task: str, kind: str = LINEAR) -> list[BaselineProbeRow]:
-    return [row for row in tables.rows(BaselineProbeRow, task=task) if row.probe == kind]
+    """Independent subspaces are planted at a set strength, so their accuracy says nothing of the model."""
+    return [row for row in tables.rows(BaselineProbeRow, task=task) if row.probe == kind and row.source != INDEPENDENT]
 
 
 def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
@@ -52,12 +53,16 @@ def findings(outcome: Outcome[ProbingSpec]) -> Iterator[Finding]:
         near = near_best_in_words(
             [row.layer for row in layers if row.is_near_best and best.verdict == READS], best.layer
         )
-        evidence = [_scores(outcome, best, len(layers)) + near, *(_beside(row, len(layers)) for row in baselines)]
+        evidence = [
+            _scores(outcome, best, len(layers)) + near,
+            *(_beside(outcome, row, len(layers)) for row in baselines),
+        ]
         evidence += _on_surface(outcome.tables, best)
         evidence.append(by_verdict({row.layer: row.verdict for row in layers}))
         summary, is_inverted_in_folds = None, best.verdict == INVERTED and outcome.spec.cross_validates
         if len(bests) <= MOST_NAMED or best.probe == LINEAR:
             summary = _summary(outcome.tables, best) + near + (UNGROUPED if is_inverted_in_folds else "")
+            summary = summary.strip()
         is_tallied = len(linear) > MOST_NAMED
         yield Finding(
             _claim(outcome, best, len(layers), baselines),
@@ -86,7 +91,9 @@ def _summary(tables: Tables, best: ReadabilityRow) -> str:
     """What the claim leaves out."""
     if best.verdict == Reason.ONE_LABEL:
         return "No probe can do better or worse than chance there. Give test rows of at least two classes."
-    scores = f"The majority class gives {percent(best.majority)}{scored_on(tables, best.task)}."
+    is_in_claim = _strongest(tables, best).endswith("the majority class") and not is_reason(best.verdict)
+    scores = "" if is_in_claim else f"The majority class gives {percent(best.majority)}."
+    scores += f" All figures are{some_rows}." if (some_rows := scored_on(tables, best.task)) else ""
     if best.measure != ACCURACY or is_reason(best.verdict):
         scores += f" The probe's accuracy is {interval(best.accuracy, unit='%')}."
     if best.verdict == INVERTED and best.chance is not None:
@@ -117,8 +124,7 @@ def _claim(outcome: Outcome[ProbingSpec], best: ReadabilityRow, layers: int, bas
     if best.verdict != READS:
         return claim
     claim += f" There it is {sign_in_words(best.over_linear)} the linear probe." if best.over_linear else ""
-    # Independent subspaces are planted at a set strength, so to beat them says nothing of the model.
-    rivals = (row for row in baselines if row.source != INDEPENDENT and row.converged)
+    rivals = (row for row in baselines if row.converged)
     return claim + signs_in_words({row.source: row.best_lead for row in rivals} | best.rivals.over_surface)
 
 
@@ -165,14 +171,12 @@ def _scores(outcome: Outcome[ProbingSpec], best: ReadabilityRow, layers: int) ->
     return f"{text}.{best.without_copies.sentence('accuracy', unit='%')}{limit_in_words(best.limit, best.measure)}"
 
 
-def _beside(row: BaselineProbeRow, layers: int) -> str:
+def _beside(outcome: Outcome[ProbingSpec], row: BaselineProbeRow, layers: int) -> str:
     source = source_named(row.source)
-    title = source.title + (f" at its best layer, {row.layer}" if source.has_layers and layers > 1 else "")
-    title += ", planted at a set strength" if row.source == INDEPENDENT else ""
+    where = " in each fold" if outcome.spec.cross_validates else f", {row.layer}"
+    title = source.title + (f" at its best layer{where}" if source.has_layers and layers > 1 else "")
     text = f"On {title}, the probe gets {percent(row.accuracy.value)}"
     text += f" and an AUC of {row.auc.value:.2f}" if row.auc else ""
     if not row.converged:
         return f"{text}, but did not converge."
-    if row.source == INDEPENDENT:
-        return f"{text}."
     return f"{text}; the model's margin is {margin_in_words(row.best_lead, row.measure)}."

@@ -27,14 +27,18 @@ _WITH_NO_MODEL = {
     "majority": "the majority class",
     "word": "each word's most frequent tag in train",
     TFIDF: "a linear model on TF-IDF of words and bigrams",
-    LENGTH: "a linear model on the text's length",
+    LENGTH: "a linear model on length alone",
     WORD_PAIR: "a linear model on the two word types and their distance",
 }
 
 
 def method(outcome: Outcome[ProbingSpec]) -> str:
     spec, tables = outcome.spec, outcome.tables
-    sentences = [_linear_probes(spec, tables), *(_KINDS.get(kind, "") for kind in spec.probes), _baselines(tables)]
+    sentences = [
+        _linear_probes(spec, tables),
+        *(_KINDS.get(kind, "") for kind in spec.probes),
+        _baselines(spec, tables),
+    ]
     if tables.rows(SelectivityRow):
         sentences.append(
             "Selectivity is measured against a control task with a random tag for each word type [@hewitt2019control]."
@@ -56,20 +60,22 @@ def _linear_probes(spec: ProbingSpec, tables: Tables) -> str:
         f"{row.C:g} for {best.task}"
         for best in tables.rows(ReadabilityRow, probe=LINEAR, is_best=True)
         for row in tables.rows(ResultRow, **UNTOUCHED.columns, task=best.task, probe=LINEAR, layer=best.layer)
-        if row.C
+        if row.C and best.task not in spec.label_tasks
     ]
     subject = "The probe on all rows at the best layer has" if spec.cross_validates else "The best layer has"
     return f"{text} {subject} a C of {joined(chosen)}." if chosen else text
 
 
-def _baselines(tables: Tables) -> str:
+def _baselines(spec: ProbingSpec, tables: Tables) -> str:
     sources = dict.fromkeys(row.source for row in tables.rows(BaselineProbeRow))
     sources |= dict.fromkeys(row.source for row in tables.rows(RegressionRow) if row.source != MODEL)
+    if not spec.erasing:
+        sources.pop(INDEPENDENT, None)
     probed = [_SAME_PROBE_ON.get(source) or source_named(source).title for source in sources]
     present = {row.baseline for row in tables.rows(BaselineRow)}
     others = [title for name, title in _WITH_NO_MODEL.items() if name in present]
     text = f"As baselines, the same probes are fitted on {_listed(probed)}. " if probed else ""
-    return (text + (f"The baselines that need no model are {_listed(others)}." if others else "")).strip()
+    return (text + (f"The probes are also compared with {_listed(others)}." if others else "")).strip()
 
 
 def _listed(parts: list[str]) -> str:

@@ -25,10 +25,6 @@ RULE = (
     "A monitor's false-positive rate is exceeded on a set when its whole 95% interval there is above the certified "
     "rate. The intervals take the threshold as given."
 )
-METHOD = (
-    "Each threshold is an order statistic of the scores of held-out negatives, which certifies its rate with 95% "
-    "confidence on traffic like them [@tong2018neyman]. A group of negatives counts once, by its highest score."
-)
 BY_FOLDS = (
     " Each fold's probe has its own threshold, and also scores the rows of other sets whose groups it did not see. "
     "The threshold shown is the saved probe's."
@@ -100,7 +96,7 @@ def report_part(tables: Tables, context: Context) -> ReportPart:
         return ReportPart([], [])
     table = Table.of(
         "monitor",
-        f"Each probe at a certified false-positive rate of {_rate(rows[0].fpr_asked)}. Thresholds are in log odds."
+        f"Each probe at a threshold, in log odds, certified for at most {_rate(rows[0].fpr_asked)} false positives."
         + (BY_FOLDS if rows[0].is_out_of_fold else ""),
         rows,
         {
@@ -116,7 +112,12 @@ def report_part(tables: Tables, context: Context) -> ReportPart:
     )
     charts = []
     if points := tables.rows(RocRow):
-        caption = "Recall against the false-positive rate. A marker is a certified threshold, and the line its rate."
+        caption = (
+            "Recall against the false-positive rate. The dotted line is the certified rate, and a marker is what a "
+            "threshold gave. Rates below the start of the axis are drawn at its edge."
+        )
+        if rows[0].is_out_of_fold:
+            caption += " Each fold has its own threshold, so a marker may be off its curve."
         charts.append(Chart("roc", caption, lambda: _draw_roc(rows, points), ["roc", "monitor"]))
     if bins := [each for each in tables.rows(FalseAlarmRow) if each.negatives >= FEWEST_SENTENCES]:
         caption = "False alarms by length, with 95% intervals. The thresholds were set on the shaded lengths."
@@ -126,7 +127,17 @@ def report_part(tables: Tables, context: Context) -> ReportPart:
     exceeded = {row.eval_set for row in rows if row.verdict == EXCEEDED}
     ordered = sorted(sets, key=lambda name: (name != TEST, name not in exceeded))
     findings = [_finding(context, tables.rows(MonitorRow, eval_set=name)) for name in ordered]
-    return ReportPart(findings, [Section("As a monitor", charts, [table])], RULE, METHOD, comes_first=True)
+    return ReportPart(findings, [Section("As a monitor", charts, [table])], RULE, _method(rows[0]), comes_first=True)
+
+
+def _method(row: MonitorRow) -> str:
+    probe = "probe of each fold" if row.is_out_of_fold else "probe"
+    return (
+        f"To flag {row.positive}, each {probe} has a threshold that is "
+        f"an order statistic of its scores for {row.held_out_negatives:,} held-out negatives, with a group of them "
+        "counted once by its highest score. With 95% confidence, that keeps the false-positive rate to at most "
+        f"{_rate(row.fpr_asked)} on traffic like them [@tong2018neyman]."
+    )
 
 
 def _rate(share: float) -> str:
@@ -146,10 +157,12 @@ def _finding(context: Context, rows: list[MonitorRow]) -> Finding:
     row = [each for each in rows if each.probe != TFIDF][-1]
     subject, asked = f"{_title(row.probe)} at layer {row.layer}", _rate(row.fpr_asked)
     if row.recall:
-        verdict = f"On {row.eval_set}, {subject} flags {percent(row.recall.value, 0)} of {row.positive}"
+        verdict = f"On {row.eval_set}, {subject} flags {percent(row.recall.value, 0)} of the “{row.positive}” rows"
+        if row.verdict == EXCEEDED and row.fpr:
+            verdict += f", but also {percent(row.fpr.value, 0)} of the others"
         recall = as_published(row.recall, count(row.positives, "positive"), unit="%")
         against = [f"{percent(each.recall.value)} for TF-IDF" for each in rows if each.probe == TFIDF and each.recall]
-        measured = f"its recall at a certified false-positive rate of {asked} is {recall}"
+        measured = f"its recall at a threshold certified for at most {asked} false positives is {recall}"
         claim = context.claim(verdict, measured, "".join(against))
     else:
         claim = f"On {row.eval_set}, which has no {row.positive}, {subject} of {context.place} has a threshold "
@@ -170,7 +183,8 @@ def _finding(context: Context, rows: list[MonitorRow]) -> Finding:
         for each in rows
         if each is not row
     )
-    evidence = f"{summary.strip()} {count(row.held_out_negatives, 'held-out negative')} or groups of them set it."
+    evidence = f"{summary.strip()} The threshold is set on {count(row.held_out_negatives, 'held-out negative')}, "
+    evidence += "with a group counted once. The fewer they are, the higher it must be to keep its guarantee."
     figures = " and ".join(name for name, own in (("recall", row.recall), ("false positives", row.fpr)) if own)
     evidence += f" The others' {figures}: {'; '.join(others)}." if len(rows) > 1 else ""
     return Finding(claim, evidence.strip(), summary.strip()).of(row)
@@ -204,6 +218,8 @@ def _draw_roc(rows: list[MonitorRow], points: list[RocRow]) -> Figure:
             axes.plot(*at, label=_label(row.probe), markersize=7, clip_on=False, **style)
         axes.axvline(asked, color=CONTROL["color"], linestyle=":")
         _on_log_axis(axes, 10)
+        ticks = [10.0**power for power in range(-3, 3) if 10.0**power > 2 * least]
+        axes.set_xticks([least, *ticks], [f"≤{least:.2g}", *(f"{tick:g}" for tick in ticks)])
         axes.set(title=name, xlabel="False positives (%)", ylabel="Recall (%)", xlim=(least, 100), ylim=(0, 102))
     return shared_legend(figure)
 

@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from unprobe.analyses.base import Outcome
 from unprobe.analyses.labels import BaselineRow
 from unprobe.analyses.probing.findings import baselines_of, findings
-from unprobe.analyses.probing.method import method
 from unprobe.analyses.probing.numbers import report_of_numbers
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, SelectivityRow
@@ -21,6 +20,8 @@ from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, series_s
 from unprobe.report.phrases import interval, layer_label, number
 from unprobe.report.rows import Tables
 
+SEARCHED = " The best layer's row scores each fold at the layer that it chose itself. The figure has that layer's own."
+
 
 def focus_of(tables: Tables) -> int | None:
     """The layer whose erasures are shown in detail: the deepest, so that it is not chosen by its results."""
@@ -34,12 +35,11 @@ def report_part(outcome: Outcome[ProbingSpec]) -> ReportPart:
         Section("The control task", tables=[_selectivity(tables)], is_supporting=True),
     ]
     rule = RULE if tables.rows(ReadabilityRow) else ""
-    return ReportPart(list(findings(outcome)), sections, rule, method(outcome)) + report_of_numbers(outcome)
+    return ReportPart(list(findings(outcome)), sections, rule) + report_of_numbers(outcome)
 
 
 def draw_baselines(axes: Axes, tables: Tables, task: str) -> None:
-    """Independent subspaces are planted at a set strength, so their accuracy would only mislead."""
-    rows = [row for row in baselines_of(tables, task) if row.source != INDEPENDENT]
+    rows = baselines_of(tables, task)
     for source, style in source_styles(row.source for row in rows).items():
         by_layer(
             axes,
@@ -68,7 +68,7 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
             axes.set(title=task, ylabel="Test accuracy (%)")
         return shared_legend(figure)
 
-    caption = "The linear probe's accuracy by layer, with 95% intervals."
+    caption = "The linear probe's accuracy beside its baselines, with 95% intervals."
     return [Chart("readability", caption, draw, ["readability", "references", "baselines"])] if tasks else []
 
 
@@ -92,9 +92,11 @@ def _by_kind(rows: list[ReadabilityRow]) -> list[Chart]:
 
 def _readability(rows: list[ReadabilityRow]) -> Table:
     has_copies = any(row.without_copies.score for row in rows)
+    is_searched = any(row.at_layer not in (None, row.accuracy) for row in rows)
     return Table.of(
         "readability",
-        "Each probe on the model's own vectors. The loss saved is in nats, beside guessing by frequency.",
+        "Each probe on the model's own vectors. The loss saved is in nats, beside guessing by frequency."
+        + (SEARCHED if is_searched else ""),
         rows,
         {
             "Task": lambda row: row.task,
@@ -114,7 +116,7 @@ def _baselines(tables: Tables) -> Table:
     return Table.of(
         "references",
         "The same probe on each baseline, and the model's margin over it at that layer.",
-        tables.rows(BaselineProbeRow),
+        [row for row in tables.rows(BaselineProbeRow) if row.source != INDEPENDENT],
         {
             "Task": lambda row: row.task,
             "Probe": lambda row: row.probe,

@@ -106,4 +106,4 @@ def near_best(results: Results, cells: Sequence[Cell], measure: str) -> set[Site
 def near_best_in_words(layers: Sequence[int], best: int) -> str:
     """To follow another sentence."""
     others = [layer for layer in layers if layer != best]
-    return f" Not clearly worse than layer {best}: {layer_list(others)}." if others else ""
+    return f" The probe is not clearly worse at {layer_list(others)} than at layer {best}." if others else ""

@@ -12,6 +12,7 @@ from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import ReadabilityRow
 from unprobe.analyses.probing.transfer_report import TransferRow
 from unprobe.analyses.probing.verdicts import AUC, READS, RULE, margin_in_words, measure_in
+from unprobe.corpus.wording import count, name_some
 from unprobe.measure.cells import TEST, Cell
 from unprobe.measure.results import Results
 from unprobe.measure.rows import Rows
@@ -26,6 +27,11 @@ from unprobe.report.context import Context, as_published
 from unprobe.report.drawing import CONTROL, ORIGINAL, one_panel
 from unprobe.report.phrases import NOTHING, article, decimal, interval, number, sign_in_words
 from unprobe.report.rows import Row, Tables
+
+METHOD = (
+    "Each label is a task of two classes, with its own probes and its own best layer. We report their mean AUC, and do "
+    "not correct their verdicts for the number of labels."
+)
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class SeveralLabels(AfterProbing[ProbingSpec]):
         drawn = [row for row in rows if row.probe == rows[0].probe]
         charts = [Chart("labels", caption, lambda: _draw(drawn), ["readability"])] if rows else []
         findings = [_finding(tables, outcome.context, rows, mean) for mean in means]
-        return ReportPart(findings, [Section("The labels", charts, [_table(rows, means)])], RULE)
+        return ReportPart(findings, [Section("The labels", charts, [_table(rows, means)])], RULE, METHOD)
 
 
 def _area(found: Interval | None) -> str:
@@ -130,10 +136,9 @@ def _finding(tables: Tables, context: Context, rows: list[ReadabilityRow], mean:
         elsewhere = tables.rows(TransferRow, eval_set=mean.eval_set, probe=mean.probe, source=MODEL, is_best=True)
         verdicts = {row.task: row.verdict for row in elsewhere if row.task in verdicts}
         scored = next((row.rows for row in elsewhere), None)
-    decoded, where = list(verdicts.values()).count(READS), "" if mean.eval_set == TEST else f" on {mean.eval_set}"
-    verdict = (
-        f"{article(title)} {title} decodes {decoded} of the {len(verdicts)} labels in the column {mean.task}{where}"
-    )
+    decoded = [task.partition("=")[2] for task, own in verdicts.items() if own == READS]
+    verdict = f"{article(title)} {title} decodes {len(decoded)} of the {len(verdicts)} labels in the column {mean.task}"
+    verdict += "" if mean.eval_set == TEST else f" on {mean.eval_set}"
     area = as_published(mean.auc, context.rows(scored), digits=2, scale=1)
     measured = f"the mean AUC over {mean.labels} labels, each at its best layer, is {area}"
     claim, text = context.claim(verdict, measured), ""
@@ -147,9 +152,12 @@ def _finding(tables: Tables, context: Context, rows: list[ReadabilityRow], mean:
         margins = [row.rivals.over_strongest for row in rows if row.probe == mean.probe]
         signs = Counter(sign_in_words(each) for each in margins if each)
         ahead, behind = signs["ahead of"], signs["behind"]
-        text += f" The model is ahead of a label's own strongest baseline for {ahead}, and behind it for {behind}."
+        text += f" The model is ahead of each label's own strongest baseline on {count(ahead, 'label')}, and behind it "
+        text += f"on {count(behind, 'label')}."
+    if 0 < len(decoded) < len(verdicts):
+        text += f" It decodes {name_some(decoded, 10)}."
     evidence = f"{text} Each verdict stands by itself, so one label in forty may seem decodable by chance."
-    return Finding(claim, evidence.strip(), text).of(mean)
+    return Finding(claim, evidence.strip(), text.strip()).of(mean)
 
 
 def _draw(rows: list[ReadabilityRow]) -> Figure:

@@ -9,26 +9,23 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from unprobe.analyses.labels import BaselineRow
 from unprobe.analyses.probing.verdicts import INVERTED, READS, UNCLEAR
 from unprobe.corpus.wording import count
-from unprobe.measure.sources import MODEL, source_named, source_styles
+from unprobe.measure.cells import TEST
+from unprobe.measure.sources import MODEL, TFIDF, source_named, source_styles
 from unprobe.measure.tables import rows_scored
 from unprobe.measure.verdicts import no_verdict
 from unprobe.metrics.estimate import Interval
 from unprobe.models.spec import HEADS, NEURONS
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.context import Context, as_published
-from unprobe.report.drawing import CONTROL, by_layer, panels, shared_legend
-from unprobe.report.phrases import interval, number, percent, sign_in_words
+from unprobe.report.drawing import CONTROL, MAIN, by_layer, panels, shared_legend
+from unprobe.report.phrases import interval, joined, number, percent, sign_in_words
 from unprobe.report.rows import Row, Tables
 
 UNITS_SHOWN, MOST_NUMBERED_HEADS = 10, 16
 NEARLY = 0.9
-METHOD = (
-    "Units are ranked by the share of their variance that the classes explain. The units of a sparse probe "
-    "[@gurnee2023haystack], its layer and its k, "
-    "and the best head, are all chosen without the rows that are scored, and so are the untrained model's."
-)
 
 
 @dataclass(frozen=True)
@@ -115,16 +112,32 @@ def report_part(tables: Tables, context: Context, cross_validates: bool) -> Repo
     findings = [_of_a_head(row, heads, claim) for row in heads if row.is_best] or [*_of_one_unit(sparse, units, claim)]
     charts = []
     if heads:
-        caption = "Each head's own probe. The framed one is the best on dev, whose figure here has some luck in it."
+        caption = "Each head's own probe. The framed one did best on dev, so its accuracy here may be too high."
         charts.append(Chart("heads", caption, lambda: _heat_maps(heads), ["heads"]))
     if len({row.top_k for row in sparse}) > 1:
         caption = "A probe on the k best units of the best layer, with 95% intervals."
         charts.append(Chart("sparse", caption, lambda: _curves(sparse), ["sparse"]))
+    if units and not heads:
+        caption = f"The {UNITS_SHOWN} units of each layer whose variance the classes best explain."
+        charts.append(Chart("units", caption, lambda: _by_layer(units), ["units"]))
     shown = [_top_units([row for row in units if row.rank <= UNITS_SHOWN], cross_validates), _by_top_k(sparse)]
-    return ReportPart(findings, [Section("Which units", charts, shown)], method=METHOD)
+    return ReportPart(findings, [Section("Which units", charts, shown)], method=_method(sparse, heads))
 
 
-def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow, best: str, aside: str = "") -> str:
+def _method(sparse: list[SparseRow], heads: list[HeadRow]) -> str:
+    text = "Units are ranked by the share of their variance that the classes explain."
+    if heads:
+        text += " Each head also gets its own linear probe."
+    if sizes := sorted({row.top_k for row in sparse}):
+        text += " A sparse probe [@gurnee2023haystack] is a logistic regression on a layer's k best units, for k = "
+        text += f"{joined(list(map(str, sizes)))}."
+    text += " The units and their layer are chosen without the rows that are scored."
+    if any(row.over_untrained for row in sparse) or any(row.over_untrained for row in heads):
+        text += " The untrained model gets the same search."
+    return text
+
+
+def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow, best: str) -> str:
     verdicts = {
         READS: f"One {noun} is enough to decode {row.task}, and the best is {best}",
         UNCLEAR: f"No single {noun} clearly decodes {row.task}, once the search for it is allowed for",
@@ -137,9 +150,11 @@ def _claim(tables: Tables, context: Context, noun: str, row: SparseRow | HeadRow
     baselines = {"the majority class": row.majority or 0}
     if accuracy and row.over_untrained:
         baselines["the same search of the untrained model"] = accuracy.value - row.over_untrained.value
+    for each in tables.rows(BaselineRow, task=row.task, baseline=TFIDF, eval_set=TEST):
+        baselines[source_named(TFIDF).title] = each.metrics["accuracy"].value
     strongest = max(baselines, key=baselines.__getitem__)
     against = f"{percent(baselines[strongest])} for {strongest}"
-    return context.claim(verdicts[row.verdict], f"a probe on one {noun}{aside} has an accuracy of {figure}", against)
+    return context.claim(verdicts[row.verdict], f"a probe on one {noun} has an accuracy of {figure}", against)
 
 
 def _scores(noun: str, row: SparseRow | HeadRow) -> str:
@@ -154,19 +169,22 @@ def _scores(noun: str, row: SparseRow | HeadRow) -> str:
 def _of_one_unit(sparse: list[SparseRow], units: list[UnitRow], claim: Callable[..., str]) -> Iterator[Finding]:
     firsts = {unit.task: unit for unit in units if unit.rank == 1}
     for row in (row for row in sparse if row.verdict and row.task in firsts):
-        unit = firsts[row.task]
-        text = _scores(unit.noun, row)
+        first = firsts[row.task]
+        # The accuracy is that of the layer which dev chose, so the unit that is named must be of that layer too.
+        unit = next((each for each in units if (each.task, each.layer) == (row.task, row.layer)), None)
+        best = f"{unit.noun} {unit.unit} of layer {row.layer}" if unit else f"in layer {row.layer}"
+        stated, text = claim(first.noun, row, best), _scores(first.noun, row)
         if row.verdict == READS:
-            ranks = "first in every fold" if unit.worst_rank == 1 else f"{unit.best_rank} to {unit.worst_rank} by fold"
-            text += f" The best {unit.noun} is highest in {unit.highest_in}, and ranks {ranks}."
-            if rivals := sum(other.task == row.task and other.score >= NEARLY * unit.score for other in units) - 1:
-                text += f" Within a tenth of its score: {count(rivals, f'other {unit.noun}')}."
-            if row.layer != unit.layer:
-                text += f" By accuracy on dev, the top {unit.noun} of layer {row.layer} does better."
-        # The accuracy must not pass for that of the unit that is named.
-        aside = "" if row.layer == unit.layer else f", the top one of layer {row.layer},"
-        best = f"{unit.noun} {unit.unit} of layer {unit.layer}"
-        yield Finding(claim(unit.noun, row, best, aside), text, summary=text).of(row)
+            named = f"{first.noun} {first.unit} of layer {first.layer}"
+            if unit is not first:
+                stated += f" By the share of its variance that the classes explain, {named} ranks first."
+            ranks = (
+                "first in every fold" if first.worst_rank == 1 else f"{first.best_rank} to {first.worst_rank} by fold"
+            )
+            text += f" {named.capitalize()} is highest in “{first.highest_in}”, and ranks {ranks}."
+            if rivals := sum(other.task == row.task and other.score >= NEARLY * first.score for other in units) - 1:
+                text += f" Within a tenth of its score: {count(rivals, f'other {first.noun}')}."
+        yield Finding(stated, text, summary=text).of(row)
 
 
 def _of_a_head(row: HeadRow, heads: list[HeadRow], claim: Callable[..., str]) -> Finding:
@@ -211,6 +229,28 @@ def _by_top_k(rows: list[SparseRow]) -> Table:
             "Stability %": lambda row: number(row.stability, digits=0),
         },
     )
+
+
+def _by_layer(rows: list[UnitRow]) -> Figure:
+    tasks = list(dict.fromkeys(row.task for row in rows))
+    figure, grid = panels(len(tasks), height=2.8)
+    for axes, task in zip(grid, tasks, strict=True):
+        ranked = [row for row in rows if row.task == task]
+        for layer in {row.layer for row in ranked}:
+            scores = [100 * row.score for row in ranked if row.layer == layer][:UNITS_SHOWN]
+            axes.plot([layer] * len(scores), scores, "o", color=MAIN["color"], alpha=0.6)
+        first = ranked[0]
+        axes.annotate(
+            f"{first.noun} {first.unit}",
+            (first.layer, 100 * first.score),
+            (0, 5),
+            textcoords="offset points",
+            ha="center",
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.margins(x=0.15)
+        axes.set(title=task, xlabel="Layer", ylabel="Variance explained (%)", ylim=(0, 108))
+    return shared_legend(figure)
 
 
 def _curves(rows: list[SparseRow]) -> Figure:

@@ -9,7 +9,7 @@ from typing import Any
 
 from unprobe.analyses.base import Analysis, Outcome, changed_values, dropped_values
 from unprobe.analyses.reliance.ablations import ablations
-from unprobe.analyses.reliance.method import method
+from unprobe.analyses.reliance.method import HEAD, method
 from unprobe.analyses.reliance.report import report_part
 from unprobe.analyses.reliance.scorings import Scoring, ScoringPlan, counterfactuals
 from unprobe.analyses.reliance.spec import AmnesicSpec, AmnesicStudy
@@ -51,7 +51,6 @@ from unprobe.models.tokens.warnings import TokenizerWarnings
 from unprobe.report.content import ReportPart
 from unprobe.report.rows import Row
 
-HEAD = "head"
 COPIES_OF_STATES = 5
 """The states and their subwords, at one layer and the next, and the states that every scrubbing starts from."""
 BYTES_PER_SCORE = 22
@@ -276,7 +275,8 @@ class Amnesic(Analysis[AmnesicStudy]):
     @staticmethod
     def report(outcome: Outcome[AmnesicStudy]) -> ReportPart:
         assert outcome.spec.amnesic is not None
-        return report_part(outcome.tables, outcome.context) + ReportPart([], [], method=method(outcome.spec.amnesic))
+        described = ReportPart([], [], method=method(outcome.spec.amnesic, outcome.tables))
+        return described + report_part(outcome.tables, outcome.context)
 
     @classmethod
     def carried_on(cls, old: AmnesicStudy, new: AmnesicStudy) -> Mapping[str, object]:

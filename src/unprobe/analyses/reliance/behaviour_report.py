@@ -10,6 +10,7 @@ from unprobe.analyses.reliance.findings import (
     claim_on,
     eraser_of,
     random_control,
+    scrubbing_key,
     scrubbing_title,
     units_in_words,
 )
@@ -40,7 +41,10 @@ def report_of_behaviours(tables: Tables, context: Context) -> ReportPart:
         grouped[row.erasure, row.task, row.eval_set, row.positions].append(row)
     if not (sweeps := list(grouped.values())):
         return ReportPart([], [])
-    caption = "The damage that erasure does, and how often the behaviour follows a counterfactual, with 95% intervals."
+    caption = (
+        "The damage that erasure does, and how often the behaviour follows a counterfactual, with 95% intervals. "
+        "The placebos have their range instead."
+    )
     rows = [row for sweep in sweeps for row in sweep]
     chart = Chart("behaviour", caption, lambda: _draw(sweeps), ["amnesic"])
     section = Section(
@@ -85,8 +89,8 @@ def _accuracies(row: BehaviourRow) -> str:
     return f" Accuracy goes from {percent(row.original_accuracy)} to {percent(row.accuracy)}."
 
 
-def _placebo_range(effect: Effect, placebos: int) -> str:
-    return f"{number(effect.least)} to {number(effect.most)} for {placebos} placebo concepts" if placebos else ""
+def _placebo_range(effect: Effect, placebos: int, unit: str = "%") -> str:
+    return f"{number(effect.least)} to {number(effect.most)}{unit} for {placebos} placebo concepts" if placebos else ""
 
 
 def _scored(row: BehaviourRow) -> str:
@@ -106,9 +110,9 @@ def _findings(context: Context, sweep: Sweep) -> list[Finding]:
     summary += without_copies if shown.without_copies.differs_from(shown.damage.own) else ""
     for row in (row for row in sweep if not row.is_of_one_layer):
         evidence += f" {scrubbing_title(row)} {_damage(row)} Its verdict is: {row.verdict}."
-    damage = as_published(shown.damage.own, scored, unit=" points" if shown.task == PAIRS else "%")
-    damage = f"costs {damage} of accuracy" if shown.task == PAIRS else f"flips {damage} of them"
-    against = _placebo_range(shown.damage, shown.placebos)
+    damage = as_published(shown.damage.own, scored, unit=(unit := " points" if shown.task == PAIRS else "%"))
+    damage = f"costs {damage} of accuracy" if shown.task == PAIRS else f"flips {damage} of the decisions"
+    against = _placebo_range(shown.damage, shown.placebos, unit)
     stated = partial(context.claim, measured=f"erasure at layer {shown.layer} {damage}", against=against)
     findings = [Finding(claim_on(_behaviour(shown), alone, stated), evidence, summary.strip()).of(shown)]
     return (
@@ -151,14 +155,18 @@ def _scored_on(row: BehaviourRow) -> str:
 def _erasures(rows: Sweep) -> Table:
     return Table.of(
         "behaviour",
-        "The damage, in points of accuracy or % of decisions. "
-        "Layer “all” scrubs the residual stream, and “norms” each norm.",
+        (
+            "The damage is the points of accuracy lost."
+            if rows[0].task == PAIRS
+            else "The damage is the % of decisions that flip, whether to the wrong answer or to the right one."
+        )
+        + scrubbing_key(rows),
         rows,
         {
             "Erasure": lambda row: row.title,
             "Scored on": _scored_on,
             "Layer": lambda row: layer_name(row.layer),
-            "Untouched %": lambda row: number(row.original_accuracy),
+            "Accuracy %": lambda row: number(row.original_accuracy),
             "Erased %": lambda row: number(row.accuracy),
             "Damage": lambda row: interval(row.damage.own),
             "Placebos": lambda row: number(row.damage.placebos),
@@ -214,8 +222,8 @@ def _draw(sweeps: list[Sweep]) -> Figure:
             {row.layer: getattr(row, name) for row in sweep if row.is_of_one_layer} for name in ("damage", "followed")
         )
         lines: list[tuple[dict[int, Effect], str, Style, Style]] = [
-            (damages, "Erased: damage", MAIN, PLACEBO),
-            (moves, "Counterfactual: flipped", series_style(0), RESTORED),
+            (damages, "Erasure", MAIN, PLACEBO),
+            (moves, "Counterfactual", series_style(0), RESTORED),
         ]
         for effects, name, style, placebo_style in lines:
             by_layer(axes, {layer: each.own for layer, each in effects.items() if each.own}, name, style)
@@ -224,6 +232,7 @@ def _draw(sweeps: list[Sweep]) -> Figure:
                 for layer, each in effects.items()
                 if each.placebos is not None
             }
-            by_layer(axes, ranges, f"{name.partition(':')[0]}: placebos, least to most", placebo_style)
-        axes.set(title=f"{sweep[0].title}\n{_scored_on(sweep[0])}", xlabel="Layer edited", ylabel="%")
+            by_layer(axes, ranges, f"{name}, placebos", placebo_style)
+        measure = "Pairs lost (%)" if sweep[0].task == PAIRS else "Decisions flipped (%)"
+        axes.set(title=f"{sweep[0].title}\n{_scored_on(sweep[0])}", xlabel="Layer edited", ylabel=measure)
     return shared_legend(figure)

@@ -15,7 +15,7 @@ from unprobe.metrics.estimate import Interval
 from unprobe.models.spec import HEADS, NEURONS, RESIDUAL
 from unprobe.report.content import Finding
 from unprobe.report.context import Context, as_published
-from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, number, percent
+from unprobe.report.phrases import EVERY_LAYER, interval, layer_list, layer_name, number, percent
 
 _MODE_TITLES = {TASK_PREFIX + name: mode.title for name, mode in MODES.items()}
 _PLACES = {
@@ -32,8 +32,13 @@ def nats(loss: Interval | None, unit: str = "") -> str:
     return interval(loss, digits=2, scale=1, unit=unit)
 
 
-def _plain_nats(loss: float | None) -> str:
-    return number(loss, digits=2, scale=1)
+def _plain_nats(loss: float | None, digits: int = 2) -> str:
+    return number(loss, digits=digits, scale=1)
+
+
+def _digits_to_show(loss: Interval) -> int:
+    """To ablate one unit can add so little that two digits would show only zeros."""
+    return next((digits for digits in (2, 3) if loss.high - loss.low >= 2 * 10**-digits), 4)
 
 
 def finding(context: Context, sweep: list[AmnesicRow], tags: list[AmnesicTagRow]) -> Finding:
@@ -53,10 +58,11 @@ def finding(context: Context, sweep: list[AmnesicRow], tags: list[AmnesicTagRow]
     for row in (row for row in sweep if not row.is_of_one_layer):
         evidence += f" {scrubbing_title(row)} adds {_losses(row)}"
         evidence += f" Its verdict is: {row.verdict}."
-    added = as_published(shown.added_loss, count(shown.sentences, "sentence"), digits=2, scale=1, unit=" nats")
-    against = f"{_plain_nats(shown.random_added_loss.value)} for {random_control(shown.erasure)}"
+    digits = _digits_to_show(shown.added_loss)
+    added = as_published(shown.added_loss, count(shown.sentences, "sentence"), digits=digits, scale=1, unit=" nats")
+    against = f"{_plain_nats(shown.random_added_loss.value, digits)} for {random_control(shown.erasure)}"
     if shown.placebos:
-        against = f"{_plain_nats(shown.least_placebo_loss)} to {_plain_nats(shown.most_placebo_loss)}"
+        against = f"{_plain_nats(shown.least_placebo_loss, digits)} to {_plain_nats(shown.most_placebo_loss, digits)}"
         against += f" for {shown.placebos} placebo concepts"
     stated = partial(context.claim, measured=f"erasure at layer {shown.layer} adds {added} of loss", against=against)
     summary = _without_copies(shown) if shown.without_copies.differs_from(shown.added_loss) else ""
@@ -109,6 +115,12 @@ def scrubbing_title(row: AmnesicRow | BehaviourRow) -> str:
     if row.layer != EVERY_LAYER:
         return "Scrubbing after each norm"
     return f"Scrubbing the {'residual stream' if row.site in (None, RESIDUAL) else row.site} at all these layers"
+
+
+def scrubbing_key(rows: Sequence[AmnesicRow | BehaviourRow]) -> str:
+    """To follow the caption of a table that has such rows."""
+    titles = {layer_name(row.layer): scrubbing_title(row).lower() for row in rows if not row.is_of_one_layer}
+    return "".join(f" Layer “{name}” is {title}." for name, title in titles.items())
 
 
 def at_positions(positions: str | None) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from unprobe.analyses.reliance.behaviour_report import report_of_behaviours
-from unprobe.analyses.reliance.findings import at_positions, finding, nats
+from unprobe.analyses.reliance.findings import at_positions, finding, nats, scrubbing_key
 from unprobe.analyses.reliance.rows import AmnesicRow, AmnesicTagRow, RecoveryRow
 from unprobe.analyses.reliance.verdicts import RULE
 from unprobe.measure.conditions import Erasure
@@ -58,8 +58,7 @@ def _worst_layer(sweep: list[AmnesicRow]) -> AmnesicRow:
 def _summary(tables: Tables) -> Table:
     return Table.of(
         "amnesic",
-        "Language-model accuracy, and added loss in nats a subword. Layer “all” scrubs every layer, and "
-        "“norms” the output of each norm.",
+        "Language-model accuracy, and added loss in nats a subword token." + scrubbing_key(_of_language(tables)),
         _of_language(tables),
         {
             "Erasure": lambda row: row.title + at_positions(row.positions),

@@ -216,7 +216,8 @@ class Steering(Analysis[SteeringSpec]):
 
     @staticmethod
     def report(outcome: Outcome[SteeringSpec]) -> ReportPart:
-        return report_part(outcome.tables, outcome.context, bool(outcome.spec.steering and outcome.spec.steering.probe))
+        assert outcome.spec.steering is not None
+        return report_part(outcome.tables, outcome.context, outcome.spec.steering)
 
     @classmethod
     def carried_on(cls, old: SteeringSpec, new: SteeringSpec) -> Mapping[str, object]:

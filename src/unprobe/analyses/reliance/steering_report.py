@@ -5,6 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from unprobe.analyses.reliance.spec import SteeringSettings
 from unprobe.analyses.reliance.verdicts import NOT_BEYOND_PLACEBOS
 from unprobe.corpus.wording import count
 from unprobe.measure.verdicts import NO_COPIES, WithoutCopies, no_verdict
@@ -20,10 +21,6 @@ RULE = (
     "A direction steers when it makes the test subwords of its class likelier than the others, or with a negative "
     "strength less likely, by more than placebo directions of the same length do, both for that class and each for "
     "its own. The intervals hold over all the strengths and layers at once."
-)
-METHOD = (
-    "Steering adds a vector to the states at one layer. Its effect is the log probability that the class's test "
-    "subwords gain beside the others', and its controls are placebo concepts' vectors of the same length."
 )
 ALONG_MEANS = "The vector is the difference between the class's mean state in train and the others', times a strength."
 ALONG_PROBE = (
@@ -73,7 +70,7 @@ class GenerationRow(Row):
     text: str
 
 
-def report_part(tables: Tables, context: Context, is_of_probe: bool) -> ReportPart:
+def report_part(tables: Tables, context: Context, settings: SteeringSettings) -> ReportPart:
     rows = tables.rows(SteeringRow)
     sweeps = [[row for row in rows if row.layer == layer] for layer in dict.fromkeys(row.layer for row in rows)]
     sweep = Table.of(
@@ -104,16 +101,28 @@ def report_part(tables: Tables, context: Context, is_of_probe: bool) -> ReportPa
     caption = "The effect beside its cost, with 95% intervals."
     charts = [Chart("steering", caption, lambda: _draw(sweeps), ["steering"])] if rows else []
     return ReportPart(
-        [_finding(context, each, is_of_probe) for each in sweeps],
+        [_finding(context, each, bool(settings.probe)) for each in sweeps],
         [Section("Steering", charts, [sweep, samples])],
         RULE if rows else "",
-        f"{METHOD} {ALONG_PROBE if is_of_probe else ALONG_MEANS}",
+        _method(sweeps[0], settings) if rows else "",
+    )
+
+
+def _method(sweep: list[SteeringRow], settings: SteeringSettings) -> str:
+    row = sweep[0]
+    return (
+        f"Steering adds a vector to the hidden states at one layer, at the strengths {_strengths(sweep)}. "
+        f"{ALONG_PROBE if settings.probe else ALONG_MEANS} Its effect is the log probability that the subword tokens "
+        f"labelled {row.concept} = {row.toward} gain, less what the other labelled tokens gain, over "
+        f"{count(row.sentences, 'test sentence')}. The controls are vectors of the same length for "
+        f"{settings.placebos} placebo concepts."
     )
 
 
 def _finding(context: Context, sweep: list[SteeringRow], is_of_probe: bool) -> Finding:
     steering, reversing = ([row for row in sweep if row.verdict == verdict] for verdict in (STEERS, REVERSES))
     shown = min(steering or sweep, key=lambda row: (row.strength < 0, row.added_loss.value))
+    positive = [row for row in steering or sweep if row.strength > 0]
     direction = "the probe's direction for" if is_of_probe else "the direction of"
     subject = f"At layer {shown.layer}, {direction} {shown.concept} = {shown.toward}"
     effect = as_published(shown.effect, count(shown.sentences, "sentence"), digits=3, scale=1, unit=" nats")
@@ -133,11 +142,12 @@ def _finding(context: Context, sweep: list[SteeringRow], is_of_probe: bool) -> F
         evidence += f", against {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)} for placebos"
     if placebos := shown.placebo_own_effect:
         evidence += f", which move their own classes by {number(placebos.low, 3, 1)} to {number(placebos.high, 3, 1)}"
-    summary = f"That strength adds {decimal(shown.added_loss)} nats of loss."
+    summary = f"That strength adds {decimal(shown.added_loss)} nats of loss"
+    summary += f", the least of the positive ones{' that steer' if steering else ''}." if len(positive) > 1 else "."
     if excess := shown.effect_beyond_placebos:
-        summary += f" Beyond the placebos, the effect is {decimal(excess)}."
+        summary += f" The margin over the placebos is {decimal(excess)}, allowing for their spread and every strength."
         if beyond_own := shown.effect_beyond_placebo_own:
-            summary += f" Beyond what they do for their own classes, it is {decimal(beyond_own)}."
+            summary += f" That over each placebo's effect on its own class is {decimal(beyond_own)}."
         is_close = not steering and shown.effect.low * shown.effect.high > 0
         summary += " More --placebos, or fewer strengths, would narrow that." if is_close else ""
     without_copies = shown.without_copies.sentence("the effect", digits=3, scale=1)

@@ -77,9 +77,14 @@ def _rounds(shown: SeparabilityView) -> Iterator[Finding]:
             claim = f"{erasure.title} collapses the space, so it says nothing about separability."
         elif last.stop_reason == "majority":
             claim = f"{method} needs {removed} to bring {erased} to majority on dev."
+            if any(row.verdict == Reason.NOT_ERASED for row in shown.verdicts(erasure, layer=shown.focus)):
+                claim += " On test it is still decodable."
         else:
             claim = f"{method} stopped after {removed}, with {erased} still decodable."
         evidence = f"That is at layer {shown.focus}, after {count(last.round, 'round')}."
+        for audit in shown.tables.rows(AuditRow, erasure, layer=shown.focus):
+            if audit.rank != last.rank:
+                evidence += f" The other figures are over the folds, whose fits remove {audit.rank} on average."
         for row in shown.verdicts(erasure, layer=shown.focus):
             evidence += f" It leaves {row.task} at {interval(row.accuracy, unit='%')}"
             evidence += f"; as many random directions leave {percent(row.random.value)}."

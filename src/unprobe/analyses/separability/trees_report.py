@@ -105,7 +105,9 @@ def report_part(tables: Tables, context: Context) -> ReportPart:
     deepest = max((row.layer for row in costs), default=None)
     findings += [_cost_finding(context, scored, row) for row in costs if row.layer == deepest]
     section = Section("Trees", charts, [_table(rows), _cost_table(costs)])
-    return ReportPart(findings, [section], RULE, METHOD, quotes_corpus=bool(words))
+    baselines = ", layer 0 and the untrained model" if any(row.source == UNTRAINED for row in rows) else ""
+    method = f"{METHOD} It is compared with a chain of neighbouring words{baselines}."
+    return ReportPart(findings, [section], RULE, method, quotes_corpus=bool(words))
 
 
 def _table(rows: list[TreeRow]) -> Table:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from unprobe.errors import UnprobeError
+from unprobe.errors import UnprobeError, missing_extra
 
 
 @contextmanager
@@ -49,4 +49,4 @@ def from_extra(module: str, extra: str, reason: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise UnprobeError(f"{reason}, which comes with the {extra} extra: pip install '.[{extra}]'.") from error
+        raise missing_extra(reason, extra) from error

@@ -202,8 +202,8 @@ class Inputs:
         """Which tokens a probe over tokens reads, in words."""
         if not self.is_chat:
             return "each text's own tokens"
-        turns = f"the turns of {' and '.join(self.spec.roles)}" if self.spec.roles else "every turn"
-        return f"the content and tool calls of {turns}"
+        turns = f"the {' and '.join(self.spec.roles)} turns" if self.spec.roles else "every turn"
+        return f"the tokens in {turns}, without the template's markup"
 
     @property
     def pooled_tokens(self) -> str:
@@ -212,8 +212,7 @@ class Inputs:
         if pooling == "model":
             return "A text's vector is the model's own sentence embedding."
         if self.spec.roles:
-            which = "mean over the tokens" if pooling == "mean" else f"{pooling} token"
-            return f"The model sees the whole of each chat. Its vector is the {which} of {self.scored_tokens}."
+            return f"The model sees the whole of each chat. Its vector is the {pooling} of {self.scored_tokens}."
         if self.is_chat:
             tokens = {
                 "mean": "the mean over the content tokens of its last message",
@@ -230,7 +229,7 @@ class Inputs:
             text = f"The model sees each whole text. A span's vector is the {pooling} of the tokens that overlap it."
             text += " A row's is the first span's and then the second's." if kind == "pair of spans" else ""
         elif pooling == "mean":
-            text = "A text's vector is the mean over its own tokens."
+            text = "A text's vector is the mean over its subword tokens, without special tokens."
         else:
             text = f"A text's vector is that of its {pooling} token{'' if skips_bos else ', special tokens included'}."
         if kind == "pair":
