@@ -58,7 +58,8 @@ class Groups:
                 linked = f"values of {column}" if column else "pairs"
                 note += f". Some link so many {linked} that they could not be kept together."
                 return cls(copies, np.where(is_too_large, named, joined + len(named)), [*notes, note])
-        return cls(copies, joined, [*notes, f"{note}. Each stays in one split, and --split-by _ turns that off."])
+        advice = "" if column else " --split-by _ turns that off."
+        return cls(copies, joined, [*notes, f"{note}. Each group stays in one split.{advice}"])
 
     def in_order(self, positions: Sequence[int]) -> "Groups":
         return Groups(self.copies[list(positions)], self.numbers[list(positions)], self.notes)

@@ -11,14 +11,11 @@ from unprobe.study.spec import Study
 SHORT_REVISION = 12
 
 
-def layers_of(study: Study) -> set[int]:
-    sections = (study.amnesic, study.steering, study.fairness, study if study.probing else None)
-    return {layer for part in sections if part for layer in part.layers or []}
-
-
 def subject(context: Context, record: Record, study: Study) -> str:
     """Of one model."""
-    where = f" at {layer_list(layers)}" if (layers := layers_of(study)) else ""
+    sections = (study.amnesic, study.steering, study.fairness, study if study.probing else None)
+    layers = {layer for part in sections if part for layer in part.layers or []}
+    where = f" at {layer_list(layers)}" if layers else ""
     if study.activations:
         return f"We study precomputed activations{where}."
     revision = record.model_revision[:SHORT_REVISION]

@@ -68,7 +68,7 @@ class _Model:
         name = self.label or PurePath(study.subject_name).name
         if study.activations:
             return Context(name, "", "word" if corpus["level"] == "word" else "row")
-        is_embedding = study.model.pooling == "model" and len(method.layers_of(study)) == 1
+        is_embedding = study.model.pooling == "model" and not (study.amnesic or study.steering)
         return Context(name, "sentence embedding" if is_embedding else _SITES[study.model.site], row_kind)
 
     @cached_property
@@ -139,6 +139,9 @@ def page_of(record: Record, study: Study, tables: Tables) -> Page:
         for section in part.sections
     ]
     tasks = dict.fromkeys(study.title_of(row.task) for row in tables.rows(BaselineRow))
+    if study.amnesic and not (study.probing or study.fairness or study.steering):
+        # The other tasks are only probed for recovery.
+        tasks = dict.fromkeys(study.amnesic.concepts)
     tasks |= dict.fromkeys(["trees"] if STRUCTURAL in study.probes and study.probing else [])
     data = f"{record.corpus['name']}: {method.data(context, record, study)}"
     sentences = [

@@ -1,6 +1,7 @@
 """What the report says and shows of fairness."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -134,18 +135,19 @@ def _claim(context: Context, first: FairnessRow, own: Rows) -> str:
     def effect(row: FairnessRow) -> str:
         return _EFFECTS.get(row.verdict, f"gets no verdict ({row.verdict})")
 
-    def figures(row: FairnessRow) -> str:
-        gap = as_published(row.gaps.tpr_gap, "", digits=3, scale=1)
-        return f"with the classifier {row.classifier} [gap {gap}, accuracy {percent(row.gaps.accuracy.value)}]"
-
     if len({row.verdict for row in own}) == 1:
-        effects = f"{effect(own[0])}, {joined(list(map(figures, own)))}"
+        effects = effect(own[0])
     else:
-        effects = ", and ".join(f"{effect(row)} {figures(row)}" for row in own)
+        effects = ", and ".join(f"{effect(row)} with the classifier {row.classifier}" for row in own)
     is_worse = first.verdict != GUESSES and all(map(_is_worse, own))
-    effects = f"makes things worse: it {effects}" if is_worse else effects
-    claim = f"For {first.protected}, at layer {first.layer} of {context.place}, {own[0].eraser_title} {effects}"
-    claim += f" (n = {context.rows(first.rows)})."
+    effects = f"makes things worse, as it {effects}" if is_worse else effects
+    published = partial(as_published, rows=context.rows(first.rows), digits=3, scale=1)
+    gaps = (f"{published(row.gaps.tpr_gap)} with the classifier {row.classifier}" for row in own)
+    before = f"{decimal(first.gaps.tpr_gap.value)} before" if first.gaps.tpr_gap else ""
+    verdict = f"For {first.protected}, {own[0].eraser_title} {effects}"
+    claim = context.claim(verdict, f"the gap at layer {first.layer} is {' and '.join(gaps)}", before)
+    accuracies = joined([f"{percent(row.gaps.accuracy.value)} {row.classifier}" for row in own], "or")
+    claim += f" Accuracy goes from {percent(first.gaps.accuracy.value)} to {accuracies}."
     falls = [row.classifier for row in own if row.worst_group_change and row.worst_group_change.high < 0]
     return claim + (f" The lowest accuracy of any group falls ({joined(falls)})." if falls else "")
 

@@ -46,7 +46,7 @@ def method(spec: AmnesicSpec, tables: Tables) -> str:
         f"and a random edit of the same rank, with {count(len(spec.seeds), 'seed')}."
     )
     if spec.top_k or spec.units:
-        units = f"the units {joined(list(map(str, spec.units)))}" if spec.units else "the concept's top units"
+        units = f"the chosen units ({', '.join(map(str, spec.units))})" if spec.units else "the concept's top units"
         mean_of = "all rows" if spec.ablate_to is None else f"the class {spec.ablate_to}"
         sentences.append(
             f"An ablation sets {units} to their mean over {mean_of} in train. Its placebos ablate as many of their own "

@@ -112,7 +112,7 @@ def _method(sweep: list[SteeringRow], settings: SteeringSettings) -> str:
     row = sweep[0]
     return (
         f"Steering adds a vector to the hidden states at one layer, at the strengths {_strengths(sweep)}. "
-        f"{ALONG_PROBE if settings.probe else ALONG_MEANS} Its effect is the log probability that the subword tokens "
+        f"{ALONG_PROBE if settings.probe else ALONG_MEANS} The effect is the log probability that the subword tokens "
         f"labelled {row.concept} = {row.toward} gain, less what the other labelled tokens gain, over "
         f"{count(row.sentences, 'test sentence')}. The controls are vectors of the same length for "
         f"{settings.placebos} placebo concepts."
