@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score
 
@@ -22,6 +23,7 @@ from unprobe.metrics.catalogue import measured
 from unprobe.metrics.estimate import Interval
 from unprobe.metrics.predictions import Predictions, Task
 from unprobe.report.content import Finding, ReportPart, Section, Table
+from unprobe.report.drawing import CONTROL
 from unprobe.report.phrases import interval
 from unprobe.report.rows import Row, Tables
 
@@ -109,6 +111,14 @@ def label_overlap(labels: Rows, unpaired: Collection[str] = ()) -> Iterator[Labe
             label_ids = [both.column(task)[both.rows("train")] for task in (first, second)]
             bits = [float(entropy(np.bincount(each), base=2)) for each in label_ids]
             yield LabelOverlapRow(first, second, float(mutual_info_score(*label_ids) / np.log(2)), *bits)
+
+
+def draw_surface_baselines(axes: Axes, tables: Tables, task: str, metric: str, scale: float) -> None:
+    for name, line in zip(SURFACE, ("--", "-.", "--"), strict=True):
+        for row in tables.rows(BaselineRow, task=task, baseline=name, eval_set=TEST):
+            if score := row.metrics.get(metric):
+                label = SURFACE[name].label
+                axes.axhline(scale * score.value, color=CONTROL["color"], linestyle=line, linewidth=1, label=label)
 
 
 def report_of_labels(tables: Tables) -> ReportPart:

@@ -29,6 +29,8 @@ SERIES, ITS_MARK = "series", "mark of the series before it"
 SIDE_BY_SIDE_LETTERS = 22
 """A longer name would take the height that its panel needs."""
 MOST_COLUMNS, TITLE_LETTERS_PER_INCH = 5, 13
+LEVEL_LETTERS = 12
+"""For names that have room to stand unturned."""
 MOST_TICKS = 13
 COLUMN_INCHES, MOST_STACKED = 3.3, 12
 """One column of a paper, and the panels that go one under another in it."""
@@ -214,9 +216,14 @@ def _set_side_by_side(axes: Axes, rotation: float) -> list[Line2D]:
     for line in series:
         line.set(linestyle="", markersize=7)
     names = [textwrap.fill(str(line.get_label()), SIDE_BY_SIDE_LETTERS, break_long_words=False) for line in series]
-    axes.set_xticks(
-        range(len(series)), names, rotation=rotation, ha="right", va="center_baseline", rotation_mode="anchor"
-    )
+    inches_each = (axes.figure.get_figwidth() / axes.get_gridspec().ncols - 0.8) / len(series)  # type: ignore[union-attr]
+    level = [textwrap.fill(str(line.get_label()), LEVEL_LETTERS, break_long_words=False) for line in series]
+    if rotation < 90 and max(map(len, "\n".join(level).splitlines())) < TITLE_LETTERS_PER_INCH * inches_each:
+        axes.set_xticks(range(len(series)), level)
+    else:
+        axes.set_xticks(
+            range(len(series)), names, rotation=rotation, ha="right", va="center_baseline", rotation_mode="anchor"
+        )
     axes.set(xlim=(-0.6, len(series) - 0.4), xlabel=f"{axes.get_xlabel()}: {places.pop():g}")
     return series
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.labels import scored_on
+from unprobe.analyses.labels import draw_surface_baselines, scored_on
 from unprobe.analyses.probing.rivals import NO_RIVALS, Rivals, near_best, near_best_in_words, signs_in_words
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.verdicts import (
@@ -31,7 +31,7 @@ from unprobe.metrics.rank_correlation import rank_correlation
 from unprobe.report.content import Chart, Finding, ReportPart, Section, Table
 from unprobe.report.drawing import by_layer, panels, shared_legend
 from unprobe.report.phrases import at_best_layer, decimal, layer_label
-from unprobe.report.rows import Row
+from unprobe.report.rows import Row, Tables
 
 RULE = "A numeric task is decodable when the whole 95% interval of the probe's R² on test is above 0."
 METHOD = "Numeric tasks are probed by ridge regression, whose penalty is the power of ten with the least dev error."
@@ -106,9 +106,8 @@ def report_of_numbers(outcome: Outcome[ProbingSpec]) -> ReportPart:
         },
     )
     findings = [_finding(outcome, best) for best in tables.rows(RegressionRow, source=MODEL, is_best=True)]
-    chart = Chart(
-        "regression", "The ridge probe's R² by layer, with 95% intervals.", lambda: _draw(rows), ["regression"]
-    )
+    caption = "The ridge probe's R² beside its baselines, with 95% intervals."
+    chart = Chart("regression", caption, lambda: _draw(tables, rows), ["regression", "baselines"])
     return ReportPart(findings, [Section("Probing numeric tasks", [chart], [table])], RULE, METHOD)
 
 
@@ -141,7 +140,7 @@ def _finding(outcome: Outcome[ProbingSpec], best: RegressionRow) -> Finding:
     return Finding(claim, " ".join(evidence) + remarks, remarks.strip()).of(best)
 
 
-def _draw(rows: list[RegressionRow]) -> Figure:
+def _draw(tables: Tables, rows: list[RegressionRow]) -> Figure:
     tasks = list(dict.fromkeys(row.task for row in rows))
     figure, grid = panels(len(tasks), height=2.8)
     for axes, task in zip(grid, tasks, strict=True):
@@ -150,5 +149,6 @@ def _draw(rows: list[RegressionRow]) -> Figure:
                 row.layer: row.at_layer or row.r2 for row in rows if (row.task, row.source) == (task, name) and row.r2
             }
             by_layer(axes, scores, source_named(name).label, style, scale=1)
+        draw_surface_baselines(axes, tables, task, "r2", scale=1)
         axes.set(title=task, ylabel="Test R²")
     return shared_legend(figure)

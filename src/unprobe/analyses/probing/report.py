@@ -4,16 +4,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unprobe.analyses.base import Outcome
-from unprobe.analyses.labels import BaselineRow
+from unprobe.analyses.labels import draw_surface_baselines
 from unprobe.analyses.probing.findings import baselines_of, findings
 from unprobe.analyses.probing.numbers import report_of_numbers
 from unprobe.analyses.probing.spec import ProbingSpec
 from unprobe.analyses.probing.tables import BaselineProbeRow, ReadabilityRow, SelectivityRow
 from unprobe.analyses.probing.verdicts import RULE, margin_in_words
-from unprobe.measure.cells import TEST
 from unprobe.measure.conditions import UNTOUCHED
 from unprobe.measure.names import LINEAR
-from unprobe.measure.sources import INDEPENDENT, MODEL, SURFACE, source_named, source_styles
+from unprobe.measure.sources import INDEPENDENT, MODEL, source_named, source_styles
 from unprobe.measure.tables import ResultRow
 from unprobe.report.content import Chart, ReportPart, Section, Table
 from unprobe.report.drawing import CONTROL, ORIGINAL, by_layer, panels, series_style, shared_legend
@@ -60,10 +59,7 @@ def _by_layer(tables: Tables, rows: list[ReadabilityRow]) -> list[Chart]:
                 axes, {row.layer: row.at_layer or row.accuracy for row in own}, source_named(MODEL).label, ORIGINAL
             )
             draw_baselines(axes, tables, task)
-            for name, line in zip(SURFACE, ("--", "-.", "--"), strict=True):
-                for row in tables.rows(BaselineRow, task=task, baseline=name, eval_set=TEST):
-                    score, label = 100 * row.metrics["accuracy"].value, SURFACE[name].label
-                    axes.axhline(score, color=CONTROL["color"], linestyle=line, linewidth=1, label=label)
+            draw_surface_baselines(axes, tables, task, "accuracy", scale=100)
             axes.axhline(100 * own[0].majority, color=CONTROL["color"], linestyle=":", label="Majority")
             axes.set(title=task, ylabel="Test accuracy (%)")
         return shared_legend(figure)
