@@ -103,3 +103,15 @@ def test_each_head_gets_a_probe_and_the_best_a_verdict(tiny):
     assert run.probe("verb", 2, kind="sparse").coef_.any(axis=0).sum() == 12
     assert run.figure("heads").axes[0].images[0].get_array().shape == (2, 4)
     assert_figures_render(run)
+
+
+def test_the_finding_names_the_unit_whose_accuracy_it_gives():
+    generator, y = np.random.default_rng(0), np.arange(600) % 2
+    first, second = generator.normal(size=(2, 600, 8))
+    # The first explains more variance, and is wrong on a row in twelve. The second never is.
+    first[:, 3] = (y ^ (np.arange(600) % 24 < 2)) + 0.01 * first[:, 3]
+    second[:, 5] = (2 * y - 1) * (0.2 + generator.exponential(size=600))
+    run = unprobe.probe(pd.DataFrame({"label": y}), activations={1: first, 2: second}, probes="sparse", top_k=1)
+    [finding] = [each for each in run.findings if each.claim.startswith("One dimension")]
+    assert "the best is dimension 5 of layer 2" in finding.claim and finding.figures["accuracy"].value > 0.98
+    assert "dimension 3 of layer 1 ranks first" in finding.claim
