@@ -83,8 +83,8 @@ def from_run(run: Run, request: Request, model: str | None) -> Choice:
         return Choice(projection, name, request.layer, None, why_no_rows)
     origin = projection.origin
     chosen = (name, origin.task, origin.given, origin.layer)
-    fitted_on = next(row.fitted_on for row in kept if (row.name, row.task, row.given, row.layer) == chosen)
-    if study.fairness and fitted_on == FAIRNESS:
+    fitted_on = [row.fitted_on for row in kept if (row.name, row.task, row.given, row.layer) == chosen]
+    if study.fairness and fitted_on[:1] == [FAIRNESS]:
         concept = Concept.of_cohort(corpus, cohort_of(study.fairness), origin.given, study)
     else:
         concept = Concept.of(corpus, origin.task, origin.given, study)
