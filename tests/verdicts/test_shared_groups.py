@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from treebanks import random_heads, write_conllu
 
 import unprobe
 
@@ -75,3 +76,31 @@ def test_a_monitor_scores_known_speakers_out_of_fold(tmp_path, first):
     run = study(tmp_path, speakers(0, 0), speakers(1, first), positive="yes", fpr=0.3)
     monitor = run.table("monitor").query("eval_set == 'other'")
     assert monitor["is_out_of_fold"].tolist() == [first == 0] and monitor["rows_without_copies"].isna().all()
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(0, "unclear"), (6, "reads")])
+def test_a_number_of_known_speakers_is_predicted_by_the_fold_that_held_them_out(tmp_path, signal, verdict):
+    def with_number(frame, X):
+        number = np.repeat(np.random.default_rng(7).normal(size=GROUPS), ROWS)
+        return frame.assign(label=number), X + signal * np.outer(number, np.eye(X.shape[1])[1])
+
+    (frame, X), (_, X_other) = own, other = with_number(*speakers(0, 0, 0)), with_number(*speakers(1, 0, 0))
+    run = study(tmp_path, own, other, numeric="label")
+    assert Ridge().fit(X, frame["label"]).score(X_other, frame["label"]) > 0.8
+    assert run.table("transfer")[["verdict", "is_out_of_fold"]].values.tolist() == [[verdict, True]]
+
+    on_test, on_other = run.predictions("label").query("repeat == 0"), run.predictions("label", eval_set="other")
+    assert on_other["fold"].tolist() == on_test["fold"].tolist()
+    # A speaker's rows differ by little noise, so one fit predicts much the same for them in both sets.
+    assert np.abs(on_other["prediction"].to_numpy() - on_test["prediction"].to_numpy()).max() < 0.2
+
+
+def test_the_trees_of_known_documents_are_parsed_by_the_fold_that_held_them_out(tmp_path):
+    trees = random_heads(60)
+    path = write_conllu(tmp_path / "trees.conllu", trees)
+    sentences = path.read_text().strip().split("\n\n")
+    path.write_text("".join(f"# newdoc id = d{at}\n{sentence}\n\n" for at, sentence in enumerate(sentences)))
+    noise = {1: np.random.default_rng(0).normal(size=(sum(map(len, trees)), 16))}
+    again = {"eval": {"again": path}, "eval_activations": {"again": noise}}
+    run = unprobe.probe(path, activations=noise, probes="structural", split_by="doc", folds=2, repeats=1, **again)
+    assert run.predictions(eval_set="again")["prediction"].tolist() == run.predictions()["prediction"].tolist()
