@@ -37,9 +37,9 @@ class Labels:
         """Any two classes' means are that far apart."""
         return distance / 2**0.5 * np.eye(WIDTH)[first_column + y]
 
-    def table(self, **columns):
+    def table(self, first_cluster=0, **columns):
         rows = len(next(iter(columns.values())))
-        return pd.DataFrame(columns | {"cluster": np.arange(rows) // self.group_size})
+        return pd.DataFrame(columns | {"cluster": first_cluster + np.arange(rows) // self.group_size})
 
     @property
     def options(self):
@@ -74,13 +74,24 @@ def coverage(kind, rows, distance, seed, folder):
 
 
 def transfer(kind, rows, distance, seed, folder, sets=5):
-    """A probe that reads its own corpus, on other sets of as many rows, each with its own labels and noise."""
+    """A probe that reads its own corpus, on other sets of as many rows, each with its own groups, labels and noise."""
     generator = np.random.default_rng(seed)
     labels = {f"set{number}": kind.drawn(rows, generator) for number in range(sets)}
     arrays = {name: {1: kind.noise(rows, generator) + kind.signal(y, distance)} for name, y in labels.items()}
-    tables = {name: kind.table(label=y) for name, y in labels.items()}
+    tables = {name: kind.table(first_cluster=rows, label=y) for name, y in labels.items()}
     run = _probed(kind, rows, 3, generator, folder, layers=1, eval=tables, eval_activations=arrays)
     return run.table("transfer")["verdict"].tolist()
+
+
+def transfer_to_known_groups(kind, rows, distance, seed, folder):
+    """The other set has new rows of the corpus's groups, which the saved probe can tell by their shared noise."""
+    generator = np.random.default_rng(seed)
+    table = kind.table(label=(y := kind.drawn(rows, generator)))
+    shared = generator.normal(size=(rows // kind.group_size, WIDTH)).repeat(kind.group_size, axis=0)
+    own, other = (generator.normal(size=(2, rows, WIDTH)) + shared) / 2**0.5 + kind.signal(y, distance)
+    options = kind.options | QUIET | {"tasks": "label", "references": False, "out": folder / "run", "cache": folder}
+    options |= {"eval": {"other": table}, "eval_activations": {"other": {1: other}}}
+    return unprobe.probe(table, activations={1: own}, **options).table("transfer")["verdict"].tolist()
 
 
 def separability(kind, rows, is_shared, seed, folder):
@@ -123,6 +134,9 @@ def cases():
     yield from _each_size("Interval", "Means 1.5 apart", KINDS, coverage, 1.5, ["holds"], False, 20)
     yield from _each_size("Transfer", "Noise", KINDS, transfer, 0, decoded, True, 24)
     yield from _each_size("Transfer", "Means 1 apart", KINDS, transfer, 1, ["reads"], False, 4)
+    known = ([GROUPED], transfer_to_known_groups)
+    yield from _each_size("Transfer", "Noise, in known groups", *known, 0, decoded, True, 40)
+    yield from _each_size("Transfer", "Means 1.5 apart, in known groups", *known, 1.5, ["reads"], False, 10)
     for question, claims, is_true_if_shared in (("Separable", ["separable"], False), ("Shared", SHARED, True)):
         for is_shared, title in ((False, "Orthogonal subspaces"), (True, "One subspace")):
             is_null = is_shared != is_true_if_shared
