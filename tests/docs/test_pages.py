@@ -16,6 +16,7 @@ import unprobe
 from examples import run_program
 from unprobe.analyses.fairness.spec import FairnessSettings
 from unprobe.analyses.reliance.spec import AmnesicSpec, SteeringSettings
+from unprobe.analyses.spec import FORMAT_VERSION
 from unprobe.cli.main import app
 from unprobe.corpus.spec import CorpusSpec
 from unprobe.models.spec import ModelSpec
@@ -61,6 +62,8 @@ def test_committed_studies_are_the_ones_that_were_run(study):
     def agree(asked, ran):
         return all(agree(value, ran[key]) for key, value in asked.items()) if isinstance(asked, dict) else asked == ran
 
+    # An earlier version repeats an earlier cut, which no command of the manual makes.
+    assert tomllib.loads(study.read_text())["format_version"] == FORMAT_VERSION
     asked = load_study(study).model_dump(exclude_none=True, exclude={"corpus": True, "amnesic": {"pairs"}})
     assert agree(asked, parse_study(json.loads(study.with_name("provenance.json").read_text())["spec"]).model_dump())
 
