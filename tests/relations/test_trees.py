@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from figures import assert_figures_render
+from locations import real
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
@@ -105,3 +106,10 @@ def test_heads_that_are_no_tree_are_refused_with_their_line_only_where_they_are_
     for options in ({"probes": "structural"}, {"arcs": True}):
         with pytest.raises(UnprobeError, match=f"a.conllu, line 4: .* no tree, as {why}"):
             unprobe.probe(path, model=tiny("bert"), **options)
+
+
+@pytest.mark.slow
+def test_no_seed_stops_training_early_on_a_real_treebank():
+    options = {"model": "sentence-transformers/all-MiniLM-L6-v2", "layers": 3, "references": False}
+    runs = [unprobe.probe(real("ud-english-ewt"), probes="structural", seeds=seed, **options) for seed in range(5)]
+    assert np.ptp([run.results["uuas"].item() for run in runs]) < 0.01

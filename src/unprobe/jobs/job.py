@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from unprobe.storage import digest
 
-ALGORITHM_VERSION = 14
+ALGORITHM_VERSION = 15
 """Raise this whenever a change alters what any job computes, so that no stale result is reused."""
 Result = TypeVar("Result", covariant=True)
 Found = TypeVar("Found")

@@ -21,10 +21,10 @@ from unprobe.probes.layer import Layer, View
 from unprobe.probes.statistics import SAMPLE_ROWS, sample_of
 
 BATCH_SENTENCES, LEARNING_RATE = 32, 1e-3
-STEPS_BETWEEN_CHECKS = (30, 400)
-"""Dev is scored once an epoch, but within these bounds."""
-LEAST_GAIN, SLOWING, SLOWINGS = 0.005, 0.3, 4
-"""When a check improves the dev loss by less than that share, the learning rate falls. After so many, it stops."""
+FIRST_CYCLE = 300
+"""Steps. Much shorter cycles end at losses so noisy that training can stop far too soon."""
+LEAST_GAIN, LEAST_GAIN_IN_EDGES = 0.01, 0.001
+"""Training stops after a cycle that gains less on dev than this share of the loss, or than this much in all."""
 SHRINKAGE = 1.0
 """Training is on whitened vectors, with this times the mean variance added in every direction."""
 
@@ -62,7 +62,7 @@ class StructuralProbe(Probe):
     """Learns B so that the squared length of B(h_i - h_j) is the number of edges between words i and j.
 
     It is trained by Adam on the L1 loss over each sentence's pairs of words, on partly whitened vectors. The learning
-    rate falls whenever dev stops improving.
+    rate falls linearly to zero in cycles, each twice as long as the last, until one no longer improves the dev loss.
 
     Args:
         rank: The rows of B.
@@ -150,27 +150,25 @@ class StructuralProbe(Probe):
             device
         )
         optimiser = torch.optim.Adam([weights.requires_grad_()], LEARNING_RATE, fused=True)
-        interval, projection = int(np.clip(len(batches), *STEPS_BETWEEN_CHECKS)), whitening @ weights.detach()
-        least, best, slowings = math.inf, projection, 0
-        for step, batch in zip(range(1, self.max_iter + 1), _shuffled(batches, generator), strict=False):
-            with torch.enable_grad():
-                optimiser.zero_grad()
-                (batch.loss(train[0], whitening @ weights) / BATCH_SENTENCES).backward()
-            optimiser.step()
-            if step % interval and step < self.max_iter:
-                continue
+        stream, cycle = _shuffled(batches, generator), FIRST_CYCLE
+        least, best, self.n_iter_, self.converged_ = math.inf, whitening @ weights.detach(), 0, False
+        while self.n_iter_ < self.max_iter and not self.converged_:
+            steps = min(cycle, self.max_iter - self.n_iter_)
+            # Dev is scored only once the rate has fallen to nothing. Before that, its noise would decide when to stop.
+            for step in range(steps):
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
+                with torch.enable_grad():
+                    optimiser.zero_grad()
+                    (next(stream).loss(train[0], whitening @ weights) / BATCH_SENTENCES).backward()
+                optimiser.step()
             projection = whitening @ weights.detach()
-            loss = sum(float(each.loss(dev[0], projection)) for each in dev_batches)
-            if not loss < least * (1 - LEAST_GAIN):
-                optimiser.param_groups[0]["lr"] *= SLOWING
-                slowings += 1
+            loss = sum(float(each.loss(dev[0], projection)) for each in dev_batches) / len(sentences_in(dev[1]))
+            self.converged_ = steps == cycle and not loss < min(least * (1 - LEAST_GAIN), least - LEAST_GAIN_IN_EDGES)
             if loss < least:
                 least, best = loss, projection
-            if slowings == SLOWINGS:
-                break
-        self.n_iter_ = step
-        self.converged_, self.components_ = slowings == SLOWINGS, best.T.cpu().double().numpy()
-        return least / len(sentences_in(dev[1]))
+            self.n_iter_, cycle = self.n_iter_ + steps, 2 * cycle
+        self.components_ = best.T.cpu().double().numpy()
+        return least
 
 
 def _whitening(X: Matrix, edit: torch.Tensor | None) -> torch.Tensor:
