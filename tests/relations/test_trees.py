@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from figures import assert_figures_render
@@ -96,6 +98,10 @@ def test_only_an_erasure_of_the_trees_own_directions_costs_it(tmp_path):
         "xpos": "no clear cost",
     }
     assert set(run.results.query("task == 'tree'")["eraser"]) == {"none", "leace", "random", "shuffled"}
+    # Left to dev, the fit that has lost the tree would stop sooner than the others.
+    jobs = "".join(job.read_text() for job in run.folder.glob("jobs/*.json"))
+    steps = re.findall(r'"steps": ?(\d+)', jobs)
+    assert len(steps) == 7 and len(set(steps)) == 1
     assert_figures_render(run)
 
 

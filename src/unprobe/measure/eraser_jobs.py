@@ -40,11 +40,12 @@ AnyAudit = TypeVar("AnyAudit", Audit, NumericAudit)
 
 @dataclass(frozen=True)
 class Refit:
-    """One probe under an edit, with each fold's C for the untouched vectors and, in a single split, their probe."""
+    """One probe under an edit, with what each fold chose on the untouched vectors, and a single split's probe."""
 
     readout: ProbeReadout
     keep: Keep
     penalties: list[float | None]
+    steps: list[int | None]
     untouched: FittedFile | None
 
     def saved_probe(self, folder: Path) -> LinearProbe | None:
@@ -114,7 +115,7 @@ class _Refitter:
             self._views[layer, refit.keep] = self._view_of(layer, labels, refit.keep)
         view, task = self._views[layer, refit.keep], readout.labelling.labelled(labels, readout.task)
         if is_of_trees:
-            return None, StructuralProbe.on_view(view, task, readout.tuning.seed).result
+            return None, StructuralProbe.on_view(view, task, readout.tuning.seed, refit.steps[self._fold]).result
         fit = fit_on_view(view, task, readout.tuning.solver, C, start)
         return fit, replace(result_of(fit, view, task), C=C)
 

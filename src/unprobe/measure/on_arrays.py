@@ -250,7 +250,8 @@ class ArrayPlan:
             untouched: Probed = self._found(done, cell.untouched)
             # Under cross-validation, the saved probe has seen every fold's test rows.
             saved = None if folds.is_cross_validation else untouched.probe or untouched.start
-            return Refit(cell.probe, cell.condition.keep, untouched.penalties, saved)
+            steps = [result.steps for result in untouched.results]
+            return Refit(cell.probe, cell.condition.keep, untouched.penalties, steps, saved)
 
         def erase(done: Done) -> EraseAndProbe:
             wanted = next((cell.readout for cell in cells if isinstance(cell.readout, EraserReadout)), None)

@@ -71,7 +71,12 @@ class DevScore:
 
 @dataclass(frozen=True)
 class ProbeResult:
-    """How one probe did in one fold. `at_edge` says that its `C` is the largest that was tried."""
+    """How one probe did in one fold.
+
+    Attributes:
+        at_edge: Whether its `C` is the largest that was tried.
+        steps: For a structural probe, the length of training that dev chose.
+    """
 
     test: Predictions
     dev: DevScore
@@ -79,6 +84,7 @@ class ProbeResult:
     C: float | None = None
     at_edge: bool = False
     top_k: int | None = None
+    steps: int | None = None
 
 
 @dataclass(frozen=True)

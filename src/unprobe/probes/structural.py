@@ -58,6 +58,14 @@ class _Batch(NamedTuple):
         return (errors.abs() * self.weights.to(device)).sum()
 
 
+class _Checkpoint(NamedTuple):
+    """At the end of a cycle. `loss` is that on dev, for each sentence."""
+
+    projection: torch.Tensor
+    loss: float
+    steps: int
+
+
 class StructuralProbe(Probe):
     """Learns B so that the squared length of B(h_i - h_j) is the number of edges between words i and j.
 
@@ -126,22 +134,48 @@ class StructuralProbe(Probe):
         return cls.on_view(layer.original, task, tuning.seed)
 
     @classmethod
-    def on_view(cls, view: View, task: Task, seed: int) -> Trained:
-        """For a study. Any projection is folded into B, which then reads the rows as they are stored."""
+    def on_view(cls, view: View, task: Task, seed: int, steps: int | None = None) -> Trained:
+        """For a study. Any projection is folded into B, which then reads the rows as they are stored.
+
+        After an edit, `steps` are those of the untouched vectors: a cycle more or less can look like a cost.
+        """
         probe, dev = cls(seed=seed), view.labelled(task.dev)
         probe.n_features_in_ = view.vectors.shape[1]
-        loss = probe._descend(view.labelled(task.train), dev, view.matrix, view.train.device)
+        kept = probe._descend(view.labelled(task.train), dev, view.matrix, view.train.device, steps)
         found = np.asarray(probe._predictions(*dev).credit)
-        on_dev = DevScore(float(np.nansum(found) / max(np.isfinite(found).sum(), 1)), loss, clear=0)
-        return Trained(probe, ProbeResult(probe._predictions(*view.labelled(task.test)), on_dev, probe.converged_))
+        on_dev = DevScore(float(np.nansum(found) / max(np.isfinite(found).sum(), 1)), kept.loss, clear=0)
+        on_test = probe._predictions(*view.labelled(task.test))
+        return Trained(probe, ProbeResult(on_test, on_dev, probe.converged_, steps=kept.steps))
 
     def _predictions(self, X: Matrix, y: np.ndarray) -> Predictions:
         points = self.transform(X)
         return scored((squared_distances(points[rows]) for rows in sentences_in(y)), y)
 
     @full_precision()
-    def _descend(self, train: Labelled, dev: Labelled, edit: torch.Tensor | None, device: torch.device) -> float:
-        """Adam on the L1 loss. It gives that on dev, for each sentence."""
+    def _descend(
+        self, train: Labelled, dev: Labelled, edit: torch.Tensor | None, device: torch.device, steps: int | None = None
+    ) -> _Checkpoint:
+        """It keeps the best checkpoint on dev, or else the one after so many steps."""
+        checkpoints = self._cycles(train, dev, edit, device)
+        if steps:
+            kept = next(each for each in checkpoints if each.steps >= steps)
+            self.n_iter_, self.converged_ = kept.steps, kept.steps < self.max_iter
+        else:
+            kept = next(checkpoints)
+            self.n_iter_, self.converged_ = kept.steps, False
+            for latest in checkpoints:
+                gain, needed = kept.loss - latest.loss, max(LEAST_GAIN * kept.loss, LEAST_GAIN_IN_EDGES)
+                self.n_iter_, kept = latest.steps, latest if gain > 0 else kept
+                if not gain > needed:
+                    self.converged_ = latest.steps < self.max_iter
+                    break
+        self.components_ = kept.projection.T.cpu().double().numpy()
+        return kept
+
+    def _cycles(
+        self, train: Labelled, dev: Labelled, edit: torch.Tensor | None, device: torch.device
+    ) -> Iterator[_Checkpoint]:
+        """Adam on the L1 loss. Dev is scored only once the rate has fallen to zero, as it is too noisy before."""
         generator, whitening = torch.Generator().manual_seed(int(self.seed)), _whitening(train[0], edit).to(device)
         batches, dev_batches = _batches(train[1]), _batches(dev[1])
         rank = min(int(self.rank), len(whitening))
@@ -150,25 +184,17 @@ class StructuralProbe(Probe):
             device
         )
         optimiser = torch.optim.Adam([weights.requires_grad_()], LEARNING_RATE, fused=True)
-        stream, cycle = _shuffled(batches, generator), FIRST_CYCLE
-        least, best, self.n_iter_, self.converged_ = math.inf, whitening @ weights.detach(), 0, False
-        while self.n_iter_ < self.max_iter and not self.converged_:
-            steps = min(cycle, self.max_iter - self.n_iter_)
-            # Dev is scored only once the rate has fallen to nothing. Before that, its noise would decide when to stop.
+        stream, cycle, taken = _shuffled(batches, generator), FIRST_CYCLE, 0
+        while steps := min(cycle, self.max_iter - taken):
             for step in range(steps):
                 optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
                 with torch.enable_grad():
                     optimiser.zero_grad()
                     (next(stream).loss(train[0], whitening @ weights) / BATCH_SENTENCES).backward()
                 optimiser.step()
-            projection = whitening @ weights.detach()
-            loss = sum(float(each.loss(dev[0], projection)) for each in dev_batches) / len(sentences_in(dev[1]))
-            self.converged_ = steps == cycle and not loss < min(least * (1 - LEAST_GAIN), least - LEAST_GAIN_IN_EDGES)
-            if loss < least:
-                least, best = loss, projection
-            self.n_iter_, cycle = self.n_iter_ + steps, 2 * cycle
-        self.components_ = best.T.cpu().double().numpy()
-        return least
+            projection, cycle, taken = whitening @ weights.detach(), 2 * cycle, taken + steps
+            loss = sum(float(each.loss(dev[0], projection)) for each in dev_batches)
+            yield _Checkpoint(projection, loss / len(sentences_in(dev[1])), taken)
 
 
 def _whitening(X: Matrix, edit: torch.Tensor | None) -> torch.Tensor:
