@@ -55,7 +55,8 @@ def test_so_it_is_in_real_models(name):
         for row, text in enumerate(texts):
             ids = tokenizer(text).input_ids if is_bert else [tokenizer.bos_token_id, *tokenizer(text).input_ids]
             expected = plain_states(model, site, ids)[:, 1 : -1 if is_bert else None].mean(dim=1)
-            np.testing.assert_allclose([X[row] for X in found.values()], expected, atol=1e-4, rtol=1e-4, err_msg=site)
+            # In float32, Pythia's own heads are 4e-4 from their values in float64.
+            np.testing.assert_allclose([X[row] for X in found.values()], expected, atol=1e-3, rtol=1e-4, err_msg=site)
 
 
 def test_heads_lie_in_order_under_grouped_queries(tiny):
